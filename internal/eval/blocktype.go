@@ -1,0 +1,71 @@
+// Package eval evaluates templates written in Terraform's language. It knows
+// neither Kubernetes nor Coder: block types plug in through [BlockType].
+package eval
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Mode tells resources from data sources.
+type Mode string
+
+// The modes, spelled as Terraform's JSON output spells them.
+const (
+	Managed Mode = "managed"
+	Data    Mode = "data"
+)
+
+// TypeName identifies a block type.
+type TypeName struct {
+	Mode Mode
+	Name string
+}
+
+// Types holds the block types that a template may use.
+type Types map[TypeName]BlockType
+
+// BlockType is a kind of resource or data source.
+type BlockType interface {
+	Schema() *Schema
+	// Evaluate completes one instance. An error that is or wraps a
+	// cty.PathError is reported at that argument, any other at the block.
+	// Errors joined by errors.Join are reported one by one.
+	Evaluate(ctx context.Context, req *Request) (Response, error)
+}
+
+// Request is one instance of a block, ready to be completed.
+type Request struct {
+	// Address is the instance's address, such as module.a.coder_app.b[0].
+	Address string
+	// Config has the schema's type, with defaults and ignore_changes applied.
+	// It carries no marks and may hold unknown values.
+	Config cty.Value
+	// Preview says that nothing will be built. What Terraform learns only at
+	// apply, such as ids and random values, is to be left unknown.
+	Preview bool
+	// Remembered is the Response.Remember of the instance's last build, if any.
+	Remembered json.RawMessage
+	// Memo keeps unrepeatable results equal across a job's evaluations.
+	Memo *Memo
+}
+
+// Response is a completed instance.
+type Response struct {
+	// Value has the schema's type. The evaluator restores the arguments' marks.
+	Value cty.Value
+	// Remember is handed back to the instance in the workspace's next build.
+	Remember json.RawMessage
+	Warnings []string
+}
+
+// Memory is what a workspace's instances keep from one build to the next, by
+// address. It may hold secrets.
+type Memory map[string]json.RawMessage
+
+type mark string
+
+// Sensitive is the cty mark on values that must not be shown.
+const Sensitive mark = "sensitive"

@@ -1,0 +1,33 @@
+package eval
+
+import (
+	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Memo holds the results of what cannot be repeated: random values, the time,
+// HTTP responses. A job shares one among its evaluations. The zero value is
+// ready for use.
+type Memo struct {
+	mu     sync.Mutex
+	values map[string]cty.Value
+}
+
+// Once returns the value stored under key, which compute makes at first use.
+func (m *Memo) Once(key string, compute func() (cty.Value, error)) (cty.Value, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if value, ok := m.values[key]; ok {
+		return value, nil
+	}
+	value, err := compute()
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if m.values == nil {
+		m.values = map[string]cty.Value{}
+	}
+	m.values[key] = value
+	return value, nil
+}

@@ -1,0 +1,73 @@
+package eval
+
+import (
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Input is what one evaluation depends on besides the template.
+type Input struct {
+	Types Types
+	// Variables holds the root module's variables as text, as -var gives them.
+	Variables map[string]string
+	// Preview says that nothing will be built; see [Request].
+	Preview bool
+	Memory  Memory
+	Memo    *Memo
+}
+
+// Result is an evaluated template.
+type Result struct {
+	// Instances lists every instance, each after those it depends on.
+	Instances []*Instance
+	// Blocks lists every resource and data block, also those with no instance.
+	Blocks  []*Block
+	Outputs map[string]cty.Value
+	// Memory is the Input.Memory of the workspace's next build.
+	Memory Memory
+	// Secrets lists the sensitive strings that the evaluation met, so that they
+	// can be kept out of messages from other systems.
+	Secrets []string
+}
+
+// Block is a resource or data block as written, before count and for_each.
+type Block struct {
+	// Address has no instance keys, such as module.a.coder_app.b.
+	Address string
+	Mode    Mode
+	Type    string
+	Name    string
+	// DependsOn lists the blocks that this one refers to or names in depends_on,
+	// directly or through locals, variables, outputs and module calls.
+	DependsOn []*Block
+	// Range covers the block's header.
+	Range hcl.Range
+}
+
+// Instance is one evaluated instance of a block.
+type Instance struct {
+	Block *Block
+	// Address has all instance keys, such as module.a[0].coder_app.b["x"].
+	Address string
+	// Module is the module instance's address, and empty in the root module.
+	Module string
+	// Key is the count index or for_each key, and cty.NilVal without either.
+	Key cty.Value
+	// Value has the schema's type, and carries [Sensitive] marks.
+	Value cty.Value
+	// Ranges locates the arguments and nested blocks that the template wrote, by
+	// dotted path: "image", "mount.1", "mount.1.path", "vcluster.chart.version".
+	Ranges map[string]hcl.Range
+}
+
+// Variable describes an input variable of the root module.
+type Variable struct {
+	Name        string
+	Description string
+	// Type is the type constraint as written, and empty without one.
+	Type string
+	// Default is cty.NilVal for a required variable.
+	Default   cty.Value
+	Sensitive bool
+	Range     hcl.Range
+}
