@@ -40,8 +40,23 @@ type Block struct {
 	// DependsOn lists the blocks that this one refers to or names in depends_on,
 	// directly or through locals, variables, outputs and module calls.
 	DependsOn []*Block
+	// Arguments lists, for each top-level argument, the blocks that it refers
+	// to, directly or through locals, variables and outputs.
+	Arguments map[string][]*Block
+	// Node is the block's place in the graph of references.
+	Node *Node
 	// Range covers the block's header.
 	Range hcl.Range
+}
+
+// Node is a block, local, variable, output or module call in the graph of
+// references. Coder places agents by distances in that graph.
+type Node struct {
+	// Block is nil unless the node is a resource or data block.
+	Block *Block
+	// DependsOn lists the nodes that this one names itself, and the module call
+	// that holds it.
+	DependsOn []*Node
 }
 
 // Instance is one evaluated instance of a block.
