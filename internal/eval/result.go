@@ -1,6 +1,8 @@
 package eval
 
 import (
+	"strings"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 )
@@ -73,6 +75,21 @@ type Instance struct {
 	// Ranges locates the arguments and nested blocks that the template wrote, by
 	// dotted path: "image", "mount.1", "mount.1.path", "vcluster.chart.version".
 	Ranges map[string]hcl.Range
+}
+
+// Range locates a dotted path. Where the template did not write it, that is its
+// nearest ancestor that was written, or else the block's header.
+func (i *Instance) Range(path string) hcl.Range {
+	for {
+		if at, ok := i.Ranges[path]; ok {
+			return at
+		}
+		dot := strings.LastIndexByte(path, '.')
+		if dot < 0 {
+			return i.Block.Range
+		}
+		path = path[:dot]
+	}
 }
 
 // Variable describes an input variable of the root module.
