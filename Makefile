@@ -1,0 +1,38 @@
+GOLANGCI_LINT ?= golangci-lint
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod e2e/go.mod e2e/*/go.mod))
+each = set -e; for module in $(1); do (cd $$module && $(2)); done
+
+.PHONY: help build demo test unit e2e lint vet tidy clean
+.NOTPARALLEL:
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/provisionerd
+	go build -o bin/provisionerd ./cmd/provisionerd
+
+demo: ## Take a workspace from push to delete in a local sandbox; KEEP=1 pauses to let you explore
+	@cd e2e && go build -ldflags=-w -o ../bin/e2e/demo ./cmd/demo && exec ../bin/e2e/demo $(if $(KEEP),-keep)
+
+test: unit e2e ## Run the unit tests, then the e2e suite
+
+# The tests leave vet to its own target, which checks more.
+unit: ## Run the unit tests with the race detector
+	go test -vet=off -race ./...
+
+# One package at a time, since each starts a sandbox. The results are never
+# cached: Go cannot see that they depend on the product's source.
+e2e: ## Run the e2e suite; RUN=regexp picks tests
+	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -timeout=30m -run='$(value RUN)' ./...)
+
+lint: ## Run golangci-lint on every module
+	@$(call each,$(MODULES),echo "golangci-lint $$module" && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+vet: ## Run go vet on every module
+	@$(call each,$(MODULES),echo "go vet $$module" && go vet ./...)
+
+tidy: ## Tidy every go.mod
+	@$(call each,$(MODULES),go mod tidy)
+
+clean: ## Remove what was built
+	rm -rf bin dist
