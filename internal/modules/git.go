@@ -1,0 +1,150 @@
+package modules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+)
+
+var commitID = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
+
+// gitSession is one conversation with git-upload-pack. go-git's Clone is not
+// used, as its transports are global and it bounds nothing that it receives.
+type gitSession interface {
+	AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, error)
+	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
+	Close() error
+}
+
+func (f *fetcher) fetchGit(ctx context.Context, u url.URL) (*archive.Files, error) {
+	query := u.Query()
+	for key := range query {
+		if key != "ref" && key != "depth" && key != "sshkey" {
+			return nil, errors.New("a git source takes only the parameters ref, depth and sshkey")
+		}
+	}
+	session, err := f.openGit(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+
+	refs, err := session.AdvertisedReferencesContext(ctx)
+	if err != nil {
+		return nil, explainGit(err)
+	}
+	request, id, err := requestFor(refs, query.Get("ref"))
+	if err != nil {
+		return nil, err
+	}
+	response, err := session.UploadPack(ctx, request)
+	if err != nil && strings.Contains(err.Error(), "not our ref") {
+		return nil, errNoRef(id)
+	}
+	if err != nil {
+		return nil, explainGit(err)
+	}
+	defer response.Close()
+	pack, err := io.ReadAll(response)
+	if err != nil {
+		return nil, explainGit(err)
+	}
+	return checkout(ctx, pack, id, func(submodule string) {
+		f.log("Warning: the git submodule %q of %s%s is not downloaded", submodule, u.Host, u.Path)
+	})
+}
+
+func (f *fetcher) openGit(ctx context.Context, u url.URL) (gitSession, error) {
+	if u.Scheme == "ssh" {
+		return f.dialSSH(ctx, &u)
+	}
+	// go-git never sees the credential, and so cannot put it in an error.
+	client := f.client(&u, f.env.basicAuth(&u))
+	u.User, u.RawQuery, u.Path, u.RawPath = nil, "", strings.TrimSuffix(u.Path, "/"), ""
+	endpoint, err := transport.NewEndpoint(u.String())
+	if err != nil {
+		return nil, err
+	}
+	return githttp.NewClient(client).NewUploadPackSession(endpoint, nil)
+}
+
+// requestFor asks for as little as the server allows, and returns the id, or
+// the start of it, of the object to check out.
+func requestFor(refs *packp.AdvRefs, ref string) (*packp.UploadPackRequest, string, error) {
+	request := packp.NewUploadPackRequest()
+	if refs.Capabilities.Supports(capability.OFSDelta) {
+		_ = request.Capabilities.Set(capability.OFSDelta) // Fails only for a capability that takes arguments.
+	}
+
+	if hash, ok := wantable(refs, ref); ok {
+		request.Wants = []plumbing.Hash{hash}
+		if refs.Capabilities.Supports(capability.Shallow) {
+			_ = request.Capabilities.Set(capability.Shallow)
+			request.Depth = packp.DepthCommits(1)
+		}
+		return request, hash.String(), nil
+	}
+	if ref == "" {
+		return nil, "", errors.New("the repository has no default branch; name a branch or tag with ?ref=")
+	}
+	if !commitID.MatchString(ref) {
+		return nil, "", errNoRef(ref)
+	}
+	// The server cannot be asked for this commit, so it is sought in the history.
+	for _, name := range slices.Sorted(maps.Keys(refs.References)) {
+		if name := plumbing.ReferenceName(name); name.IsBranch() || name.IsTag() {
+			request.Wants = append(request.Wants, refs.References[name.String()])
+		}
+	}
+	return request, strings.ToLower(ref), nil
+}
+
+// wantable finds the object that ref names, if the server sends it by itself.
+func wantable(refs *packp.AdvRefs, ref string) (plumbing.Hash, bool) {
+	if (ref == "" || ref == "HEAD") && refs.Head != nil {
+		return *refs.Head, true
+	}
+	for _, prefix := range []string{"", "refs/", "refs/tags/", "refs/heads/"} {
+		if hash, ok := refs.References[prefix+ref]; ok {
+			return hash, true
+		}
+	}
+	if !plumbing.IsHash(ref) {
+		return plumbing.ZeroHash, false
+	}
+	hash := plumbing.NewHash(ref)
+	return hash, refs.Capabilities.Supports(capability.AllowReachableSHA1InWant) ||
+		slices.Contains(slices.Collect(maps.Values(refs.References)), hash)
+}
+
+func errNoRef(ref string) error {
+	return fmt.Errorf("the repository has no branch, tag or commit %q; check ?ref= in the source", ref)
+}
+
+// explainGit also keeps a server's error page out of the message.
+func explainGit(err error) error {
+	const advice = "a private repository needs a login in the provisioner's ~/.netrc, or a git::ssh:// source"
+	switch {
+	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
+		return errors.New("the server refused access; " + advice)
+	case errors.Is(err, transport.ErrRepositoryNotFound):
+		return errors.New("the server has no such repository; " + advice)
+	case errors.Is(err, archive.ErrLimit):
+		return fmt.Errorf("%w; with a branch or tag as ?ref=, the history is not downloaded", err)
+	}
+	return fmt.Errorf("git: %.300s", withoutURL(err).Error())
+}

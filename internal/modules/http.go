@@ -1,0 +1,143 @@
+package modules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+)
+
+const (
+	maxDownloadBytes = 64 << 20
+	maxAnswerBytes   = 16 << 20
+	retryDelay       = 250 * time.Millisecond
+)
+
+// client returns an HTTP client that sends authorization to origin's scheme,
+// host and port alone. net/http would let it follow a redirect to a subdomain.
+func (f *fetcher) client(origin *url.URL, authorization string) *http.Client {
+	return &http.Client{
+		Transport: &scopedTransport{next: f.transport, origin: originOf(origin), authorization: authorization},
+	}
+}
+
+type scopedTransport struct {
+	next          http.RoundTripper
+	origin        string
+	authorization string
+}
+
+func (t *scopedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	// After a redirect, this would hand a signed URL to the next host.
+	req.Header.Del("Referer")
+	if t.authorization != "" && originOf(req.URL) == t.origin {
+		req.Header.Set("Authorization", t.authorization)
+	}
+	resp, err := t.next.RoundTrip(req)
+	if err == nil {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{limit(resp.Body, maxDownloadBytes), resp.Body}
+	}
+	return resp, err
+}
+
+func originOf(u *url.URL) string {
+	host := strings.ToLower(u.Host)
+	if u.Scheme == "https" {
+		host = strings.TrimSuffix(host, ":443")
+	}
+	return u.Scheme + "://" + host
+}
+
+type reply struct {
+	url    *url.URL // after redirects
+	header http.Header
+	body   []byte
+}
+
+type statusError struct {
+	host string
+	code int
+}
+
+func (e *statusError) Error() string {
+	return fmt.Sprintf("%s answered %d %s", e.host, e.code, http.StatusText(e.code))
+}
+
+func statusOf(err error) int {
+	if status, ok := errors.AsType[*statusError](err); ok {
+		return status.code
+	}
+	return 0
+}
+
+// get reads a URL, and tries once more after a failure that may pass.
+func get(ctx context.Context, client *http.Client, u *url.URL, maxBytes int64) (reply, error) {
+	r, err := getOnce(ctx, client, u, maxBytes)
+	code := statusOf(err)
+	if err == nil || errors.Is(err, archive.ErrLimit) || (code != 0 && code < 500 && code != http.StatusTooManyRequests) {
+		return r, err
+	}
+	select {
+	case <-ctx.Done():
+		return reply{}, err
+	case <-time.After(retryDelay):
+		return getOnce(ctx, client, u, maxBytes)
+	}
+}
+
+func getOnce(ctx context.Context, client *http.Client, u *url.URL, maxBytes int64) (reply, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return reply{}, withoutURL(err)
+	}
+	req.Header.Set("User-Agent", "provisionerd")
+	resp, err := client.Do(req)
+	if err != nil {
+		return reply{}, fmt.Errorf("reach %s: %w", u.Host, withoutURL(err))
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return reply{}, &statusError{host: resp.Request.URL.Host, code: resp.StatusCode}
+	}
+	body, err := io.ReadAll(limit(resp.Body, maxBytes))
+	if err != nil {
+		return reply{}, fmt.Errorf("read from %s: %w", u.Host, err)
+	}
+	return reply{url: resp.Request.URL, header: resp.Header, body: body}, nil
+}
+
+// withoutURL drops the URL that net/http puts in its errors, which may be signed.
+func withoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
+// limit is io.LimitReader with an error in place of a silent end.
+func limit(r io.Reader, maxBytes int64) io.Reader {
+	return &limitedReader{r: io.LimitedReader{R: r, N: maxBytes + 1}, maxBytes: maxBytes}
+}
+
+type limitedReader struct {
+	r        io.LimitedReader
+	maxBytes int64
+}
+
+func (l *limitedReader) Read(p []byte) (int, error) {
+	n, err := l.r.Read(p)
+	if l.r.N == 0 {
+		return n, fmt.Errorf("the download is %w of %d MiB", archive.ErrLimit, l.maxBytes>>20)
+	}
+	return n, err
+}
