@@ -1,0 +1,88 @@
+package coder
+
+import (
+	"errors"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/coder/terraform-provider-coder/v2/provider"
+	"github.com/zclconf/go-cty/cty"
+)
+
+func (j job) parameter(in *instance) error {
+	param := provider.Parameter{
+		Name:     text(in.attrs["name"]),
+		Type:     provider.OptionType(text(in.attrs["type"])),
+		FormType: provider.ParameterFormType(text(in.attrs["form_type"])),
+	}
+	if value := in.attrs["default"]; !value.IsNull() {
+		param.Default = new(value.AsString())
+	}
+	if in.attrs["ephemeral"].True() {
+		switch at := cty.GetAttrPath("ephemeral"); {
+		case in.attrs["mutable"].False():
+			return at.NewError(errors.New("an ephemeral parameter must be mutable; set mutable = true"))
+		case param.Default == nil:
+			return at.NewError(errors.New("an ephemeral parameter needs a default to return to"))
+		}
+	}
+	for _, option := range nested(in.attrs["option"]) {
+		param.Option = append(param.Option, provider.Option{
+			Name:  text(option.GetAttr("name")),
+			Value: text(option.GetAttr("value")),
+		})
+	}
+	// Only the block as written tells a bound of 0 from none.
+	for _, written := range nested(in.Config.GetAttr("validation")) {
+		rule := provider.Validation{
+			Monotonic: text(written.GetAttr("monotonic")),
+			Regex:     text(written.GetAttr("regex")),
+			Error:     text(written.GetAttr("error")),
+		}
+		rule.Min, rule.MinDisabled = bound(written.GetAttr("min"))
+		rule.Max, rule.MaxDisabled = bound(written.GetAttr("max"))
+		param.Validation = append(param.Validation, rule)
+		in.attrs["validation"] = mapBlocks(in.attrs["validation"], func(stored cty.Value) map[string]cty.Value {
+			attrs := stored.AsValueMap()
+			attrs["min_disabled"] = cty.BoolVal(rule.MinDisabled)
+			attrs["max_disabled"] = cty.BoolVal(rule.MaxDisabled)
+			return attrs
+		})
+	}
+
+	value, diags := param.ValidateInput(
+		parameterValue(j.req.GetRichParameterValues(), param.Name),
+		parameterValue(j.req.GetPreviousParameterValues(), param.Name),
+	)
+	if _, err := split(diags); err != nil {
+		return err
+	}
+	in.attrs["value"] = cty.StringVal(value)
+	in.attrs["form_type"] = cty.StringVal(string(param.FormType))
+	in.attrs["optional"] = cty.BoolVal(param.Default != nil)
+	return nil
+}
+
+func nested(blocks cty.Value) []cty.Value {
+	if blocks.IsNull() {
+		return nil
+	}
+	return blocks.AsValueSlice()
+}
+
+func bound(value cty.Value) (limit int, disabled bool) {
+	if value.IsNull() {
+		return 0, true
+	}
+	whole, _ := value.AsBigFloat().Int64()
+	return int(whole), false
+}
+
+func parameterValue(values []*proto.RichParameterValue, name string) *string {
+	var found *string
+	for _, value := range values {
+		if value.GetName() == name {
+			found = &value.Value
+		}
+	}
+	return found
+}
