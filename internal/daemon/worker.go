@@ -1,0 +1,139 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"cdr.dev/slog/v3"
+	"github.com/coder/coder/v2/provisionerd/proto"
+	sdkproto "github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/coder/retry"
+)
+
+const (
+	// maxBackoff is the longest pause between attempts to connect or to get a job.
+	maxBackoff = 5 * time.Second
+	// dialTimeout bounds one attempt to connect.
+	dialTimeout = 30 * time.Second
+	// withdrawTimeout is how long Coder may take to confirm that it has no job for
+	// a worker that drains.
+	withdrawTimeout = 15 * time.Second
+)
+
+// A worker is one row in Coder's list of daemons: a connection, and one job at a time.
+type worker struct {
+	daemon      *Daemon
+	name        string
+	log         slog.Logger
+	link        *link
+	provisioner sdkproto.DRPCProvisionerClient
+	// patience ends when a drain has waited long enough for the running job.
+	patience context.Context
+}
+
+// run takes jobs until accepting ends. The connection outlives it, to report the last job.
+func (w *worker) run(accepting context.Context) error {
+	ctx, hangUp := context.WithCancel(context.WithoutCancel(accepting))
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		w.stayConnected(ctx)
+	}()
+	defer func() {
+		hangUp()
+		<-hungUp
+	}()
+
+	for backoff := newBackoff(); backoff.Wait(accepting) && accepting.Err() == nil; {
+		c, err := w.link.wait(accepting)
+		if refusal := (*RefusedError)(nil); errors.As(err, &refusal) {
+			return refusal
+		} else if err != nil {
+			continue
+		}
+		job, err := acquire(accepting, c)
+		if err = classify(c, err); err != nil && !errors.Is(err, errLost) {
+			w.log.Warn(ctx, "cannot get a job from Coder; retrying", slog.F("error", err.Error()))
+		}
+		if job.GetJobId() != "" {
+			w.runJob(ctx, job)
+			backoff.Reset()
+		}
+	}
+	return nil
+}
+
+// acquire waits for a job. When accepting ends it withdraws the request, but
+// still awaits the answer: Coder may have just assigned a job, which no other
+// daemon would then run.
+func acquire(accepting context.Context, c client) (*proto.AcquiredJob, error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(accepting))
+	defer cancel()
+	stream, err := c.AcquireJobWithCancel(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(accepting, func() {
+		defer cancel()
+		_ = stream.Send(&proto.CancelAcquire{}) // Recv reports a broken stream.
+		select {
+		case <-ctx.Done():
+		case <-time.After(withdrawTimeout):
+		}
+	})()
+	return stream.Recv()
+}
+
+// stayConnected keeps the link supplied until ctx ends or Coder refuses.
+func (w *worker) stayConnected(ctx context.Context) {
+	for backoff := newBackoff(); backoff.Wait(ctx); {
+		dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+		c, err := w.daemon.opts.Dial(dialing, w.name)
+		cancel()
+		switch {
+		case err == nil:
+			began := time.Now()
+			w.hold(ctx, c)
+			if time.Since(began) > maxBackoff {
+				backoff.Reset()
+			}
+		case ctx.Err() != nil:
+		case w.daemon.isFinal(err):
+			w.link.set(nil, err)
+			return
+		default:
+			w.daemon.outageLog.Do(func() { w.daemon.opts.Logger.Warn(ctx, err.Error()+"; retrying") })
+		}
+	}
+}
+
+// hold offers a connection for as long as it and ctx last.
+func (w *worker) hold(ctx context.Context, c client) {
+	defer c.DRPCConn().Close()
+	w.daemon.everConnected.Store(true)
+	w.daemon.connected.Add(1)
+	defer w.daemon.connected.Add(-1)
+	w.link.set(c, nil)
+	// Coder's documentation tells operators to look for these words.
+	w.log.Info(ctx, "successfully connected to coderd")
+	select {
+	case <-ctx.Done():
+	case <-c.DRPCConn().Closed():
+		w.log.Warn(ctx, "lost the connection to Coder; reconnecting")
+	}
+}
+
+// isFinal tells whether an error of the dialer ends the daemon. An address that
+// was Coder's and is not now is an ingress whose back end restarts.
+func (d *Daemon) isFinal(err error) bool {
+	var refusal *RefusedError
+	return errors.As(err, &refusal) && (refusal.Reason != NotCoder || !d.everConnected.Load())
+}
+
+func newBackoff() *retry.Retrier {
+	backoff := retry.New(50*time.Millisecond, maxBackoff)
+	backoff.Jitter = 0.1
+	return backoff
+}
