@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/coder/serpent"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
+)
+
+type kubeconfigFlags struct {
+	login             kubeconfig.LoginOptions
+	merge, tunnel     bool
+	port              int64
+	file, contextName string
+	credentialFor     string
+}
+
+func kubeconfigCommand() *serpent.Command {
+	var f kubeconfigFlags
+	return &serpent.Command{
+		Use:   "kubeconfig <workspace>",
+		Short: "Print a workspace's kubeconfig, or merge it into yours.",
+		Long: "The workspace is NAME or OWNER/NAME. This uses your `coder login`, or CODER_URL and CODER_SESSION_TOKEN. " +
+			"A printed kubeconfig works until the workspace's next build; a merged one keeps working.",
+		Middleware: serpent.RequireNArgs(1),
+		Handler:    f.run,
+		Options: serpent.OptionSet{
+			{Flag: "merge", Value: serpent.BoolOf(&f.merge), Description: "Add a context to your kubeconfig, in place of printing one."},
+			{Flag: "tunnel", Value: serpent.BoolOf(&f.tunnel), Description: "Reach the cluster through `coder ssh`, until interrupted."},
+			{Flag: "port", Value: serpent.Int64Of(&f.port), Description: "The tunnel's port on 127.0.0.1. By default each workspace has its own."},
+			{Flag: "file", Value: serpent.StringOf(&f.file), Description: "The kubeconfig to merge into. By default the one that kubectl changes."},
+			{Flag: "context", Value: serpent.StringOf(&f.contextName), Description: "The context's name. By default coder/OWNER/NAME."},
+			{Flag: "global-config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&f.login.ConfigDir), Description: "The folder in which `coder login` keeps its files."},
+			{Flag: "credential", Hidden: true, Value: serpent.StringOf(&f.credentialFor), Description: "Print an ExecCredential from this Coder server, for kubectl."},
+			// These have no flag, as kubectl and `coder ssh` pass on the environment alone.
+			{Name: "URL", Env: "CODER_URL", Value: serpent.StringOf(&f.login.URL), Hidden: true},
+			{Name: "Session", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&f.login.Token), Hidden: true},
+			{Name: "Keyring", Env: "CODER_USE_KEYRING", Default: "true", Value: serpent.BoolOf(&f.login.UseKeyring), Hidden: true},
+			{Name: "Headers", Env: "CODER_HEADER", Value: serpent.StringArrayOf(&f.login.Headers), Hidden: true},
+			{Name: "CA", Env: "CODER_CLIENT_TLS_CA_FILE", Value: serpent.StringOf(&f.login.CAFile), Hidden: true},
+			{Name: "Certificate", Env: "CODER_CLIENT_TLS_CERT_FILE", Value: serpent.StringOf(&f.login.CertFile), Hidden: true},
+			{Name: "Key", Env: "CODER_CLIENT_TLS_KEY_FILE", Value: serpent.StringOf(&f.login.KeyFile), Hidden: true},
+		},
+	}
+}
+
+func (f *kubeconfigFlags) run(inv *serpent.Invocation) error {
+	switch {
+	case f.port != 0 && !f.tunnel:
+		return errors.New("--port needs --tunnel")
+	case f.file != "" && !f.merge:
+		return errors.New("--file needs --merge")
+	case f.contextName != "" && !f.merge && !f.tunnel:
+		return errors.New("--context needs --merge or --tunnel")
+	}
+	login, err := kubeconfig.FindLogin(f.login, f.credentialFor)
+	if err != nil {
+		return err
+	}
+	client, err := login.Client(f.login)
+	if err != nil {
+		return err
+	}
+	workspace, err := kubeconfig.Fetch(inv.Context(), client, inv.Args[0])
+	if err != nil {
+		return err
+	}
+
+	switch {
+	case f.credentialFor != "":
+		credential, err := workspace.Credential()
+		if err == nil {
+			_, err = inv.Stdout.Write(credential)
+		}
+		return err
+	case f.tunnel:
+		return f.serveTunnel(inv, client, workspace)
+	case !workspace.Exposed():
+		fmt.Fprintf(inv.Stderr, "The cluster of %s is not exposed, so its address resolves only inside the management cluster. "+
+			"From anywhere else, add --tunnel.\n", workspace)
+	}
+	if f.merge {
+		return f.deliver(inv, client, workspace, "")
+	}
+	_, err = io.WriteString(inv.Stdout, workspace.Kubeconfig)
+	return err
+}
+
+func (f *kubeconfigFlags) serveTunnel(inv *serpent.Invocation, client *codersdk.Client, workspace *kubeconfig.Workspace) error {
+	coder, err := exec.LookPath("coder")
+	if err != nil {
+		return fmt.Errorf("--tunnel needs Coder's command line; install it from %s: %w", client.URL.JoinPath("install").Redacted(), err)
+	}
+	address := "127.0.0.1:" + strconv.Itoa(cmp.Or(int(f.port), workspace.TunnelPort()))
+	listener, err := new(net.ListenConfig).Listen(inv.Context(), "tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w; if no tunnel to this workspace is open already, choose another --port", err)
+	}
+	tunnel := kubeconfig.Tunnel{Client: client, Workspace: workspace.ID, Coder: coder, Environ: inv.Environ.ToOS(), Log: inv.Stderr}
+	return tunnel.Serve(inv.Context(), listener, func() error {
+		if err := f.deliver(inv, client, workspace, address); err != nil {
+			return err
+		}
+		fmt.Fprintf(inv.Stderr, "The tunnel to %s is open at %s. Ctrl+C closes it.\n", workspace, address)
+		return nil
+	})
+}
+
+// deliver prints or merges a context that asks this command for its token.
+func (f *kubeconfigFlags) deliver(inv *serpent.Invocation, client *codersdk.Client, workspace *kubeconfig.Workspace, tunnel string) error {
+	self, err := lastingPath()
+	if err != nil {
+		return err
+	}
+	entry := kubeconfig.Context{
+		Workspace: workspace,
+		Name:      cmp.Or(f.contextName, "coder/"+workspace.String()),
+		// The id outlasts a rename, and is never another workspace's.
+		Command: []string{self, "kubeconfig", kubeconfig.CredentialFlag, client.URL.String(), workspace.ID.String()},
+		Tunnel:  tunnel,
+	}
+	if f.login.ConfigDir != "" {
+		dir, err := filepath.Abs(f.login.ConfigDir)
+		if err != nil {
+			return err
+		}
+		entry.Command = append(entry.Command, "--global-config", dir)
+	}
+	if !f.merge {
+		text, err := entry.YAML()
+		if err == nil {
+			_, err = inv.Stdout.Write(text)
+		}
+		return err
+	}
+	file := cmp.Or(f.file, clientcmd.NewDefaultPathOptions().GetDefaultFilename())
+	if err := entry.Merge(file); err != nil {
+		return err
+	}
+	fmt.Fprintf(inv.Stderr, "Merged into %s. Try: kubectl --context %s get namespaces\n", file, entry.Name)
+	return nil
+}
+
+// lastingPath prefers this program's place on PATH, which a package manager
+// keeps across upgrades, to the versioned file that it may link to.
+func lastingPath() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	onPath, _ := exec.LookPath("provisionerd")
+	own, _ := os.Stat(self)
+	if found, err := os.Stat(onPath); err == nil && filepath.IsAbs(onPath) && os.SameFile(own, found) {
+		return onPath, nil
+	}
+	return self, nil
+}
