@@ -36,6 +36,12 @@ type BlockType interface {
 	Evaluate(ctx context.Context, req *Request) (Response, error)
 }
 
+// Configurable is a [BlockType] whose provider block takes arguments. The
+// provider's name is that of the type, up to the first underscore.
+type Configurable interface {
+	ProviderSchema() *Schema
+}
+
 // Request is one instance of a block, ready to be completed.
 type Request struct {
 	// Address is the instance's address, such as module.a.coder_app.b[0].
@@ -43,6 +49,9 @@ type Request struct {
 	// Config has the schema's type, with defaults and ignore_changes applied.
 	// It carries no marks and may hold unknown values.
 	Config cty.Value
+	// Provider holds the arguments of the nearest provider block, for a type that
+	// is [Configurable]. It is cty.NilVal without one.
+	Provider cty.Value
 	// Preview says that nothing will be built. What Terraform learns only at
 	// apply, such as ids and random values, is to be left unknown.
 	Preview bool

@@ -1,0 +1,158 @@
+// Package budget bounds the time and memory that a template's expressions may
+// take, and stops them when their job is cancelled.
+package budget
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// The limits. docs/language.md states them for template authors.
+const (
+	MaxDepth    = 128
+	MaxElements = 20_000
+	MaxValue    = 32 << 20
+	MaxTotal    = 256 << 20
+	MaxTime     = 30 * time.Second
+	// MaxWait includes what block types spend, as on HTTP requests.
+	MaxWait         = 5 * time.Minute
+	MaxSources      = 8 << 20
+	MaxDeclarations = 50_000
+	MaxInstances    = 10_000
+	MaxModuleCalls  = 500
+	MaxModuleDepth  = 16
+	// MaxExponent bounds a number's binary exponent, at about 1e1233.
+	MaxExponent = 4096
+)
+
+// Error says which limit a template went past.
+type Error struct{ reason string }
+
+func (e *Error) Error() string { return e.reason }
+
+// Exceeded returns an [Error].
+func Exceeded(format string, args ...any) error {
+	return &Error{reason: fmt.Sprintf(format, args...)}
+}
+
+// Meter accounts for one evaluation. It is not safe for concurrent use.
+//
+// HCL cannot abandon an expression: its loops go on after an error, and try,
+// can and conditionals discard errors. So a Meter stops the work by a panic,
+// which [Meter.Run] recovers, and panics again at every later use.
+type Meter struct {
+	// At is the expression that was begun last.
+	At hcl.Range
+
+	ctx      context.Context
+	deadline time.Time
+	spent    int
+	err      error
+	group    Size
+}
+
+// NewMeter returns a Meter whose time starts now.
+func NewMeter(ctx context.Context, allowed time.Duration) *Meter {
+	return &Meter{ctx: ctx, deadline: time.Now().Add(allowed)}
+}
+
+// Err returns what stopped the work, if anything did.
+func (m *Meter) Err() error { return m.err }
+
+// Run calls work, and returns what stopped it. Other panics pass through.
+func (m *Meter) Run(work func()) (err error) {
+	defer func() {
+		if err = m.err; err != nil {
+			_ = recover()
+		}
+	}()
+	m.Step()
+	work()
+	return nil
+}
+
+// Must stops the work if err is not nil.
+func (m *Meter) Must(err error) {
+	if m.err == nil {
+		m.err = err
+	}
+	if m.err != nil {
+		panic(m.err)
+	}
+}
+
+// Step stops the work if it is cancelled or out of time.
+func (m *Meter) Step() {
+	if m.ctx.Err() != nil {
+		m.Must(context.Cause(m.ctx))
+	}
+	if time.Until(m.deadline) < 0 {
+		m.Must(Exceeded("the template's expressions take more than %s to evaluate", MaxTime))
+	}
+	m.Must(nil)
+}
+
+// Wait calls wait with the clock stopped.
+func (m *Meter) Wait(wait func()) {
+	start := time.Now()
+	wait()
+	m.deadline = m.deadline.Add(time.Since(start))
+}
+
+// Expect stops the work if a value that is about to be made is too large. The
+// size is a float so that products do not overflow.
+func (m *Meter) Expect(bytes float64) {
+	if bytes > MaxValue {
+		m.Must(errValueSize())
+	}
+}
+
+// ExpectElements is [Meter.Expect] for the length of a collection.
+func (m *Meter) ExpectElements(count float64) {
+	if count > MaxElements {
+		m.Must(errElements())
+	}
+}
+
+// Spend counts bytes against the evaluation's total.
+func (m *Meter) Spend(bytes int) {
+	if m.spent += bytes; m.spent > MaxTotal {
+		m.Must(Exceeded("the template computes more than %d MiB of values in all", MaxTotal>>20))
+	}
+}
+
+// Measure returns a value's size, and stops the work if it is past a limit.
+func (m *Meter) Measure(value cty.Value) Size {
+	m.Step()
+	size, err := Measure(value)
+	m.Must(err)
+	return size
+}
+
+// Keep measures a value and counts it against the total.
+func (m *Meter) Keep(value cty.Value) Size {
+	size := m.Measure(value)
+	m.Spend(size.Bytes)
+	return size
+}
+
+// Group calls build, which makes one value from parts, and returns their size.
+func (m *Meter) Group(build func()) Size {
+	outer := m.group
+	defer func() { m.group = outer }()
+	m.group = Size{}
+	build()
+	return m.group
+}
+
+// Add counts a part of the innermost [Meter.Group], so that a value which grows
+// too large is refused before it is put together.
+func (m *Meter) Add(part Size) {
+	m.group.Bytes += part.Bytes
+	m.group.Marked = m.group.Marked || part.Marked
+	m.Expect(float64(m.group.Bytes))
+}

@@ -1,0 +1,143 @@
+package eval
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+)
+
+func (r *resource) evaluate(f *frame) cty.Value {
+	members, address := r.expand(f), f.address
+	values := make([]cty.Value, len(members))
+	for i, m := range members {
+		f.address = address + m.suffix()
+		if values[i] = r.instantiate(f, m); !f.ok() {
+			break
+		}
+	}
+	if !f.ok() {
+		return cty.DynamicVal
+	}
+	return r.collect(members, values)
+}
+
+func (r *resource) instantiate(f *frame, m member) cty.Value {
+	ctx := extend(f.context(), m.names)
+	if !r.preconditions.enforce(f, ctx, "Resource precondition failed") {
+		return cty.DynamicVal
+	}
+	in := &Instance{Block: f.vertex.node.Block, Address: f.address, Module: f.scope.address, Key: m.key, Ranges: map[string]hcl.Range{}}
+	f.meter.Spend(len(in.Address))
+	config := r.body.value(f, ctx, "", in.Ranges)
+	if !f.ok() {
+		return cty.DynamicVal
+	}
+	former := f.formerAddress(m)
+	config = markSensitive(r.ignoreChanges(f, config, former), r.body.schema)
+	f.secrets.collect(config, f.meter.Measure(config))
+	if in.Value = r.complete(f, in, config, former); !f.ok() {
+		return cty.DynamicVal
+	}
+	f.keep(in.Value)
+	f.result.Instances = append(f.result.Instances, in)
+	if len(r.postconditions) > 0 {
+		r.postconditions.enforce(f, extend(ctx, map[string]cty.Value{"self": in.Value}), "Resource postcondition failed")
+	}
+	return in.Value
+}
+
+// complete asks the block type for the instance's value.
+func (r *resource) complete(f *frame, in *Instance, config cty.Value, former string) cty.Value {
+	plain, marks := config.UnmarkDeepWithPaths()
+	req := &Request{Address: in.Address, Config: plain, Provider: f.providerValue(), Preview: f.Preview, Remembered: f.Memory[former], Memo: f.Memo}
+	var response Response
+	var err error
+	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.ctx, req) })
+	f.meter.Step()
+	for _, warning := range response.Warnings {
+		f.warnf(in.Block.Range, "Warning from "+in.Block.Address, "%s", warning)
+	}
+	if err != nil {
+		f.blockFailed(in, err, marks)
+		return cty.DynamicVal
+	}
+	if len(response.Remember) > 0 {
+		f.result.Memory[in.Address] = response.Remember
+	}
+	value := response.Value
+	if len(marks) > 0 {
+		value = markCopies(value.MarkWithPaths(marks), r.body.schema)
+	}
+	return markSensitive(value, r.body.schema)
+}
+
+func (f *frame) providerValue() cty.Value {
+	if v := f.vertex.provider; v != nil {
+		for s := f.scope; s != nil; s = s.parent {
+			if value := s.values[v]; value != cty.NilVal {
+				plain, _ := value.UnmarkDeep()
+				return plain
+			}
+		}
+	}
+	return cty.NilVal
+}
+
+func (f *frame) blockFailed(in *Instance, err error, marks []cty.PathValueMarks) {
+	// fmt.Errorf with several %w unwraps to a list too, but adds words of its own.
+	if list, ok := err.(interface{ Unwrap() []error }); ok && fmt.Sprint(errors.Join(list.Unwrap()...)) == err.Error() {
+		for _, each := range list.Unwrap() {
+			f.blockFailed(in, each, marks)
+		}
+		return
+	}
+	path := errorPath(err)
+	if len(path) == 0 {
+		f.errorf(in.Block.Range, "Cannot evaluate "+in.Address, "%s", sentence(err.Error()))
+		return
+	}
+	detail := sentence(dotted(path) + ": " + err.Error())
+	for _, marked := range marks {
+		if path.HasPrefix(marked.Path) {
+			detail = dotted(marked.Path) + " is not acceptable. " + syntax.Hidden
+		}
+	}
+	f.errorf(in.Range(dotted(path)), "Invalid argument of "+in.Address, "%s", detail)
+}
+
+func sentence(text string) string { return strings.TrimRight(text, ". \n") + "." }
+
+func errorPath(err error) cty.Path {
+	located, _ := errors.AsType[cty.PathError](err)
+	return located.Path
+}
+
+// dotted spells a path as [Instance.Ranges] does.
+func dotted(path cty.Path) string {
+	names := make([]string, len(path))
+	for i, step := range path {
+		names[i] = stepName(step)
+	}
+	return strings.Join(names, ".")
+}
+
+func stepName(step cty.PathStep) string {
+	switch step := step.(type) {
+	case cty.GetAttrStep:
+		return step.Name
+	case cty.IndexStep:
+		switch key := step.Key; {
+		case key.IsMarked() || !key.IsKnown() || key.IsNull():
+		case key.Type() == cty.String:
+			return key.AsString()
+		case key.Type() == cty.Number:
+			return key.AsBigFloat().Text('f', -1)
+		}
+	}
+	return "*"
+}

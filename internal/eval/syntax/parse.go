@@ -1,0 +1,96 @@
+// Package syntax parses a template's files and prepares their expressions, so
+// that no input can overflow the stack, outrun its budget or print a secret.
+package syntax
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/json"
+)
+
+// MaxSource is the size of the longest text that is parsed.
+const MaxSource = 1 << 20
+
+// Text returns a file's text without what Windows adds to it: a byte order mark,
+// and a carriage return at the end of each line.
+func Text(content []byte) ([]byte, error) {
+	if bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")) {
+		return nil, errors.New("it is encoded as UTF-16; save it as UTF-8")
+	}
+	if !utf8.Valid(content) {
+		line := 1
+		for text := range bytes.Lines(content) {
+			if !utf8.Valid(text) {
+				break
+			}
+			line++
+		}
+		return nil, fmt.Errorf("line %d is not valid UTF-8; save it as UTF-8", line)
+	}
+	content = bytes.TrimPrefix(content, []byte("\ufeff"))
+	return bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), nil
+}
+
+// ParseFile parses native syntax, or JSON if the name says so. The file is nil
+// if the content is refused before parsing.
+func ParseFile(name string, content []byte) (*hcl.File, hcl.Diagnostics) {
+	start := hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}
+	text, err := Text(content)
+	if err == nil && bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0 {
+		err = errors.New("it is encoded as UTF-16; save it as UTF-8")
+	}
+	if err != nil {
+		return nil, Errorf(start, "Invalid file encoding", "Cannot read %s: %s.", name, err)
+	}
+	if !strings.HasSuffix(name, ".json") {
+		if diags := checkNative(text, start, hclsyntax.LexConfig); diags.HasErrors() {
+			return nil, diags
+		}
+		return hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+	}
+	if diags := checkLength(text, start); diags.HasErrors() {
+		return nil, diags
+	}
+	if _, err := CheckJSON(string(text)); err != nil {
+		return nil, Refusal(start, err)
+	}
+	return json.Parse(text, name)
+}
+
+// ParseTemplate parses text with ${} and %{} in it, which begins at start.
+func ParseTemplate(text []byte, start hcl.Range) (hclsyntax.Expression, hcl.Diagnostics) {
+	if diags := checkNative(text, start, hclsyntax.LexTemplate); diags.HasErrors() {
+		return nil, diags
+	}
+	return hclsyntax.ParseTemplate(text, start.Filename, start.Start)
+}
+
+// ParseExpression parses one expression, which begins at start.
+func ParseExpression(text []byte, start hcl.Range) (hclsyntax.Expression, hcl.Diagnostics) {
+	if diags := checkNative(text, start, lexBareExpression); diags.HasErrors() {
+		return nil, diags
+	}
+	return hclsyntax.ParseExpression(text, start.Filename, start.Start)
+}
+
+// lexBareExpression adds a parenthesis, because newlines do not end an
+// expression that stands alone.
+func lexBareExpression(text []byte, name string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics) {
+	return hclsyntax.LexExpression(append([]byte("("), text...), name, start)
+}
+
+// Errorf returns one error.
+func Errorf(at hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
+	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}}
+}
+
+// Refusal reports a limit that the template went past.
+func Refusal(at hcl.Range, limit error) hcl.Diagnostics {
+	return Errorf(at, "Template exceeds a limit", "The template is refused because %s. Make it smaller or simpler.", limit)
+}
