@@ -17,6 +17,7 @@ func Root() *serpent.Command {
 		Short: "A provisioner for Coder that gives each workspace its own Kubernetes cluster.",
 		Children: []*serpent.Command{
 			completionCommand(),
+			kubeconfigCommand(),
 			versionCommand(),
 		},
 		Handler: func(inv *serpent.Invocation) error {
@@ -36,12 +37,9 @@ func Run(inv *serpent.Invocation) int {
 	}
 	if failed, ok := errors.AsType[*serpent.RunCommandError](err); ok {
 		err = failed.Err
-	} else if strings.HasPrefix(err.Error(), "parsing flags") {
-		// serpent quotes the whole command line, credentials included.
-		for errors.Unwrap(err) != nil {
-			err = errors.Unwrap(err)
-		}
-		err = fmt.Errorf("%w: see `%s --help`", err, inv.Command.FullName())
+	} else if _, cause, ok := strings.Cut(err.Error(), fmt.Sprintf("]) for %q: ", inv.Command.FullName())); ok {
+		// For a bad flag serpent quotes the whole command line, credentials included.
+		err = fmt.Errorf("%s: see `%s --help`", cause, inv.Command.FullName())
 	}
 	fmt.Fprintln(inv.Stderr, "error:", strings.TrimSpace(err.Error()))
 	return 1

@@ -204,7 +204,7 @@ func TestJobIsObservable(t *testing.T) {
 	})
 	get := func(path string) *httptest.ResponseRecorder {
 		response := httptest.NewRecorder()
-		d.Handler(registry).ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
+		d.handler(registry).ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
 		return response
 	}
 	job := build("job")

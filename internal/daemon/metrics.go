@@ -1,14 +1,46 @@
 package daemon
 
 import (
-	"fmt"
-	"net/http"
+	"time"
 
 	"github.com/coder/coder/v2/provisionerd"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
+
+// Metrics is the process's registry, and the engine's observer.
+type Metrics struct {
+	*prometheus.Registry
+	phases   *prometheus.HistogramVec
+	failures *prometheus.CounterVec
+}
+
+// NewMetrics returns a registry with the metrics of the process and the engine.
+func NewMetrics() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return &Metrics{
+		Registry: registry,
+		phases: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "provisionerd_phase_seconds",
+			Help:    "The time that a phase of a job took.",
+			Buckets: []float64{.01, .05, .25, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600},
+		}, []string{"phase"}),
+		failures: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "provisionerd_failures_total",
+			Help: "The number of failed jobs, by reason.",
+		}, []string{"reason"}),
+	}
+}
+
+// Phase records the time that a phase took.
+func (m *Metrics) Phase(name string, took time.Duration) {
+	m.phases.WithLabelValues(name).Observe(took.Seconds())
+}
+
+// Failure counts a failed job.
+func (m *Metrics) Failure(reason string) { m.failures.WithLabelValues(reason).Inc() }
 
 // registerMetrics returns the source of Coder's standard metrics for each job.
 func (d *Daemon) registerMetrics(registry prometheus.Registerer) func() provisionerd.Metrics {
@@ -23,20 +55,4 @@ func (d *Daemon) registerMetrics(registry prometheus.Registerer) func() provisio
 	metrics := provisionerd.NewMetrics(registry)
 	metrics.Runner.NumDaemons.Set(float64(len(d.opts.Workers)))
 	return func() provisionerd.Metrics { return metrics }
-}
-
-// Handler serves /healthz, /readyz and /metrics.
-func (d *Daemon) Handler(metrics prometheus.Gatherer) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	// Liveness ignores Coder and Kubernetes: a restart would mend neither, and end builds.
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := d.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	return mux
 }
