@@ -26,14 +26,14 @@ func ReadDir(dir string) (*Files, error) {
 }
 
 // ReadWorkDir reads a folder in which Terraform runs, with its hidden files and
-// installed modules, but without providers, state and git's own data.
+// installed modules, but without providers, state, plans and git's own data.
 func ReadWorkDir(dir string) (*Files, error) {
 	return readDir(dir, func(name string) bool {
 		switch parent, base := path.Split(name); parent {
 		case ".terraform/":
 			return base == "modules"
 		case "":
-			return base != ".git" && !strings.Contains(base, ".tfstate")
+			return base != ".git" && !strings.Contains(base, ".tfstate") && path.Ext(base) != ".tfplan"
 		default:
 			return base != ".git"
 		}

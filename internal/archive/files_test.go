@@ -40,7 +40,7 @@ func TestLinksStayInsideTheirOwnArchive(t *testing.T) {
 func TestReadingAFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "template")
 	for _, name := range []string{
-		"../secret", "main.tf", "a.auto.tfvars", "sub/a.auto.tfvars", "sub/.hidden", "terraform.tfstate", ".git/config",
+		"../secret", "main.tf", "a.auto.tfvars", "sub/a.auto.tfvars", "sub/.hidden", "terraform.tfstate", "terraform.tfplan", ".git/config",
 		".terraform.lock.hcl", ".terraform/providers/p", ".terraform/modules/m/main.tf", ".terraform/modules/m/.git/config",
 	} {
 		name = filepath.Join(dir, name)
@@ -60,7 +60,7 @@ func TestReadingAFolder(t *testing.T) {
 		}))
 		return names
 	}
-	require.Equal(t, []string{".terraform.lock.hcl", "a.auto.tfvars", "main.tf"}, readable(archive.ReadDir(dir)))
+	require.Equal(t, []string{".terraform.lock.hcl", "a.auto.tfvars", "main.tf", "terraform.tfplan"}, readable(archive.ReadDir(dir)))
 	require.Equal(t, []string{
 		".terraform/modules/m/main.tf", ".terraform.lock.hcl", "a.auto.tfvars", "main.tf", "sub/.hidden", "sub/a.auto.tfvars",
 	}, readable(archive.ReadWorkDir(dir)))

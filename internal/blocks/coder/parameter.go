@@ -77,10 +77,13 @@ func bound(value cty.Value) (limit int, disabled bool) {
 	return int(whole), false
 }
 
+// parameterValue also finds a value by its variable in Terraform's environment,
+// a hash from which the drop-in cannot recover the name.
 func parameterValue(values []*proto.RichParameterValue, name string) *string {
 	var found *string
+	variable := provider.ParameterEnvironmentVariable(name)
 	for _, value := range values {
-		if value.GetName() == name {
+		if value.GetName() == name || value.GetName() == variable {
 			found = &value.Value
 		}
 	}
