@@ -1,0 +1,58 @@
+# What the provisioner may do in a workspace's namespace, and nowhere else.
+
+# The cluster, and the delivery of its agent.
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: [vclusters]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [addons.cluster.x-k8s.io]
+  resources: [clusterresourcesets]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [addons.cluster.x-k8s.io]
+  resources: [clusterresourcesetbindings]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, update, patch, delete]
+
+# Sleeping, waking, and explaining what fails.
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch]
+# Reaching the cluster from outside the management cluster.
+- apiGroups: [""]
+  resources: [pods/portforward]
+  verbs: [get, create]
+
+# Isolation, and host manifests of the kinds that are allowed by default.
+- apiGroups: [""]
+  resources: [configmaps, limitranges, resourcequotas]
+  verbs: [get, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, create, patch, delete]
+
+# The four types of expose.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, create, patch, delete]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [tlsroutes]
+  verbs: [get, create, patch, delete]
+- apiGroups: [projectcontour.io]
+  resources: [httpproxies]
+  verbs: [get, create, patch, delete]

@@ -1,0 +1,45 @@
+{{- if .Values.admissionPolicy.confine }}
+{{- $name := printf "%s.confine" (include "provisionerd.clusterName" .) }}
+{{- $user := printf "system:serviceaccount:%s:%s" (include "provisionerd.serviceAccountNamespace" .) (include "provisionerd.serviceAccount" .) }}
+# RBAC cannot limit a role to the namespaces that its holder creates. This does.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "provisionerd.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: ["*"], resources: ["namespaces", "namespaces/*"], operations: ["*"]}
+  matchConditions:
+    - name: provisioner
+      expression: {{ printf "request.userInfo.username == %q" $user | quote }}
+  variables:
+    - name: onNamespace
+      expression: request.resource.group == '' && request.resource.resource == 'namespaces'
+    # A namespace must be a workspace's before a change and after it, so no other can be relabelled.
+    - name: namespaces
+      expression: "variables.onNamespace ? [dyn(object), dyn(oldObject)].filter(n, n != null) : [dyn(namespaceObject)]"
+    - name: own
+      expression: >-
+        variables.namespaces.all(n,
+          n.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'provisionerd' &&
+          n.metadata.name == 'coder-' + n.metadata.?labels[?'com.coder.workspace.id'].orValue(''))
+    - name: given
+      expression: {{ printf "!variables.onNamespace && request.namespace in %s" (toJson .Values.admissionPolicy.givenNamespaces) | quote }}
+  validations:
+    - expression: variables.given || variables.own
+      reason: Forbidden
+      message: provisionerd may write only in the namespaces of its workspaces, and in admissionPolicy.givenNamespaces
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "provisionerd.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,105 @@
+# No image is published: build the Dockerfile and push it to your registry.
+image:
+  repository: ""
+  tag: ""
+  # A digest (sha256:...) wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+coder:
+  # Where the daemon reaches Coder, such as http://coder.coder.svc.
+  url: ""
+  # A Secret in the release's namespace.
+  credential:
+    secretName: ""
+    # key (a provisioner key), psk or token (a session token).
+    type: key
+    # The Secret's entry, if it is not named like the type.
+    secretKey: ""
+  # A provisioner key fixes these two, so leave them empty with one.
+  organization: ""
+  tags: {}
+
+# The settings file: see docs/configuration.md. The chart sets workspaceRole and drainTimeout.
+settings: {}
+#  concurrency: 20
+#  coderNamespaces: [coder, ingress-nginx]
+#  chartRepos: [https://charts.loft.sh]
+
+# How long builds may go on when a pod is told to stop. Those that still run are
+# then canceled, and the pod has 90 seconds more to report them.
+drainSeconds: 600
+
+# Secrets or ConfigMaps with PEM certificates to trust besides the image's own.
+extraCAs: []
+#  - secret: {name: corporate-ca, key: ca.crt}
+#  - configMap: {name: registry-ca, key: ca.crt}
+
+# json or human.
+logFormat: json
+
+# false installs only the roles and policies, for a provisioner that runs
+# elsewhere, such as in Coder's own pod.
+deploy: true
+replicas: 2
+
+serviceAccount:
+  create: true
+  # Default to the release's.
+  name: ""
+  namespace: ""
+  annotations: {}
+
+rbac:
+  create: true
+  # More rights in each workspace's namespace, for kinds added to settings.hostKinds.
+  extraWorkspaceRules: []
+
+admissionPolicy:
+  # Refuses the service account's writes outside the namespaces that it made.
+  # Without this it could bind the workspace role anywhere, and delete any namespace.
+  confine: true
+  # Existing namespaces in which the service account may write too.
+  givenNamespaces: []
+  # Refuses Services with externalIPs in workspaces whose template does not allow them.
+  denyExternalIPs: true
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# For proxies, TF_TOKEN_* and tracing.
+env: []
+envFrom: []
+volumes: []
+volumeMounts: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
