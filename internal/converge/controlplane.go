@@ -1,0 +1,200 @@
+package converge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+const (
+	controlPlanePod   = workspace.ClusterName + "-0"
+	controlPlaneClaim = "data-" + controlPlanePod
+
+	controlPlaneImageAdvice = "Check kubernetes_version, the chart's version, registry_mirror and image_pull_secret in the template."
+)
+
+func controlPlaneSelector() string { return labels.FormatLabels(workspace.ControlPlaneLabels()) }
+
+func (w *Workspace) vclusterKey() kube.Key { return vclusters.key(w.namespace, workspace.ClusterName) }
+
+func (w *Workspace) statefulSetKey() kube.Key {
+	return statefulSets.key(w.namespace, workspace.ClusterName)
+}
+
+func (s *starter) applyCluster(ctx context.Context) error {
+	if err := s.inspectCluster(ctx); err != nil {
+		return err
+	}
+	wanted := s.spec.Cluster.VCluster.ControlPlane()
+	if s.before == nil {
+		s.report.Infof("Creating a vcluster with Kubernetes %s (chart %s %s)", wanted.KubernetesVersion, wanted.Chart.Name, wanted.Chart.Version)
+	} else {
+		s.report.Infof("Starting the vcluster with Kubernetes %s", wanted.KubernetesVersion)
+	}
+	// A version that has run stays on record until its successor has, so that a
+	// failed upgrade can be taken back.
+	if err := s.remember(ctx, func(record *workspace.Record) {
+		if s.before == nil || !record.Ran() {
+			record.ControlPlane = &wanted
+		}
+		record.Endpoint = s.render.Endpoint()
+	}); err != nil {
+		return err
+	}
+	return s.applyToHost(ctx, s.render.ClusterObjects()...)
+}
+
+// inspectCluster deals with what earlier builds and accidents have left.
+func (s *starter) inspectCluster(ctx context.Context) error {
+	live, err := readAll(ctx, s.client, []kube.Key{s.vclusterKey(), s.clusterKey(s.render.Site.ClusterAPIVersion)})
+	if err != nil {
+		return err
+	}
+	if s.before, err = kube.As[vcluster](live[0]); err != nil {
+		return err
+	}
+	if err := s.await(ctx, s.watcher, "the API server's list of volumes", func() (outlook, error) { return outlook{done: true}, nil }); err != nil {
+		return err
+	}
+	data := s.hostClaims.Get(controlPlaneClaim)
+	deleting := slices.ContainsFunc(live, func(o *kube.Object) bool { return o != nil && o.GetDeletionTimestamp() != nil })
+	// A StatefulSet's claim cannot be corrected, only made again. One that never had a volume holds nothing.
+	stillborn := s.before != nil && !s.record.Ran() && data != nil && data.Spec.VolumeName == "" &&
+		s.before.Spec.HelmRelease.Values != s.render.HelmValues() && len(s.boundVolumes()) == 0
+	if deleting || stillborn {
+		s.before = nil
+		return s.removeCluster(ctx)
+	}
+	s.stored = s.boundVolumes()
+	if len(s.stored) > 0 && (data == nil || data.DeletionTimestamp != nil) && s.spec.Cluster.VCluster.Values.Embedded() {
+		return &report.Failure{
+			Cause: report.Data, Object: claims.key(s.namespace, controlPlaneClaim).String(),
+			Reason: fmt.Sprintf("the control plane's data is gone, and an empty control plane would delete the volumes %q", s.stored),
+			Remedy: "Restore this claim from a backup. To start empty instead, delete the other claims in the namespace.",
+		}
+	}
+	return nil
+}
+
+// awaitRelease waits until the provider has run Helm. A wake needs no run.
+func (s *starter) awaitRelease(ctx context.Context) error {
+	key := s.vclusterKey()
+	view := kube.Watch[vcluster](s.watcher, s.client, key, "")
+	began := time.Now()
+	return s.await(ctx, s.watcher, "the vcluster provider to install the chart", func() (outlook, error) {
+		switch v := view.Get(key.Name); {
+		case v.deployed():
+			return outlook{done: true}, nil
+		case v.failure() != "":
+			return outlook{troubles: []trouble{helmTrouble(v, s.before.failure())}}, nil
+		case time.Since(began) > awhile:
+			return outlook{troubles: []trouble{idleControllers(key, v)}}, nil
+		}
+		return outlook{}, nil
+	})
+}
+
+func idleControllers(key kube.Key, v *vcluster) trouble {
+	if v != nil && len(v.OwnerReferences) == 0 {
+		return newTrouble(report.Blocked, key.String(), "Cluster API has not taken it up",
+			"The operator should check that Cluster API's controller runs; `provisionerd doctor` does.", forever)
+	}
+	return newTrouble(report.Blocked, key.String(), "the vcluster provider has not acted on it",
+		"The operator should check that the provider's controller runs; `provisionerd doctor` does.", forever)
+}
+
+// wakeControlPlane scales the control plane up and connects to it.
+func (s *starter) wakeControlPlane(ctx context.Context) error {
+	key := s.statefulSetKey()
+	if err := s.scale(ctx, s.client, s.spec.Cluster.VCluster.Values.Replicas(), key); err != nil {
+		return err
+	}
+	sets := kube.Watch[appsv1.StatefulSet](s.watcher, s.client, key, "")
+	logins := kube.Watch[corev1.Secret](s.watcher, s.client, s.loginKey(), "")
+	var tried, nudged time.Time
+	var refused []trouble
+	err := s.await(ctx, s.watcher, "the cluster's API server", func() (outlook, error) {
+		if now, err := s.lookAtControlPlane(ctx, sets.Get(key.Name)); err != nil || !now.done {
+			return now, err
+		}
+		if time.Since(tried) < tick/2 {
+			return outlook{troubles: refused}, nil
+		}
+		tried = time.Now()
+		inner, err := s.connect(ctx, logins.Get(workspace.KubeconfigSecret))
+		if err == nil {
+			s.inner = inner
+			return outlook{done: true}, nil
+		}
+		refused = []trouble{connectTrouble(s.namespace, err)}
+		if time.Since(nudged) >= time.Second {
+			nudged = time.Now()
+			return outlook{troubles: refused}, s.nudgeProvider(ctx)
+		}
+		return outlook{troubles: refused}, nil
+	})
+	if err != nil {
+		return err
+	}
+	s.report.Infof("The cluster's API server is ready")
+	return s.remember(ctx, func(record *workspace.Record) {
+		ran := s.spec.Cluster.VCluster.ControlPlane()
+		ran.Ran = true
+		record.ControlPlane = &ran
+	})
+}
+
+// nudgeProvider saves the 5 s until the provider looks again by itself.
+func (s *starter) nudgeProvider(ctx context.Context) error {
+	nudge := &kube.Object{}
+	nudge.SetAnnotations(map[string]string{workspace.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)})
+	_, err := s.client.Patch(ctx, s.vclusterKey(), nudge, metav1.PatchOptions{})
+	return err
+}
+
+// lookAtControlPlane is done when the first pod is ready, in the StatefulSet's newest form.
+func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSet) (outlook, error) {
+	if set == nil {
+		return outlook{troubles: []trouble{newTrouble(report.Helm, s.statefulSetKey().String(), "the Helm release has no such object",
+			"If it was deleted, change the vcluster block's values so that Helm runs again. A chart other than vcluster's must make one.", awhile)}}, nil
+	}
+	if set.Status.ObservedGeneration < set.Generation && len(statefulSetTroubles(set, s.hostEvents.All())) == 0 {
+		return outlook{}, nil
+	}
+	var now outlook
+	if claim := s.hostClaims.Get(controlPlaneClaim); claim != nil {
+		now.troubles = claimTroubles(claim, s.hostEvents.All())
+	}
+	switch pod := s.hostPods.Get(controlPlanePod); {
+	case pod == nil:
+		now.troubles = append(now.troubles, statefulSetTroubles(set, s.hostEvents.All())...)
+	case pod.DeletionTimestamp != nil || set.Status.ObservedGeneration < set.Generation:
+	case pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision:
+		if !isReady(pod) {
+			// A StatefulSet waits for ever for a broken pod before it replaces it.
+			return now, s.remove(ctx, s.client, func(live metav1.Object) bool { return live.GetUID() == pod.UID }, pods.key(s.namespace, pod.Name))
+		}
+	case isReady(pod):
+		now.done = true
+	default:
+		now.troubles = append(now.troubles, podTroubles(pod, s.hostEvents.All(), controlPlaneImageAdvice)...)
+	}
+	return now, nil
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod != nil && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}

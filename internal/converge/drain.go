@@ -1,0 +1,74 @@
+package converge
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// drainGrace caps the seconds that the owner's pods get to end.
+const drainGrace = 30
+
+func isSynced(object metav1.Object) bool {
+	return object.GetLabels()[workspace.LabelSynced] == workspace.ClusterName
+}
+
+func isControlPlane(pod *corev1.Pod) bool {
+	return !isSynced(pod) && labels.SelectorFromSet(workspace.ControlPlaneLabels()).Matches(labels.Set(pod.Labels))
+}
+
+// drain deletes the synced pods, which outlive their control plane. It waits
+// for that to end first, or it would make them again.
+func (w *Workspace) drain(ctx context.Context) error {
+	watcher := kube.NewWatcher(ctx)
+	defer watcher.Stop()
+	view := kube.Watch[corev1.Pod](watcher, w.client, pods.key(w.namespace, ""), "")
+	return w.await(ctx, watcher, "the cluster's pods to end", func() (outlook, error) {
+		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !isSynced(pod) && !isControlPlane(pod) })
+		now := outlook{done: len(left) == 0}
+		var doomed []kube.Key
+		for _, pod := range left {
+			now.troubles = append(now.troubles, lingering(pod)...)
+			if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > drainGrace {
+				doomed = append(doomed, pods.key(w.namespace, pod.Name))
+			}
+		}
+		if slices.ContainsFunc(left, isControlPlane) {
+			// A newer start keeps the control plane up, and this wait would never end.
+			_, err := w.fence(ctx)
+			return now, err
+		}
+		return now, w.fenced(ctx, w.client, doomed, func(_ int, live *kube.Object) error { return w.evict(ctx, live) })
+	})
+}
+
+func (w *Workspace) evict(ctx context.Context, live *kube.Object) error {
+	pod, err := kube.As[corev1.Pod](live)
+	if err != nil || pod == nil {
+		return err
+	}
+	grace := int64(drainGrace)
+	if own := pod.Spec.TerminationGracePeriodSeconds; own != nil {
+		grace = min(grace, *own)
+	}
+	return w.client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+}
+
+// lingering says why a pod is still there after its time.
+func lingering(pod *corev1.Pod) []trouble {
+	if pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < briefly {
+		return nil
+	}
+	if held := finalizerTroubles("Pod", pod, "Mend the controller that owns the finalizer, or remove it."); held != nil {
+		return held
+	}
+	return []trouble{newTrouble(report.Blocked, describe("Pod", pod), "node "+pod.Spec.NodeName+" has not confirmed its end", "Check that node.", forever)}
+}

@@ -1,0 +1,158 @@
+package converge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// definitionLag is how long an API server may take to serve a new CRD.
+const definitionLag = 30 * time.Second
+
+const definitionKind = "CustomResourceDefinition"
+
+// manifestObjects returns copies of a target's objects, each with a namespace.
+func (s *starter) manifestObjects(target workspace.Target) []*kube.Object {
+	var objects []*kube.Object
+	for _, manifest := range s.spec.Manifests {
+		for _, object := range manifest.Objects {
+			if manifest.Target == target {
+				object = object.DeepCopy()
+				object.SetNamespace(cmp.Or(object.GetNamespace(), manifest.Namespace))
+				objects = append(objects, object)
+			}
+		}
+	}
+	return objects
+}
+
+func (s *starter) applyManifests(ctx context.Context) error {
+	objects := s.manifestObjects(workspace.TargetCluster)
+	if len(objects) > 0 {
+		s.report.Infof("Applying the manifests (%d objects)", len(objects))
+	}
+	return s.sync(ctx, s.inner.Client, workspace.TargetCluster, objects)
+}
+
+// sync applies a target's objects, and prunes those that it had before.
+func (s *starter) sync(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
+	var first, rest []*kube.Object
+	for _, object := range objects {
+		if kind := object.GetKind(); kind == definitionKind || kind == namespaces.name {
+			first = append(first, object)
+		} else {
+			rest = append(rest, object)
+		}
+	}
+	for _, group := range [][]*kube.Object{first, rest} {
+		for _, object := range group {
+			if err := s.scope(ctx, client, target, object, first); err != nil {
+				return err
+			}
+		}
+		if err := s.applyInventoried(ctx, client, target, group); err != nil {
+			return err
+		}
+	}
+	return s.prune(ctx, client, target, objects)
+}
+
+// scope takes the namespace from an object that has no use for one. It waits
+// for a kind that one of the definitions brings.
+func (s *starter) scope(ctx context.Context, client *kube.Client, target workspace.Target, object *kube.Object, definitions []*kube.Object) error {
+	kind := object.GroupVersionKind()
+	for began, backoff := time.Now(), kube.Backoff(); ; {
+		resource, err := client.Discover(ctx, kind)
+		if errors.Is(err, kube.ErrNotServed) && workspace.Defines(definitions, kind) && time.Since(began) < definitionLag {
+			err = kube.Pause(ctx, backoff())
+			if err == nil {
+				continue
+			}
+		}
+		switch {
+		case err != nil || resource.Namespaced:
+			return err
+		case target == workspace.TargetHost:
+			return &report.Failure{
+				Cause: report.Template, Object: kind.Kind + " " + object.GetName(),
+				Reason: "this kind has no namespace, and a host manifest cannot leave the workspace's own",
+				Remedy: "Remove it from the template.",
+			}
+		}
+		object.SetNamespace("")
+		return nil
+	}
+}
+
+// applyInventoried records objects before it applies them, so that no crash
+// leaves one that pruning does not know.
+func (s *starter) applyInventoried(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
+	var added []*kube.Object
+	for _, object := range objects {
+		if !s.record.Lists(workspace.RefTo(target, object)) {
+			added = append(added, object)
+		}
+	}
+	live, err := readAll(ctx, client, keysOf(added))
+	if err != nil {
+		return err
+	}
+	for _, object := range live {
+		if object != nil && (target == workspace.TargetHost || !isShared(object)) {
+			if err := s.checkOwn(kube.KeyOf(object), object); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.remember(ctx, func(record *workspace.Record) {
+		for _, object := range objects {
+			record.List(workspace.RefTo(target, object))
+		}
+	}); err != nil {
+		return err
+	}
+	if target == workspace.TargetHost {
+		return s.applyToHost(ctx, objects...)
+	}
+	// An owner who took the label off a listed object must not block the start.
+	return s.apply(ctx, client, objects, nil)
+}
+
+// isShared says that a manifest may add to an object that it did not make.
+func isShared(object *kube.Object) bool {
+	return object.GetKind() == namespaces.name || object.GetKind() == accounts.name && object.GetName() == "default"
+}
+
+// holdsData says that deleting an object may destroy what the template cannot make again.
+func holdsData(kind string) bool {
+	return slices.Contains([]string{claims.name, "PersistentVolume", namespaces.name, definitionKind}, kind)
+}
+
+func (s *starter) prune(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
+	wanted := map[workspace.Ref]bool{}
+	for _, object := range objects {
+		wanted[workspace.RefTo(target, object).Identity()] = true
+	}
+	left := func(ref workspace.Ref) bool { return ref.Target == target && !wanted[ref.Identity()] }
+	for _, ref := range slices.Backward(s.record.Inventory) {
+		if !left(ref) {
+			continue
+		}
+		key := kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
+		if holdsData(ref.Kind) {
+			s.report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
+			continue
+		}
+		s.report.Infof("Deleting %s, which is no longer in the template", key)
+		if err := s.remove(ctx, client, s.owns, key); err != nil && !errors.Is(err, kube.ErrNotServed) {
+			return err
+		}
+	}
+	return s.remember(ctx, func(record *workspace.Record) { record.Inventory = slices.DeleteFunc(record.Inventory, left) })
+}

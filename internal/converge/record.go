@@ -1,0 +1,129 @@
+package converge
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+const recordEntry = "record.json"
+
+var errDamaged = errors.New("damaged record")
+
+func (w *Workspace) recordKey() kube.Key { return secrets.key(w.namespace, workspace.RecordSecret) }
+
+// readRecord also returns the Secret's resource version, which is empty if there is none.
+func (w *Workspace) readRecord(ctx context.Context) (workspace.Record, string, error) {
+	var record workspace.Record
+	secret, err := kube.Get[corev1.Secret](ctx, w.client, w.recordKey())
+	if err != nil || secret == nil {
+		return record, "", err
+	}
+	if err := w.checkOwn(w.recordKey(), secret); err != nil {
+		return record, "", err
+	}
+	err = json.Unmarshal(secret.Data[recordEntry], &record)
+	if record.Format > workspace.RecordFormat {
+		return workspace.Record{}, "", &report.Failure{
+			Cause: report.State, Object: w.recordKey().String(),
+			Reason: fmt.Sprintf("a newer release of provisionerd wrote it, in format %d, and this one reads up to %d", record.Format, workspace.RecordFormat),
+			Remedy: "Upgrade the provisioner. Nothing was changed.",
+		}
+	}
+	if err != nil || record.Format < 1 {
+		return workspace.Record{}, secret.ResourceVersion, &report.Failure{
+			Cause: report.State, Object: w.recordKey().String(), Err: errDamaged,
+			Reason: "it does not hold the workspace's record",
+			Remedy: "Restore it from a backup. Deleting it keeps all volumes, but generated secrets are then made anew and default versions chosen again.",
+		}
+	}
+	return record, secret.ResourceVersion, nil
+}
+
+// claim makes this build the only one that may write. Coder gives up on a
+// silent build after five minutes and starts the next, but the first may only
+// be asleep.
+func (w *Workspace) claim(ctx context.Context) error {
+	return untilSettled(ctx, func() error {
+		record, version, err := w.readRecord(ctx)
+		if err != nil && !errors.Is(err, errDamaged) {
+			return err
+		}
+		holder := record.Holder
+		switch {
+		case version == "" && w.record.Format != 0:
+			return w.superseded()
+		case holder.Serial > w.build.Serial && holder.BuildID != w.build.ID && holder.Began.After(w.build.Began):
+			// The holder is unknown to this build's state. Clocks decide only then.
+			return w.superseded()
+		}
+		record.Holder = workspace.Holder{BuildID: w.build.ID, Serial: max(holder.Serial, w.build.Serial) + 1, Began: w.build.Began}
+		if err := w.writeRecord(ctx, record, version); err != nil {
+			return err
+		}
+		w.claimed = true
+		return nil
+	})
+}
+
+// fence fails if another build has claimed the workspace since this one did. It
+// returns the record's resource version.
+func (w *Workspace) fence(ctx context.Context) (string, error) {
+	record, version, err := w.readRecord(ctx)
+	if err == nil && record.Holder.BuildID != w.build.ID {
+		err = w.superseded()
+	}
+	return version, err
+}
+
+func (w *Workspace) superseded() error {
+	return &report.Failure{
+		Cause: report.Superseded, Object: "Build " + w.build.ID,
+		Reason: "a newer build has taken over the workspace",
+		Remedy: "This one changes nothing more; see the newer build's log.",
+	}
+}
+
+// remember stores a change to the record. It writes nothing if there is none.
+func (w *Workspace) remember(ctx context.Context, change func(*workspace.Record)) error {
+	record := w.record.Clone()
+	change(&record)
+	if record.Equal(w.record) {
+		return nil
+	}
+	return untilSettled(ctx, func() error {
+		version, err := w.fence(ctx)
+		if err != nil {
+			return err
+		}
+		return w.writeRecord(ctx, record, version)
+	})
+}
+
+func (w *Workspace) writeRecord(ctx context.Context, record workspace.Record, version string) error {
+	record.Format = workspace.RecordFormat
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	secret := workspace.Object("v1", "Secret", &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: w.namespace, Name: workspace.RecordSecret, ResourceVersion: version,
+			Labels: workspace.Labels(w.build.WorkspaceID),
+		},
+		Data: map[string][]byte{recordEntry: data},
+	})
+	if _, err := put(ctx, w.client, secret); err != nil {
+		return err
+	}
+	w.record = record
+	return nil
+}

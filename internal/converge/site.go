@@ -1,0 +1,115 @@
+package converge
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+const lookupTimeout = 2 * time.Second
+
+// survey learns what rendering needs of the management cluster, and fails
+// before the first write if an API is missing.
+func (s *starter) survey(ctx context.Context) (workspace.Site, error) {
+	site := workspace.Site{CoderNamespaces: s.host.options.CoderNamespaces}
+	var err error
+	if site.ClusterAPIVersion, err = s.clusterAPIVersion(ctx); err != nil {
+		return site, err
+	}
+	for _, needed := range []kind{vclusters, {addonsGroup + "/" + site.ClusterAPIVersion, "ClusterResourceSet"}} {
+		if _, err := s.client.Discover(ctx, needed.key("", "").GroupVersionKind); err != nil {
+			return site, err
+		}
+	}
+	cluster := s.spec.Cluster
+	if cluster.Expose != nil && cluster.Expose.Type == workspace.TLSRoute {
+		route := schema.GroupKind{Group: workspace.GatewayGroup, Kind: "TLSRoute"}
+		if site.TLSRouteVersion, err = s.client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2"); err != nil {
+			return site, err
+		}
+	}
+	if cluster.Isolation.NetworkPolicy {
+		for _, location := range []string{s.build.CoderURL, cluster.Proxy.HTTP, cluster.Proxy.HTTPS} {
+			site.Reachable = append(site.Reachable, s.resolve(ctx, location)...)
+		}
+	}
+	return site, nil
+}
+
+// resolve returns the addresses behind a URL, since a NetworkPolicy knows no names.
+func (s *starter) resolve(ctx context.Context, location string) []netip.AddrPort {
+	parsed, err := url.Parse(location)
+	if err != nil || parsed.Hostname() == "" {
+		return nil
+	}
+	port, err := strconv.ParseUint(cmp.Or(parsed.Port(), map[string]string{"http": "80"}[parsed.Scheme], "443"), 10, 16)
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", parsed.Hostname())
+	if err != nil {
+		s.report.Warnf("The provisioner cannot resolve %s. If that is a private address, add it to allow_cidrs in the workspace_cluster's isolation block.", parsed.Hostname())
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	var targets []netip.AddrPort
+	for _, address := range addresses {
+		targets = append(targets, netip.AddrPortFrom(address.Unmap(), uint16(port)))
+	}
+	return targets
+}
+
+// checkExternalIPs asks the host, in a dry run, whether it would accept what
+// only an admission policy can forbid.
+func (s *starter) checkExternalIPs(ctx context.Context) {
+	if s.spec.Cluster.Isolation.ExternalIPs {
+		return
+	}
+	probe := workspace.Object("v1", "Service", &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "external-ips-probe", Labels: workspace.Labels(s.build.WorkspaceID)},
+		Spec:       corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
+	})
+	if _, err := s.client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+		s.report.Warnf("The management cluster accepts Services with externalIPs, with which a workspace can intercept its traffic. The operator should install the admission policy of provisionerd's Helm chart.")
+	}
+}
+
+// awaitLoadBalancer learns the address that must go into the certificate.
+func (s *starter) awaitLoadBalancer(ctx context.Context) error {
+	if expose := s.spec.Cluster.Expose; expose == nil || expose.Domain != "" {
+		return nil
+	}
+	key := services.key(s.namespace, workspace.ExposeName)
+	view := kube.Watch[corev1.Service](s.watcher, s.client, key, "")
+	return s.await(ctx, s.watcher, "the load balancer's address", func() (outlook, error) {
+		service := view.Get(key.Name)
+		if service == nil {
+			return outlook{}, nil
+		}
+		for _, ingress := range service.Status.LoadBalancer.Ingress {
+			if address := cmp.Or(ingress.Hostname, ingress.IP); address != "" {
+				s.render.Site.LoadBalancerAddress = address
+				return outlook{done: true}, nil
+			}
+		}
+		reason := "it has no address yet"
+		if event := latest(s.hostEvents.All(), service, "SyncLoadBalancerFailed", "AllocationFailed"); event != nil {
+			reason = event.Reason + ": " + event.Message
+		}
+		return outlook{troubles: []trouble{newTrouble(report.Blocked, key.String(), reason, "Check that the management cluster provides load balancers.", forever)}}, nil
+	})
+}

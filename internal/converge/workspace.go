@@ -1,0 +1,125 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// Build is the build that works on a workspace.
+type Build struct {
+	workspace.Build
+	// Serial is that of the last build whose state Coder kept.
+	Serial int64
+	// Began is when the provisioner took the job.
+	Began time.Time
+}
+
+// Workspace is one build's hold on a workspace in the management cluster.
+type Workspace struct {
+	host      *Host
+	client    *kube.Client
+	config    *rest.Config
+	report    *report.Reporter
+	build     Build
+	namespace string
+
+	// existed says that the namespace was there, and not being deleted, when opened.
+	existed bool
+	// foreign is set if the namespace belongs to something else.
+	foreign error
+	// unreadable is set if the record is damaged.
+	unreadable error
+	record     workspace.Record
+	claimed    bool
+}
+
+// Open reads what the management cluster remembers of a workspace.
+func (h *Host) Open(ctx context.Context, build Build, reporter *report.Reporter) (*Workspace, error) {
+	client, config, err := h.connect()
+	if err != nil {
+		return nil, err
+	}
+	w := &Workspace{
+		host: h, client: client, config: config, report: reporter, build: build,
+		namespace: workspace.HostNamespace(build.WorkspaceID),
+	}
+	return w, explain(w.open(w.announceOutages(ctx)))
+}
+
+func (w *Workspace) open(ctx context.Context) error {
+	key := namespaces.key("", w.namespace)
+	namespace, err := kube.Get[corev1.Namespace](ctx, w.client, key)
+	if err != nil || namespace == nil {
+		return err
+	}
+	if w.foreign = w.checkOwn(key, namespace); w.foreign != nil || namespace.DeletionTimestamp != nil {
+		return nil
+	}
+	w.existed = true
+	if err := w.grant(ctx); err != nil {
+		return err
+	}
+	record, _, err := w.readRecord(ctx)
+	if errors.Is(err, errDamaged) {
+		w.unreadable, err = err, nil
+	}
+	w.record = record
+	return err
+}
+
+// Record returns what is remembered of the workspace. It is empty for a new one.
+func (w *Workspace) Record() workspace.Record { return w.record }
+
+// Exists says whether the workspace has a namespace.
+func (w *Workspace) Exists() bool { return w.existed }
+
+// Serial returns the number that the next build's [Build] must be given.
+func (w *Workspace) Serial() int64 {
+	if w.claimed {
+		return w.record.Holder.Serial
+	}
+	return w.build.Serial
+}
+
+func (w *Workspace) owns(object metav1.Object) bool {
+	return object.GetLabels()[workspace.LabelWorkspaceID] == w.build.WorkspaceID
+}
+
+func (w *Workspace) checkOwn(key kube.Key, object metav1.Object) error {
+	if w.owns(object) {
+		return nil
+	}
+	return &report.Failure{
+		Cause: report.Foreign, Object: key.String(),
+		Reason: "it already exists and was not made for this workspace, so it is left as it is",
+		Remedy: fmt.Sprintf("Remove or rename it, or hand it over with the label %s=%s.", workspace.LabelWorkspaceID, w.build.WorkspaceID),
+	}
+}
+
+func (w *Workspace) announceOutages(ctx context.Context) context.Context {
+	return kube.OnOutage(ctx, func(err error) {
+		w.report.Warnf("Waiting for the Kubernetes API server, which does not answer: %v", err)
+	})
+}
+
+// transition runs work under a deadline, and explains its error.
+func (w *Workspace) transition(ctx context.Context, deadline time.Duration, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(w.announceOutages(ctx), deadline)
+	defer cancel()
+	return explain(work(ctx))
+}
+
+// step gives work a bar in Coder's build timeline.
+func (w *Workspace) step(action, resource string, work func() error) error {
+	return w.report.Time(report.Span{Stage: "apply", Action: action, Source: "kubernetes", Resource: resource}, work)
+}

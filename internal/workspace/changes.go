@@ -1,0 +1,40 @@
+package workspace
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+func checkVolumeChange(b body, old, volume Volume) {
+	const summary = "Change would destroy a volume"
+	const remedy = "Restore it, or give the volume a new name; the old one is then kept, with its files."
+	if volume.Size.Cmp(old.Size) < 0 {
+		b.fail("size", summary, "Volume %q has %s and cannot shrink to %s. %s", old.Name, &old.Size, &volume.Size, remedy)
+	}
+	if volume.StorageClass != old.StorageClass {
+		b.fail("storage_class", summary, "Volume %q cannot move from storage class %s to %s. %s",
+			old.Name, cmp.Or(old.StorageClass, "(default)"), cmp.Or(volume.StorageClass, "(default)"), remedy)
+	}
+	if volume.AccessMode != old.AccessMode {
+		b.fail("access_mode", summary, "Volume %q cannot change its access mode from %s to %s. %s", old.Name, old.AccessMode, volume.AccessMode, remedy)
+	}
+}
+
+func checkControlPlaneChange(b body, old ControlPlane, vcluster VCluster) {
+	const summary = "Change would damage the cluster"
+	from, to := version.MustParseSemantic(old.KubernetesVersion), version.MustParseSemantic(vcluster.KubernetesVersion)
+	switch {
+	case to.LessThan(from):
+		b.fail("kubernetes_version", summary, "The cluster runs Kubernetes %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
+	case to.Major() != from.Major() || to.Minor() > from.Minor()+1:
+		b.fail("kubernetes_version", summary, "The cluster runs Kubernetes %s, which upgrades one minor version at a time. Start it with %d.%d before %s.", from, from.Major(), from.Minor()+1, to)
+	}
+	from, to = version.MustParseSemantic(old.Chart.Version), version.MustParseSemantic(vcluster.Chart.Version)
+	if old.Chart.Name == vcluster.Chart.Name && to.WithPatch(0).LessThan(from.WithPatch(0)) {
+		b.block("chart").fail("version", summary, "The cluster runs chart %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
+	}
+	if store := vcluster.Values.store(); store != old.Store {
+		b.fail("values", summary, "The cluster keeps its objects in %s, and would start empty in %s. Restore controlPlane.backingStore, or create a new workspace.", old.Store, store)
+	}
+}

@@ -1,0 +1,166 @@
+package workspace
+
+import (
+	"cmp"
+	"crypto/x509"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty/gocty"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+const (
+	defaultKubernetesVersion = "1.34.3"
+	defaultChartRepo         = "https://charts.loft.sh"
+	defaultChartName         = "vcluster"
+	defaultChartVersion      = "0.31.3"
+)
+
+func decodeCluster(b body, ctx Context) Cluster {
+	timeouts := b.block("timeouts")
+	cluster := Cluster{
+		Address:           b.instance.Address,
+		OnStop:            choice(b, "on_stop", Sleep, Keep, Delete),
+		PublishKubeconfig: b.flag("publish_kubeconfig"),
+		RegistryMirror:    strings.TrimSuffix(b.text("registry_mirror"), "/"),
+		CACertificates:    b.text("ca_certificates"),
+		VCluster:          decodeVCluster(b.block("vcluster"), ctx),
+		Expose:            decodeExpose(b.block("expose")),
+		Isolation:         decodeIsolation(b.block("isolation")),
+		Proxy:             decodeProxy(b.block("proxy")),
+		Timeouts:          Timeouts{timeouts.duration("start"), timeouts.duration("stop"), timeouts.duration("delete")},
+	}
+	if strings.Contains(cluster.RegistryMirror, "://") || strings.ContainsAny(cluster.RegistryMirror, "@ \n") {
+		b.invalid("registry_mirror", `Write a host and an optional path, such as "mirror.example.com/proxy". Credentials go in image_pull_secret.`)
+	}
+	if pem := cluster.CACertificates; pem != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(pem)) {
+		b.invalid("ca_certificates", `The text holds no PEM certificate. Use file("${path.module}/ca.crt") to read one.`)
+	}
+	for _, secret := range b.blocks("image_pull_secret") {
+		cluster.PullSecrets = append(cluster.PullSecrets, PullSecret{secret.text("registry"), secret.text("username"), secret.text("password")})
+	}
+	return cluster
+}
+
+func decodeVCluster(b body, ctx Context) VCluster {
+	var recorded ControlPlane
+	if ctx.Record.ControlPlane != nil {
+		recorded = *ctx.Record.ControlPlane
+	}
+	chart := b.block("chart")
+	vcluster := VCluster{
+		KubernetesVersion: fullVersion(b, "kubernetes_version", recorded.KubernetesVersion, defaultKubernetesVersion),
+		Chart: Chart{
+			Repo:    cmp.Or(chart.text("repo"), recorded.Chart.Repo, defaultChartRepo),
+			Name:    cmp.Or(chart.text("name"), recorded.Chart.Name, defaultChartName),
+			Version: fullVersion(chart, "version", recorded.Chart.Version, defaultChartVersion),
+		},
+		Values:       decodeValues(b, ctx.Secrets),
+		NodeSelector: b.textMap("node_selector"),
+	}
+	checkChart(chart, vcluster.Chart, ctx.Policy.ChartRepos)
+	for _, t := range b.blocks("toleration") {
+		vcluster.Tolerations = append(vcluster.Tolerations, corev1.Toleration{
+			Key:      t.text("key"),
+			Operator: choice(t, "operator", corev1.TolerationOpEqual, corev1.TolerationOpExists),
+			Value:    t.text("value"),
+			Effect:   choice(t, "effect", "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
+		})
+	}
+	if ctx.Record.Ran() {
+		checkControlPlaneChange(b, recorded, vcluster)
+	}
+	return vcluster
+}
+
+func fullVersion(b body, name, recorded, fallback string) string {
+	text := strings.TrimPrefix(cmp.Or(b.text(name), recorded, fallback), "v")
+	if _, err := version.ParseSemantic(text); err != nil {
+		b.invalid(name, "%q is not a full version. Write one such as %q.", text, fallback)
+		return cmp.Or(recorded, fallback)
+	}
+	return text
+}
+
+func checkChart(b body, chart Chart, allowed []string) {
+	repo, err := url.Parse(chart.Repo)
+	switch {
+	case err != nil || repo.Host == "":
+		b.invalid("repo", "This is not a URL. Write one such as %q.", defaultChartRepo)
+	case repo.User != nil:
+		b.invalid("repo", "The URL holds credentials, which the VCluster object would show. Use a repository that the provider can read without them.")
+	case len(allowed) > 0 && !slices.ContainsFunc(allowed, func(a string) bool {
+		return strings.TrimSuffix(a, "/") == strings.TrimSuffix(chart.Repo, "/")
+	}):
+		b.invalid("repo", "The operator does not allow charts from %s. Use one of %q, or ask for it to be added to --chart-repos.", chart.Repo, allowed)
+	}
+	// Helm takes a name with a slash for a URL or path, and then ignores the repository.
+	b.valid("name", chart.Name, validation.IsDNS1123Subdomain(chart.Name))
+}
+
+func decodeExpose(b body) *Expose {
+	if !b.present() {
+		return nil
+	}
+	gateway := b.block("gateway")
+	expose := &Expose{
+		Type:        choice(b, "type", Ingress, TLSRoute, HTTPProxy, LoadBalancer),
+		Domain:      strings.ToLower(b.text("domain")),
+		Class:       b.text("class"),
+		Annotations: b.textMap("annotations"),
+		Gateway:     Gateway{gateway.text("name"), gateway.text("namespace"), gateway.text("listener")},
+	}
+	if port := b.get("port"); port.IsNull() || gocty.FromCtyValue(port, &expose.Port) != nil || expose.Port < 1 || expose.Port > 65535 {
+		b.invalid("port", "Write a whole number from 1 to 65535.")
+	}
+	if expose.Domain != "" {
+		b.valid("domain", expose.Domain, validation.IsDNS1123Subdomain(expose.Domain))
+	} else if expose.Type != LoadBalancer {
+		b.fail("", "Missing expose.domain", `A proxy tells clusters apart by their host. Add domain = "clusters.example.com", with a wildcard DNS record for it.`)
+	}
+	if gateway.present() != (expose.Type == TLSRoute) {
+		b.invalid("gateway", `A gateway block goes with type = "tlsroute", which needs one.`)
+	}
+	return expose
+}
+
+func decodeIsolation(b body) Isolation {
+	isolation := Isolation{
+		PodSecurity:     choice(b, "pod_security", baseline, privileged),
+		ResourceQuota:   b.flag("resource_quota"),
+		Quota:           b.quantities("quota"),
+		DefaultRequests: overlay(resources("cpu", "50m", "memory", "64Mi"), b.quantities("default_requests")),
+		DefaultLimits:   overlay(resources("memory", "1Gi"), b.quantities("default_limits")),
+		NetworkPolicy:   b.flag("network_policy"),
+		Internet:        b.flag("internet"),
+		AllowNamespaces: b.texts("allow_namespaces"),
+		ExternalIPs:     b.flag("external_ips"),
+	}
+	for _, text := range b.texts("allow_cidrs") {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			b.invalid("allow_cidrs", `%q is not an address range. Write one such as "10.20.0.0/16".`, text)
+		}
+		isolation.AllowCIDRs = append(isolation.AllowCIDRs, prefix.Masked())
+	}
+	for _, name := range isolation.AllowNamespaces {
+		b.valid("allow_namespaces", name, validation.IsDNS1123Label(name))
+	}
+	return isolation
+}
+
+func decodeProxy(b body) Proxy {
+	address := func(name string) string {
+		text := b.text(name)
+		if parsed, err := url.Parse(text); text != "" && (err != nil || parsed.Host == "") {
+			b.invalid(name, `This is not a URL. Write one such as "http://proxy.example.com:3128".`)
+		}
+		return text
+	}
+	return Proxy{HTTP: address("http"), HTTPS: address("https"), NoProxy: b.texts("no_proxy")}
+}

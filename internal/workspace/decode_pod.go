@@ -1,0 +1,256 @@
+package workspace
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+)
+
+const (
+	// maxPodName leaves room for the suffixes of the pod's Secret and binding.
+	maxPodName = 40
+	// maxEnvValue keeps a variable under Linux's limit of 128 KiB for one.
+	maxEnvValue = 120 << 10
+	// shutdownSeconds is the time that Coder gives a shutdown script by default.
+	shutdownSeconds = 300
+)
+
+// trustPrelude adds the template's certificates to the image's, for the
+// bootstrap script, the agent and what they start. It needs no root.
+const trustPrelude = `bundle=$(mktemp)
+for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
+  if [ -r "$file" ]; then cat "$file"; break; fi
+done >"$bundle"
+printf '%s\n' "$WORKSPACE_CA_CERTIFICATES" >>"$bundle"
+export SSL_CERT_FILE="$bundle" CURL_CA_BUNDLE="$bundle" GIT_SSL_CAINFO="$bundle" REQUESTS_CA_BUNDLE="$bundle" NODE_EXTRA_CA_CERTS="$bundle"
+unset WORKSPACE_CA_CERTIFICATES
+`
+
+type agent struct{ address, os, token, script string }
+
+func agentsByID(result *eval.Result) map[string]agent {
+	agents := map[string]agent{}
+	for _, instance := range result.Instances {
+		if instance.Block.Type != "coder_agent" {
+			continue
+		}
+		value, _ := instance.Value.UnmarkDeep()
+		text := func(name string) string {
+			if v := cty.UnknownAsNull(value.GetAttr(name)); !v.IsNull() {
+				return v.AsString()
+			}
+			return ""
+		}
+		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script")}
+	}
+	return agents
+}
+
+func decodePod(b body, spec *Spec, agents map[string]agent, workspaceID string) Pod {
+	agent, ok := agents[b.text("agent_id")]
+	if !ok {
+		b.invalid("agent_id", "This is not the id of an agent. Write agent_id = coder_agent.NAME.id.")
+	} else if agent.os != "linux" {
+		b.invalid("agent_id", `%s has os = %q, and a pod runs Linux. Set os = "linux".`, agent.address, agent.os)
+	}
+	pod := Pod{
+		Address:      b.instance.Address,
+		AgentAddress: agent.address,
+		Name:         cmp.Or(b.text("name"), podName(b.instance)),
+		ClusterAdmin: b.flag("cluster_admin"),
+		Env:          podEnv(b, spec.Cluster, agent),
+	}
+	b.valid("name", pod.Name, validation.IsDNS1123Label(pod.Name))
+	if len(pod.Name) > maxPodName {
+		b.invalid("name", "%q is too long. Use at most %d characters.", pod.Name, maxPodName)
+	}
+	for _, other := range spec.Pods {
+		if other.Name == pod.Name {
+			b.invalid("name", "%s is also named %q. Give each pod its own name.", other.Address, pod.Name)
+		}
+		if ok && other.AgentAddress == pod.AgentAddress {
+			b.invalid("agent_id", "%s already runs %s. Give each pod its own coder_agent.", other.Address, agent.address)
+		}
+	}
+	// A Secret named for its content cannot reach a new pod with an old token,
+	// however late vcluster copies it to the host.
+	pod.SecretName = pod.Name + "-env-" + digest(pod.Env)
+
+	pod.Template = podTemplate(b, spec, pod, agent)
+	if patch := b.text("patch"); patch != "" {
+		if err := patchTemplate(&pod.Template, patch); err != nil {
+			b.invalid("patch", "%v. Write a patch of a pod template, such as yamlencode({ spec = { nodeSelector = { disk = \"ssd\" } } }).", err)
+		}
+	}
+	// Nothing here changes when a prebuild is claimed or a workspace renamed.
+	pod.Template.Labels = overlay(pod.Template.Labels, Labels(workspaceID), map[string]string{LabelPod: pod.Name})
+	pod.Template.Annotations = overlay(pod.Template.Annotations, map[string]string{AnnotationRevision: digest(pod.Template)})
+	return pod
+}
+
+// Made says whether a pod comes from this very template.
+func (p Pod) Made(pod *corev1.Pod) bool {
+	return pod.Labels[LabelPod] == p.Name && pod.Annotations[AnnotationRevision] == p.Template.Annotations[AnnotationRevision]
+}
+
+// podName derives a Deployment's name from a block's address.
+func podName(instance *eval.Instance) string {
+	address := strings.NewReplacer(TypePod+".", "", "module.", "", "[0]", "").Replace(instance.Address)
+	name := strings.Trim(regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(address), "-"), "-")
+	if name == "" || len(name) > maxPodName {
+		return "pod-" + digest(instance.Address)
+	}
+	return name
+}
+
+func podEnv(b body, cluster Cluster, agent agent) map[string]string {
+	env := map[string]string{}
+	for name, value := range map[string]string{
+		"HTTP_PROXY": cluster.Proxy.HTTP, "http_proxy": cluster.Proxy.HTTP,
+		"HTTPS_PROXY": cluster.Proxy.HTTPS, "https_proxy": cluster.Proxy.HTTPS,
+		"WORKSPACE_CA_CERTIFICATES": cluster.CACertificates,
+	} {
+		if value != "" {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, b.textMap("env"))
+	if token, ok := env["CODER_AGENT_TOKEN"]; ok && token != agent.token {
+		b.invalid("env", "CODER_AGENT_TOKEN comes from agent_id. Remove it here.")
+	}
+	env["CODER_AGENT_TOKEN"] = agent.token
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		b.valid("env", name, validation.IsEnvVarName(name))
+		if len(env[name]) > maxEnvValue || strings.ContainsRune(env[name], 0) {
+			b.invalid("env", "%s holds a NUL or more than %d KiB, and no process can be given that. Deliver it as a file.", name, maxEnvValue>>10)
+		}
+	}
+	return env
+}
+
+// literal keeps the kubelet from expanding $(NAME) and $$ in a command or value.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func podTemplate(b body, spec *Spec, pod Pod, agent agent) corev1.PodTemplateSpec {
+	script := agent.script
+	if spec.Cluster.CACertificates != "" {
+		script = trustPrelude + script
+	}
+	container := corev1.Container{
+		Name:      AgentContainer,
+		Image:     b.text("image"),
+		Command:   []string{"sh", "-c", literal(script)},
+		Resources: podResources(b, spec.Cluster.Isolation),
+		// A crash's last words then reach the build log.
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if container.Image == "" || strings.ContainsAny(container.Image, " \t\r\n") {
+		b.invalid("image", `%q is not an image. Write one such as "codercom/enterprise-base:ubuntu".`, container.Image)
+	}
+	for _, name := range slices.Sorted(maps.Keys(pod.Env)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: pod.SecretName}, Key: name},
+		}})
+	}
+	if proxy := spec.Cluster.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
+		hosts := literal(strings.Join(append([]string{"localhost", "127.0.0.1", ".svc", ".cluster.local"}, proxy.NoProxy...), ","))
+		for _, name := range []string{"NO_PROXY", "no_proxy"} {
+			if _, set := pod.Env[name]; !set {
+				container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: hosts + ",$(KUBERNETES_SERVICE_HOST)"})
+			}
+		}
+	}
+
+	var volumes []corev1.Volume
+	for _, m := range b.blocks("mount") {
+		mount := corev1.VolumeMount{Name: m.text("volume"), MountPath: m.text("path"), SubPath: m.text("sub_path"), ReadOnly: m.flag("read_only")}
+		if _, ok := findVolume(spec.Volumes, mount.Name); !ok {
+			m.invalid("volume", "No volume is named %q. Write volume = workspace_volume.NAME.name.", mount.Name)
+		}
+		if !path.IsAbs(mount.MountPath) || slices.ContainsFunc(container.VolumeMounts, func(o corev1.VolumeMount) bool { return o.MountPath == mount.MountPath }) {
+			m.invalid("path", "%q is relative or already mounted. Give each mount its own absolute path.", mount.MountPath)
+		}
+		container.VolumeMounts = append(container.VolumeMounts, mount)
+		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
+			volumes = append(volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: mount.Name},
+			}})
+		}
+	}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"kubectl.kubernetes.io/default-container": AgentContainer}},
+		Spec: corev1.PodSpec{
+			ServiceAccountName:            pod.Name,
+			Hostname:                      pod.Name,
+			TerminationGracePeriodSeconds: new(int64(shutdownSeconds)),
+			// Any user of the image can write a new volume, and a large one is not walked at each start.
+			SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(1000)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
+			Containers:      []corev1.Container{container},
+			Volumes:         volumes,
+		},
+	}
+}
+
+func podResources(b body, isolation Isolation) corev1.ResourceRequirements {
+	requests, limits := b.quantities("requests"), b.quantities("limits")
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		request := requests[name]
+		if limit, ok := limits[name]; ok {
+			if !limit.IsZero() && request.Cmp(limit) > 0 {
+				b.invalid("requests", "The request of %s %s is above its limit of %s. Lower the one or raise the other.", &request, name, &limit)
+			}
+		} else if fallback, ok := isolation.DefaultLimits[name]; ok && isolation.ResourceQuota && request.Cmp(fallback) > 0 {
+			// The LimitRange would add a limit below the request, and the host refuse the pod.
+			limits[name] = request
+		}
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+func patchTemplate(template *corev1.PodTemplateSpec, patch string) error {
+	patchJSON, err := yaml.YAMLToJSONStrict([]byte(patch))
+	if err != nil {
+		return err
+	}
+	merged, err := strategicpatch.StrategicMergePatch(must(json.Marshal(template)), patchJSON, template)
+	if err != nil {
+		return err
+	}
+	var patched corev1.PodTemplateSpec
+	unknown, err := strictjson.UnmarshalStrict(merged, &patched)
+	if err = errors.Join(append(unknown, err)...); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(patched.Spec.Containers, func(c corev1.Container) bool { return c.Name == AgentContainer }) {
+		return errors.New("the patch removes the container " + AgentContainer)
+	}
+	for _, container := range slices.Concat(patched.Spec.InitContainers, patched.Spec.Containers) {
+		if container.Image == "" {
+			return errors.New("the patch adds the container " + container.Name + " without an image; the agent's is named " + AgentContainer)
+		}
+	}
+	*template = patched
+	return nil
+}
+
+func digest[T any](value T) string {
+	sum := sha256.Sum256(must(json.Marshal(value)))
+	return hex.EncodeToString(sum[:5])
+}

@@ -1,0 +1,68 @@
+package workspace
+
+// Names that existing workspaces hold in their clusters. None may change.
+const (
+	// ClusterName names the Cluster, the VCluster, its Helm release and the
+	// control plane's StatefulSet and Service.
+	ClusterName = "workspace"
+	// KubeconfigSecret is where the provider puts the administrator's kubeconfig.
+	KubeconfigSecret = ClusterName + "-kubeconfig"
+	// AgentSet names the agents' ClusterResourceSet and its Secret.
+	AgentSet = "agent"
+	// StorageSet names the ClusterResourceSet of the inner namespace and volumes.
+	StorageSet = "storage"
+	// PayloadKey is the one key of a ClusterResourceSet's Secret.
+	PayloadKey = "objects.yaml"
+	// ExposeName names the object that exposes the API server.
+	ExposeName = "public"
+	// RecordSecret holds the [Record].
+	RecordSecret = "provisionerd"
+
+	// InnerNamespace holds the pods and volumes in the workspace's cluster.
+	InnerNamespace = "coder"
+	// AgentContainer runs the agent.
+	AgentContainer = "dev"
+	// ControlPlanePort is where the control plane's pod serves the API.
+	ControlPlanePort = 8443
+)
+
+// Labels and annotations.
+const (
+	LabelWorkspaceID = "com.coder.workspace.id"
+	LabelManagedBy   = "app.kubernetes.io/managed-by"
+	ManagedBy        = "provisionerd"
+	LabelPod         = "provisionerd/pod"
+	LabelVolume      = "provisionerd/volume"
+	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
+	// policy refuses a Service's externalIPs.
+	LabelExternalIPs = "provisionerd/external-ips"
+	// LabelSynced is vcluster's label on what it copies to the host.
+	LabelSynced = "vcluster.loft.sh/managed-by"
+
+	AnnotationBuild     = "provisionerd/build"
+	AnnotationRevision  = "provisionerd/revision"
+	AnnotationNudge     = "provisionerd/nudge"
+	AnnotationCoderURL  = "provisionerd/coder-url"
+	AnnotationOwner     = "com.coder.user.username"
+	AnnotationWorkspace = "com.coder.workspace.name"
+)
+
+// HostNamespace returns a workspace's namespace in the management cluster. It
+// comes from the id alone, since names can be changed and reused.
+func HostNamespace(workspaceID string) string { return "coder-" + workspaceID }
+
+// InternalHost returns the name under which the management cluster knows a
+// workspace's API server. The provider's own default, with ".svc", is not in
+// the certificate (v0.2.2).
+func InternalHost(workspaceID string) string { return ClusterName + "." + HostNamespace(workspaceID) }
+
+// Labels returns the labels that mark an object as a workspace's.
+func Labels(workspaceID string) map[string]string {
+	return map[string]string{LabelWorkspaceID: workspaceID, LabelManagedBy: ManagedBy}
+}
+
+// ControlPlaneLabels returns the labels of the control plane's pods. vcluster
+// renames a synced pod's "release" label, so an owner cannot imitate them.
+func ControlPlaneLabels() map[string]string {
+	return map[string]string{"app": "vcluster", "release": ClusterName}
+}

@@ -1,0 +1,129 @@
+package workspace
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+)
+
+// RecordFormat is the version of the [Record] that this release writes.
+const RecordFormat = 1
+
+// Record is what a workspace's host namespace remembers about it. It is kept in
+// a Secret, so that it outlives lost provisioner state and may hold secrets.
+type Record struct {
+	Format int `json:"format"`
+	// Holder is the newest build that has begun. Only it may write.
+	Holder       Holder        `json:"holder"`
+	ControlPlane *ControlPlane `json:"control_plane,omitempty"`
+	// Endpoint is the URL that the last start published.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Volumes lists the volumes that may hold data, also those that have left the template.
+	Volumes []Volume `json:"volumes,omitempty"`
+	// Inventory lists the objects to delete when they leave the template.
+	Inventory     []Ref         `json:"inventory,omitempty"`
+	DeleteTimeout time.Duration `json:"delete_timeout_ns,omitempty"`
+	Memory        eval.Memory   `json:"memory,omitempty"`
+}
+
+// Clone returns a copy whose fields and lists can be changed.
+func (r Record) Clone() Record {
+	r.Volumes, r.Inventory = slices.Clone(r.Volumes), slices.Clone(r.Inventory)
+	return r
+}
+
+// Equal says whether two records are stored alike.
+func (r Record) Equal(other Record) bool {
+	return bytes.Equal(must(json.Marshal(r)), must(json.Marshal(other)))
+}
+
+// Ran says whether the cluster may hold data.
+func (r Record) Ran() bool { return r.ControlPlane != nil && r.ControlPlane.Ran }
+
+// ForgetCluster drops what went with a deleted cluster. Its default versions
+// stay, and its volumes until a start has told of their loss.
+func (r *Record) ForgetCluster() {
+	if r.ControlPlane != nil {
+		last := *r.ControlPlane
+		last.Ran = false
+		r.ControlPlane = &last
+	}
+	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref Ref) bool { return ref.Target == TargetCluster })
+}
+
+// Volume returns the recorded volume with a name.
+func (r Record) Volume(name string) (Volume, bool) { return findVolume(r.Volumes, name) }
+
+// SetVolume records a volume.
+func (r *Record) SetVolume(volume Volume) {
+	r.Volumes = upsert(r.Volumes, volume, func(v Volume) bool { return v.Name == volume.Name })
+}
+
+// Lists says whether an object is in the inventory.
+func (r Record) Lists(ref Ref) bool { return slices.ContainsFunc(r.Inventory, ref.same) }
+
+// List adds an object to the inventory.
+func (r *Record) List(ref Ref) { r.Inventory = upsert(r.Inventory, ref, ref.same) }
+
+func upsert[T any](list []T, element T, same func(T) bool) []T {
+	if i := slices.IndexFunc(list, same); i >= 0 {
+		list[i] = element
+		return list
+	}
+	return append(list, element)
+}
+
+// Holder identifies a build and orders it among the others.
+type Holder struct {
+	BuildID string    `json:"build_id"`
+	Serial  int64     `json:"serial"`
+	Began   time.Time `json:"began"`
+}
+
+// ControlPlane is what a cluster was last asked to run, or last ran if Ran is set.
+type ControlPlane struct {
+	KubernetesVersion string `json:"kubernetes_version"`
+	Chart             Chart  `json:"chart"`
+	// Store names the database that holds the cluster's objects.
+	Store string `json:"store"`
+	// Ran says that the API server has answered, and so may have stored data.
+	Ran bool `json:"ran"`
+}
+
+// ControlPlane returns what is to be recorded of the control plane.
+func (v VCluster) ControlPlane() ControlPlane {
+	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.store()}
+}
+
+// Ref names an object on the host or in the workspace's cluster.
+type Ref struct {
+	Target     Target `json:"target"`
+	APIVersion string `json:"api_version"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+}
+
+// RefTo returns the reference to an object.
+func RefTo(target Target, object *unstructured.Unstructured) Ref {
+	return Ref{target, object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()}
+}
+
+// GroupVersionKind returns the object's type.
+func (r Ref) GroupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
+}
+
+// Identity is equal for references to one object through different API versions.
+func (r Ref) Identity() Ref {
+	r.APIVersion = r.GroupVersionKind().Group
+	return r
+}
+
+func (r Ref) same(other Ref) bool { return r.Name == other.Name && r.Identity() == other.Identity() }

@@ -1,0 +1,66 @@
+package workspace
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// The identity behind the published kubeconfig.
+const (
+	AccessNamespace = metav1.NamespaceSystem
+	AccessBinding   = "coder-kubeconfig"
+	LabelAccess     = "provisionerd/kubeconfig"
+)
+
+// Access returns this build's service account for the published kubeconfig,
+// and the binding that makes it, and no earlier one, an administrator.
+func (r Renderer) Access() (account, binding *unstructured.Unstructured) {
+	meta := r.meta(AccessNamespace, AccessBinding+"-"+r.Build.ID)
+	meta.Labels[LabelAccess] = "true"
+	account = Object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: meta})
+	meta.Namespace, meta.Name = "", AccessBinding
+	return account, adminBinding(meta, AccessNamespace, account.GetName())
+}
+
+func adminBinding(meta metav1.ObjectMeta, namespace, account string) *unstructured.Unstructured {
+	return Object(rbacv1.SchemeGroupVersion.String(), "ClusterRoleBinding", &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta,
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}},
+	})
+}
+
+// Kubeconfig returns the kubeconfig to publish.
+func (r Renderer) Kubeconfig(authority []byte, token string) string {
+	name := "coder-" + r.Build.Owner + "-" + r.Build.WorkspaceName
+	return string(must(yaml.Marshal(clientcmdv1.Config{
+		APIVersion: "v1", Kind: "Config", CurrentContext: name,
+		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: r.Endpoint(), CertificateAuthorityData: authority}}},
+		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{Token: token}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+	})))
+}
+
+// Grant returns the RoleBinding that gives a provisioner a ClusterRole in a
+// workspace's host namespace. Each user and role has its own, since a binding's
+// role cannot change and several provisioners may serve one workspace.
+func Grant(workspaceID, role, user string) *unstructured.Unstructured {
+	subject := rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}
+	if account, ok := strings.CutPrefix(user, "system:serviceaccount:"); ok {
+		subject = rbacv1.Subject{Kind: rbacv1.ServiceAccountKind}
+		subject.Namespace, subject.Name, _ = strings.Cut(account, ":")
+	}
+	return Object(rbacv1.SchemeGroupVersion.String(), "RoleBinding", &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: HostNamespace(workspaceID), Name: ManagedBy + "-" + digest([]string{role, user}), Labels: Labels(workspaceID),
+		},
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		Subjects: []rbacv1.Subject{subject},
+	})
+}

@@ -1,0 +1,87 @@
+package workspace
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// GatewayGroup is the API group of TLSRoute.
+const GatewayGroup = "gateway.networking.k8s.io"
+
+// publicHost is empty for a cluster that is not exposed.
+func (r Renderer) publicHost() string {
+	switch expose := r.Spec.Cluster.Expose; {
+	case expose == nil:
+		return ""
+	case expose.Domain == "":
+		return r.Site.LoadBalancerAddress
+	default:
+		return r.Build.WorkspaceID + "." + expose.Domain
+	}
+}
+
+func (r Renderer) exposure() *unstructured.Unstructured {
+	expose, host := r.Spec.Cluster.Expose, r.publicHost()
+	meta := r.hostMeta(ExposeName)
+	meta.Annotations = expose.Annotations
+	var class *string
+	if expose.Class != "" {
+		class = &expose.Class
+	}
+	backends := []any{map[string]any{"name": ClusterName, "port": int64(443)}}
+
+	switch expose.Type {
+	case Ingress:
+		meta.Annotations = overlay(map[string]string{
+			"nginx.ingress.kubernetes.io/ssl-passthrough":  "true",
+			"nginx.ingress.kubernetes.io/backend-protocol": "HTTPS",
+			"haproxy.org/ssl-passthrough":                  "true",
+		}, expose.Annotations)
+		return Object("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{ObjectMeta: meta, Spec: networkingv1.IngressSpec{
+			IngressClassName: class,
+			Rules: []networkingv1.IngressRule{{Host: host, IngressRuleValue: networkingv1.IngressRuleValue{
+				HTTP: &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{
+					Path:     "/",
+					PathType: new(networkingv1.PathTypePrefix),
+					Backend: networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{
+						Name: ClusterName, Port: networkingv1.ServiceBackendPort{Number: 443},
+					}},
+				}}},
+			}}},
+		}})
+
+	case TLSRoute:
+		parent := map[string]any{"name": expose.Gateway.Name, "namespace": expose.Gateway.Namespace}
+		if expose.Gateway.Listener != "" {
+			parent["sectionName"] = expose.Gateway.Listener
+		}
+		return custom(GatewayGroup+"/"+r.Site.TLSRouteVersion, "TLSRoute", meta, map[string]any{
+			"parentRefs": []any{parent},
+			"hostnames":  []any{host},
+			"rules":      []any{map[string]any{"backendRefs": backends}},
+		})
+
+	case HTTPProxy:
+		spec := map[string]any{
+			"virtualhost": map[string]any{"fqdn": host, "tls": map[string]any{"passthrough": true}},
+			"tcpproxy":    map[string]any{"services": backends},
+		}
+		if class != nil {
+			spec["ingressClassName"] = *class
+		}
+		return custom("projectcontour.io/v1", "HTTPProxy", meta, spec)
+
+	default:
+		if expose.Domain != "" {
+			meta.Annotations = overlay(map[string]string{"external-dns.alpha.kubernetes.io/hostname": host}, expose.Annotations)
+		}
+		return Object("v1", "Service", &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
+			Type:              corev1.ServiceTypeLoadBalancer,
+			LoadBalancerClass: class,
+			Selector:          ControlPlaneLabels(),
+			Ports:             []corev1.ServicePort{{Name: "https", Protocol: corev1.ProtocolTCP, Port: expose.Port, TargetPort: intstr.FromInt32(ControlPlanePort)}},
+		}})
+	}
+}

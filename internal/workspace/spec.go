@@ -1,0 +1,157 @@
+// Package workspace turns a template's workspace_* blocks into a typed spec,
+// and the spec into Kubernetes objects. It does no I/O.
+package workspace
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Spec is the infrastructure that a template asks for.
+type Spec struct {
+	Cluster   Cluster
+	Volumes   []Volume
+	Pods      []Pod
+	Manifests []Manifest
+}
+
+// OnStop says what a stop does to the cluster.
+type OnStop string
+
+// The values of on_stop.
+const (
+	Sleep  OnStop = "sleep"
+	Keep   OnStop = "keep"
+	Delete OnStop = "delete"
+)
+
+// Cluster is a workspace_cluster.
+type Cluster struct {
+	Address           string
+	OnStop            OnStop
+	PublishKubeconfig bool
+	RegistryMirror    string
+	CACertificates    string
+	VCluster          VCluster
+	Expose            *Expose
+	Isolation         Isolation
+	PullSecrets       []PullSecret
+	Proxy             Proxy
+	Timeouts          Timeouts
+}
+
+// VCluster is the control plane of a virtual cluster.
+type VCluster struct {
+	KubernetesVersion string
+	Chart             Chart
+	Values            Values
+	NodeSelector      map[string]string
+	Tolerations       []corev1.Toleration
+}
+
+// Chart locates a Helm chart.
+type Chart struct {
+	Repo    string `json:"repo"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// ExposeType is a way to reach the API server from outside.
+type ExposeType string
+
+// The values of an expose block's type.
+const (
+	Ingress      ExposeType = "ingress"
+	TLSRoute     ExposeType = "tlsroute"
+	HTTPProxy    ExposeType = "httpproxy"
+	LoadBalancer ExposeType = "load_balancer"
+)
+
+// Expose is an expose block.
+type Expose struct {
+	Type        ExposeType
+	Domain      string
+	Port        int32
+	Class       string
+	Annotations map[string]string
+	Gateway     Gateway
+}
+
+// Gateway names the listener that a TLSRoute attaches to.
+type Gateway struct{ Name, Namespace, Listener string }
+
+// The Pod Security levels under which a vcluster can run.
+const (
+	baseline   = "baseline"
+	privileged = "privileged"
+)
+
+// Isolation is what confines a workspace.
+type Isolation struct {
+	PodSecurity     string
+	ResourceQuota   bool
+	Quota           corev1.ResourceList
+	DefaultRequests corev1.ResourceList
+	DefaultLimits   corev1.ResourceList
+	NetworkPolicy   bool
+	Internet        bool
+	AllowCIDRs      []netip.Prefix
+	AllowNamespaces []string
+	ExternalIPs     bool
+}
+
+// PullSecret is a login to an image registry.
+type PullSecret struct{ Registry, Username, Password string }
+
+// Proxy is the HTTP proxy of the workspace's pods.
+type Proxy struct {
+	HTTP, HTTPS string
+	NoProxy     []string
+}
+
+// Timeouts holds the deadline of each transition.
+type Timeouts struct{ Start, Stop, Delete time.Duration }
+
+// Volume is a workspace_volume.
+type Volume struct {
+	Address      string                            `json:"-"`
+	Name         string                            `json:"name"`
+	Size         resource.Quantity                 `json:"size"`
+	StorageClass string                            `json:"storage_class,omitempty"`
+	AccessMode   corev1.PersistentVolumeAccessMode `json:"access_mode"`
+}
+
+// Pod is a workspace_pod.
+type Pod struct {
+	Address string
+	// AgentAddress is the address of the coder_agent that the pod runs.
+	AgentAddress string
+	Name         string
+	ClusterAdmin bool
+	// Env goes into the Secret that SecretName names, to which Template refers.
+	Env        map[string]string
+	SecretName string
+	Template   corev1.PodTemplateSpec
+}
+
+// Target says where a manifest's objects go.
+type Target string
+
+// The values of target.
+const (
+	TargetCluster Target = "cluster"
+	TargetHost    Target = "host"
+)
+
+// Manifest is a workspace_manifest.
+type Manifest struct {
+	Address string
+	Target  Target
+	// Namespace is for namespaced objects that name none.
+	Namespace string
+	Objects   []*unstructured.Unstructured
+}
