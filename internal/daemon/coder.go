@@ -119,8 +119,8 @@ func (c *Coder) Organization(ctx context.Context) (uuid.UUID, error) {
 	return organization.ID, err
 }
 
-// credential names what the daemon authenticates with.
-func (c *Coder) credential() string {
+// Credential names what the daemon authenticates with.
+func (c *Coder) Credential() string {
 	switch {
 	case c.login.Key != "":
 		return "provisioner key (CODER_PROVISIONER_DAEMON_KEY)"

@@ -63,14 +63,14 @@ func (c *Coder) explain(ctx context.Context, err error) error {
 	if err := CheckVersion(info); err != nil {
 		return err
 	}
-	said := describe(answer)
+	said := Describe(answer)
 	switch status := answer.StatusCode(); {
 	case status == http.StatusForbidden && strings.Contains(said, "Premium"):
 		return &RefusedError{Unlicensed, fmt.Sprintf("Coder refused the daemon: %s. %s", said, withoutLicence)}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, strings.Contains(said, "key invalid"):
-		return &RefusedError{BadCredential, fmt.Sprintf("Coder refused the credential, a %s: %s. Check that it is complete, has not expired and is for this server", c.credential(), said)}
+		return &RefusedError{BadCredential, fmt.Sprintf("Coder refused the credential, a %s: %s. Check that it is complete, has not expired and is for this server", c.Credential(), said)}
 	case status == http.StatusNotFound:
-		return &RefusedError{BadRequest, fmt.Sprintf("Coder knows no such organization, or hides it from this %s: %s. Check --org", c.credential(), said)}
+		return &RefusedError{BadRequest, fmt.Sprintf("Coder knows no such organization, or hides it from this %s: %s. Check --org", c.Credential(), said)}
 	case status < http.StatusBadRequest, status == http.StatusUpgradeRequired:
 		return &RefusedError{NotCoder, fmt.Sprintf("%s did not open a WebSocket: %s. Let the proxy in front of Coder pass WebSockets", c.API.URL.Redacted(), said)}
 	default:
@@ -101,7 +101,7 @@ func CheckLicence(ctx context.Context, api *codersdk.Client) error {
 	case errors.As(err, &answer) && answer.StatusCode() == http.StatusNotFound:
 		return &RefusedError{Unlicensed, "this Coder server is the AGPL build, which admits no external provisioner. " + withoutLicence}
 	case err != nil:
-		return fmt.Errorf("read Coder's entitlements: %w", err)
+		return errors.New("cannot read Coder's entitlements: " + Describe(err))
 	case !entitlements.Features[codersdk.FeatureExternalProvisionerDaemons].Enabled:
 		return &RefusedError{Unlicensed, "this Coder server is not licensed for external provisioners. " + withoutLicence}
 	}
@@ -138,7 +138,7 @@ func unreachable(api *codersdk.Client, err error) error {
 	)
 	switch {
 	case errors.As(err, &answer):
-		err = errors.New(describe(answer))
+		err = errors.New(Describe(answer))
 	case errors.As(err, &certificate):
 		err = fmt.Errorf("%w (to trust another CA, set SSL_CERT_FILE or SSL_CERT_DIR)", certificate)
 	case errors.As(err, &request):
@@ -147,8 +147,12 @@ func unreachable(api *codersdk.Client, err error) error {
 	return fmt.Errorf("cannot reach Coder at %s: %w", api.URL.Redacted(), err)
 }
 
-// describe gives an answer in one line. A proxy's error page is left out.
-func describe(answer *codersdk.Error) string {
+// Describe gives an error of Coder's API in one line. A proxy's error page is left out.
+func Describe(err error) string {
+	answer, ok := errors.AsType[*codersdk.Error](err)
+	if !ok {
+		return err.Error()
+	}
 	parts := []string{fmt.Sprintf("%d %s", answer.StatusCode(), http.StatusText(answer.StatusCode()))}
 	if !strings.HasPrefix(answer.Message, "unexpected non-JSON response") {
 		parts = append(parts, answer.Message, answer.Detail)

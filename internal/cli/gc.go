@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+type gcFlags struct {
+	login    daemon.Login
+	settings config.Settings
+	out      output
+	delete   bool
+}
+
+func gcCommand() *serpent.Command {
+	var f gcFlags
+	return &serpent.Command{
+		Use:   "gc",
+		Short: "Find the clusters whose workspace Coder has deleted, and delete them if told to.",
+		Long:  "The token's user must be allowed to read every workspace. A cluster is kept whenever Coder does not say that it deleted the workspace.",
+		Options: slices.Concat(apiOptions(&f.login), settingsOptions(&f.settings, "kubeconfig", "kube-context", "workspace-role"), serpent.OptionSet{
+			f.out.option(),
+			{Flag: "delete", Value: serpent.BoolOf(&f.delete), Description: "Delete the orphans, with all their data."},
+		}),
+		Middleware: takesArgs(0),
+		Handler:    f.run,
+	}
+}
+
+func (f *gcFlags) run(inv *serpent.Invocation) error {
+	api, err := daemon.NewClient(f.login.URL, f.login.SessionToken)
+	if err != nil {
+		return err
+	}
+	if api.SessionToken() == "" {
+		return errors.New("set CODER_SESSION_TOKEN to the token of a user who may read every workspace: a provisioner's key may not")
+	}
+	host, err := reachHost(inv.Context(), f.settings)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	findings, err := operate.FindOrphans(inv.Context(), host, api)
+	if err != nil {
+		return err
+	}
+	if f.delete {
+		findings = f.deleteOrphans(inv, findings)
+	}
+
+	header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "AGE", "VERDICT", "REASON"}
+	if err := writeRows(inv.Stdout, f.out, findings, header, func(found operate.Finding) []string {
+		return []string{found.Owner, found.Name, found.Namespace, age(found.Created), string(found.Verdict), found.Reason}
+	}); err != nil {
+		return err
+	}
+	has := func(verdict operate.Verdict) bool {
+		return slices.ContainsFunc(findings, func(found operate.Finding) bool { return found.Verdict == verdict })
+	}
+	if has(operate.DeleteFailed) {
+		return errors.New("some orphans could not be deleted")
+	}
+	if has(operate.Orphan) {
+		fmt.Fprintln(inv.Stderr, "Nothing was deleted. --delete removes the orphans, with all their data.")
+	}
+	return nil
+}
+
+func (f *gcFlags) deleteOrphans(inv *serpent.Invocation, findings []operate.Finding) []operate.Finding {
+	settings := f.settings.Engine
+	host := converge.NewHost(converge.Options{Kubeconfig: settings.Kubeconfig, KubeContext: settings.KubeContext, Role: settings.WorkspaceRole})
+	var mu sync.Mutex
+	return operate.DeleteOrphans(inv.Context(), host, findings, func(w operate.Workspace) report.Sink {
+		return func(_ proto.LogLevel, line string) {
+			mu.Lock()
+			defer mu.Unlock()
+			fmt.Fprintf(inv.Stderr, "%s/%s: %s\n", w.Owner, w.Name, line)
+		}
+	})
+}

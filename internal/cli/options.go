@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/daemon"
+)
+
+// apiOptions say where Coder's API is, and who asks.
+func apiOptions(login *daemon.Login) serpent.OptionSet {
+	return serpent.OptionSet{
+		{
+			Flag: "url", Env: "CODER_URL", Value: serpent.StringOf(&login.URL),
+			Description: "The address of the Coder server.",
+		},
+		{
+			Flag: "token", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.SessionToken),
+			Description: "A user's session token or API token.",
+		},
+	}
+}
+
+// loginOptions are those with which `coder provisioner start` connects.
+func loginOptions(login *daemon.Login) serpent.OptionSet {
+	return append(apiOptions(login), serpent.OptionSet{
+		{
+			Flag: "key", Env: "CODER_PROVISIONER_DAEMON_KEY", Value: serpent.StringOf(&login.Key),
+			Description: "A provisioner key. It fixes the organization and the tags.",
+		},
+		{
+			Flag: "psk", Env: "CODER_PROVISIONER_DAEMON_PSK", Value: serpent.StringOf(&login.PSK),
+			Description: "The server's pre-shared key. It serves the default organization only.",
+		},
+		{
+			Flag: "org", FlagShorthand: "O", Env: "CODER_ORGANIZATION", Value: serpent.StringOf(&login.Organization),
+			Description: "The organization to serve, by name or id, if not the default one.",
+		},
+		{
+			Flag: "tag", FlagShorthand: "t", Env: "CODER_PROVISIONERD_TAGS", Value: serpent.StringArrayOf(&login.Tags),
+			Description: "Tags, as key=value, of the jobs to take. Without tags or a provisioner key: " + daemon.DefaultTag + ".",
+		},
+	}...)
+}
+
+// settingsOptions returns the options of the operator's settings, and shows only
+// some in the help. One file serves every command, so all its keys stay known.
+func settingsOptions(settings *config.Settings, shown ...string) serpent.OptionSet {
+	options := settings.Options()
+	for i, option := range options {
+		options[i].Hidden = option.Flag != "config" && !slices.Contains(shown, option.Flag)
+	}
+	return options
+}

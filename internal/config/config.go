@@ -1,0 +1,86 @@
+// Package config holds the operator's settings. A flag wins over a PROVISIONERD_*
+// variable, and that over the YAML file named by PROVISIONERD_CONFIG.
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+)
+
+// Settings are all that the file can hold.
+type Settings struct {
+	Engine engine.Settings
+	// Concurrency and DrainTimeout concern the daemon alone.
+	Concurrency  int64
+	DrainTimeout time.Duration
+
+	file serpent.YAMLConfigPath
+}
+
+// Load reads the settings where there is no command line: from variables in the
+// form of [os.Environ], and from the file that they name.
+func Load(environ []string) (Settings, error) {
+	var settings Settings
+	command := serpent.Command{Options: settings.Options(), Handler: func(*serpent.Invocation) error { return nil }}
+	invocation := command.Invoke()
+	invocation.Environ = serpent.ParseEnviron(environ, "")
+	if err := invocation.Run(); err != nil {
+		return Settings{}, fmt.Errorf("read the settings of PROVISIONERD_CONFIG and PROVISIONERD_*: %w", err)
+	}
+	return settings, nil
+}
+
+// Options returns the options that fill the settings, which must be zero.
+func (s *Settings) Options() serpent.OptionSet {
+	defaults := engine.DefaultSettings()
+	options := serpent.OptionSet{
+		{
+			Flag: "config", Value: &s.file,
+			Description: "A YAML file with settings.",
+		},
+		{
+			Flag: "kubeconfig", YAML: "kubeconfig", Value: serpent.StringOf(&s.Engine.Kubeconfig),
+			Description: "The kubeconfig of the management cluster. Without it: KUBECONFIG, ~/.kube/config, then the pod's service account.",
+		},
+		{
+			Flag: "kube-context", YAML: "kubeContext", Value: serpent.StringOf(&s.Engine.KubeContext),
+			Description: "The kubeconfig's context, if not the current one.",
+		},
+		{
+			Flag: "cluster-access", YAML: "clusterAccess", Default: defaults.ClusterAccess,
+			Value:       serpent.EnumOf(&s.Engine.ClusterAccess, "auto", "direct", "port-forward"),
+			Description: "How to reach a workspace's cluster: by its Service, or by a port forward through the management cluster's API server. auto uses the Service when running in a pod.",
+		},
+		{
+			Flag: "workspace-role", YAML: "workspaceRole", Default: defaults.WorkspaceRole, Value: serpent.StringOf(&s.Engine.WorkspaceRole),
+			Description: "A ClusterRole that the provisioner binds to itself in each workspace's namespace. Without it, its own rights must suffice.",
+		},
+		list("host-kinds", "hostKinds", &s.Engine.HostKinds, defaults.HostKinds,
+			"The kinds, as Kind or Kind.group, that a template's manifests may create in the workspace's host namespace."),
+		list("chart-repos", "chartRepos", &s.Engine.ChartRepos, defaults.ChartRepos,
+			"The chart repositories that templates may use. Empty allows any."),
+		list("coder-namespaces", "coderNamespaces", &s.Engine.CoderNamespaces, defaults.CoderNamespaces,
+			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to their pods."),
+		{
+			Flag: "concurrency", YAML: "concurrency", Default: "4", Value: serpent.Int64Of(&s.Concurrency),
+			Description: "How many jobs run at once. Coder lists each worker as a daemon.",
+		},
+		{
+			Flag: "drain-timeout", YAML: "drainTimeout", Default: "10m", Value: serpent.DurationOf(&s.DrainTimeout),
+			Description: "How long running jobs may go on after SIGTERM before they are canceled. 0 waits for ever.",
+		},
+	}
+	for i, option := range options {
+		options[i].Env = "PROVISIONERD_" + strings.ToUpper(strings.ReplaceAll(option.Flag, "-", "_"))
+	}
+	return options
+}
+
+func list(flag, key string, value *[]string, defaults []string, description string) serpent.Option {
+	return serpent.Option{Flag: flag, YAML: key, Default: strings.Join(defaults, ","), Value: serpent.StringArrayOf(value), Description: description}
+}

@@ -1,0 +1,118 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+const installProviders = "Run `clusterctl init --infrastructure vcluster`."
+
+// ClusterExam is the management cluster's half of the doctor's checks.
+type ClusterExam struct {
+	// Connect finds the cluster.
+	Connect       func() (*rest.Config, error)
+	WorkspaceRole string
+}
+
+func (e ClusterExam) run(ctx context.Context) []Check {
+	const name = "Kubernetes"
+	config, err := e.Connect()
+	if err != nil {
+		return []Check{check(name, Failed, "%v", err)}
+	}
+	host, err := Reach(ctx, config)
+	if err != nil {
+		return []Check{check(name, Failed, "%v", err)}
+	}
+	defer host.Close()
+
+	return slices.Concat(
+		[]Check{
+			check(name, OK, "the API server at %s is ready", config.Host),
+			checkServed(ctx, host, "Cluster API", schema.GroupKind{Group: clusterv1.GroupVersion.Group, Kind: "Cluster"}, installProviders, "v1beta2", "v1beta1"),
+			checkServed(ctx, host, "ClusterResourceSet", schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}, installProviders, "v1beta2", "v1beta1"),
+			checkServed(ctx, host, "vcluster provider", vclusterKind().GroupKind(), installProviders, vclusterKind().Version),
+		},
+		checkControllers(ctx, host),
+		[]Check{checkStorage(ctx, host), checkRights(ctx, host, e.WorkspaceRole)},
+	)
+}
+
+func vclusterKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(workspace.VClusterAPIVersion, workspace.VClusterKind)
+}
+
+func checkServed(ctx context.Context, host *kube.Client, name string, kind schema.GroupKind, remedy string, versions ...string) Check {
+	version, err := host.FirstServed(ctx, kind, versions...)
+	switch {
+	case errors.Is(err, kube.ErrNotServed):
+		return check(name, Failed, "%s is not served in %s", kind, strings.Join(versions, " or ")).mend("%s", remedy)
+	case err != nil:
+		return check(name, Failed, "%v", err)
+	}
+	return check(name, OK, "%s is served in %s", kind, version)
+}
+
+// checkControllers finds the controllers by the label that clusterctl gives them.
+func checkControllers(ctx context.Context, host *kube.Client) []Check {
+	const name = "controllers"
+	deployments, err := kube.List[appsv1.Deployment](ctx, host, kube.Key{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment")}, clusterv1.ProviderNameLabel)
+	if apierrors.IsForbidden(err) {
+		return []Check{check(name, Skipped, "this account may not list Deployments, and builds do not need to").mend("Run the doctor with an administrator's kubeconfig too.")}
+	} else if err != nil {
+		return []Check{check(name, Skipped, "%v", err)}
+	}
+	var checks []Check
+	for _, provider := range []string{"cluster-api", "infrastructure-vcluster"} {
+		i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Labels[clusterv1.ProviderNameLabel] == provider })
+		if i < 0 {
+			checks = append(checks, check(name, Warning, "no Deployment has the label %s=%s", clusterv1.ProviderNameLabel, provider).
+				mend("Unless that controller runs in another way: %s", installProviders))
+			continue
+		}
+		checks = append(checks, checkController(name, deployments[i]))
+	}
+	return checks
+}
+
+func checkController(name string, d *appsv1.Deployment) Check {
+	if d.Status.AvailableReplicas == 0 {
+		return check(name, Failed, "Deployment %s/%s has no available pod", d.Namespace, d.Name).
+			mend("See why with `kubectl --namespace %s describe deployment,pods`.", d.Namespace)
+	}
+	for _, container := range d.Spec.Template.Spec.Containers {
+		if slices.ContainsFunc(container.Args, func(arg string) bool { return strings.Contains(arg, "ClusterResourceSet=false") }) {
+			return check(name, Failed, "Deployment %s/%s has the feature gate ClusterResourceSet=false", d.Namespace, d.Name).
+				mend("Set it to true in the container's --feature-gates.")
+		}
+	}
+	return check(name, OK, "Deployment %s/%s is available", d.Namespace, d.Name)
+}
+
+func checkStorage(ctx context.Context, host *kube.Client) Check {
+	const name, annotation = "storage", "storageclass.kubernetes.io/is-default-class"
+	classes, err := kube.List[storagev1.StorageClass](ctx, host, kube.Key{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("StorageClass")}, "")
+	if err != nil {
+		return check(name, Skipped, "%v", err)
+	}
+	for _, class := range classes {
+		if class.Annotations[annotation] == "true" || class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true" {
+			return check(name, OK, "the default StorageClass is %s", class.Name)
+		}
+	}
+	return check(name, Failed, "there is no default StorageClass, which the default template's volumes need").
+		mend("Run `kubectl annotate storageclass NAME %s=true`.", annotation)
+}

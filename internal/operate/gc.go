@@ -1,0 +1,105 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/google/uuid"
+
+	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// A Verdict is what becomes of a cluster.
+type Verdict string
+
+// The verdicts. Only Coder's own word that it deleted a workspace makes an orphan.
+const (
+	Orphan       Verdict = "orphan"
+	Keep         Verdict = "keep"
+	Deleted      Verdict = "deleted"
+	DeleteFailed Verdict = "failed"
+)
+
+// A Finding is a cluster whose workspace Coder does not show as alive.
+type Finding struct {
+	Workspace
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+}
+
+// lookupTimeout bounds one question to Coder.
+const lookupTimeout = 30 * time.Second
+
+// FindOrphans asks Coder about every workspace in the management cluster, and
+// leaves out those that are alive.
+func FindOrphans(ctx context.Context, host *kube.Client, api *codersdk.Client) ([]Finding, error) {
+	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	info, err := daemon.Identify(asking, api)
+	if err != nil {
+		return nil, err
+	}
+	found, err := workspaces(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	// Builds are told the access URL, which may not be where this command reaches Coder.
+	own := cmp.Or(info.DashboardURL, api.URL.String())
+	findings := mapParallel(found, func(w Workspace) Finding { return judge(ctx, api, own, w) })
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), ctx.Err()
+}
+
+// judge gives no verdict on a workspace that is alive.
+func judge(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
+	if !strings.EqualFold(strings.TrimRight(w.CoderURL, "/"), strings.TrimRight(accessURL, "/")) {
+		return Finding{w, Keep, "made for another Coder deployment: " + cmp.Or(w.CoderURL, "unknown")}
+	}
+	id, err := uuid.Parse(w.ID)
+	if err != nil {
+		return Finding{w, Keep, "cannot tell: its label holds no workspace id"}
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	_, err = api.Workspace(ctx, id)
+	answer, answered := errors.AsType[*codersdk.Error](err)
+	switch {
+	case err == nil:
+		return Finding{Workspace: w}
+	// A proxy may answer 410 too, but not with Coder's message, which names the workspace.
+	case answered && answer.StatusCode() == http.StatusGone && strings.Contains(answer.Message, w.ID):
+		return Finding{w, Orphan, "Coder has deleted the workspace"}
+	case answered && answer.StatusCode() == http.StatusNotFound:
+		return Finding{w, Keep, "cannot tell: Coder does not know the workspace, or hides it from this user"}
+	default:
+		return Finding{w, Keep, "cannot tell: " + daemon.Describe(err)}
+	}
+}
+
+// DeleteOrphans deletes the orphans as a build would, and returns the findings
+// with what became of them. progress may be called concurrently.
+func DeleteOrphans(ctx context.Context, host *converge.Host, findings []Finding, progress func(Workspace) report.Sink) []Finding {
+	return mapParallel(findings, func(f Finding) Finding {
+		if f.Verdict != Orphan {
+			return f
+		}
+		build := converge.Build{Build: workspace.Build{ID: "gc-" + uuid.NewString(), WorkspaceID: f.ID}, Began: time.Now()}
+		held, err := host.Open(ctx, build, report.New(progress(f.Workspace)))
+		if err == nil {
+			err = held.Delete(ctx)
+		}
+		if err != nil {
+			return Finding{f.Workspace, DeleteFailed, err.Error()}
+		}
+		return Finding{f.Workspace, Deleted, f.Reason}
+	})
+}
