@@ -1,0 +1,238 @@
+package dropin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	protobuf "google.golang.org/protobuf/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+)
+
+var errByHand = errors.New("this template is served by provisionerd, which plans and applies only as Coder's provisioner asks it to; " +
+	"to try it by hand, run `provisionerd validate` or `provisionerd render`")
+
+// A command is one run of the program on a template of ours.
+type command struct {
+	stdout io.Writer
+	log    *logger
+
+	json      bool
+	planPath  string
+	variables []*proto.VariableValue
+}
+
+func handlerFor(name string) func(*command, context.Context) error {
+	return map[string]func(*command, context.Context) error{
+		"init": (*command).init, "plan": (*command).plan, "apply": (*command).apply, "show": (*command).show, "graph": (*command).graph,
+	}[name]
+}
+
+func serve(ctx context.Context, name string, args []string, stdout io.Writer) (int, error) {
+	c := &command{stdout: stdout, log: &logger{out: stdout}}
+	if err := c.parse(name, args); err != nil {
+		return 0, err
+	}
+	err := handlerFor(name)(c, ctx)
+	if err == nil || name == "show" || name == "graph" {
+		return 0, err
+	}
+	// Coder's own error says only that the command failed.
+	c.log.log(proto.LogLevel_ERROR, "Error: "+err.Error())
+	return 1, nil
+}
+
+func (c *command) parse(name string, args []string) error {
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&c.json, "json", false, "")
+	flags.StringVar(&c.planPath, "out", "", "")
+	flags.Func("var", "", func(assignment string) error {
+		name, value, _ := strings.Cut(assignment, "=")
+		c.variables = append(c.variables, &proto.VariableValue{Name: name, Value: value})
+		return nil
+	})
+	// These change nothing here. A destroy is told by the transition.
+	for _, inert := range []string{"no-color", "input", "refresh", "auto-approve", "lock", "destroy"} {
+		flags.Bool(inert, false, "")
+	}
+	flags.String("type", "", "")
+	if err := flags.Parse(args); err != nil {
+		return fmt.Errorf("%w: %w", err, errByHand)
+	}
+	if name != "plan" {
+		c.planPath = flags.Arg(0)
+	}
+	return nil
+}
+
+// load reads the template in the current folder, with the modules that are there.
+func (c *command) load(ctx context.Context, forBuild bool) (*engine.Job, *proto.InitComplete, error) {
+	settings, err := config.Load(os.Environ())
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := archive.ReadWorkDir(".")
+	if err != nil {
+		return nil, nil, err
+	}
+	job := engine.New(settings.Engine, nil).NewJob(c.log.log)
+	loaded := job.Init(ctx, files, nil, forBuild)
+	return job, loaded, failure(loaded)
+}
+
+func (c *command) init(ctx context.Context) error {
+	_, loaded, err := c.load(ctx, false)
+	if err != nil {
+		return err
+	}
+	c.log.timings(loaded.GetTimings())
+	return writeModules(loaded)
+}
+
+// prepare loads the template and plans. Plan and apply are separate processes,
+// so both do it; only apply reaches the cluster.
+func (c *command) prepare(ctx context.Context, req *proto.PlanRequest) (job *engine.Job, planned *proto.PlanComplete, err error) {
+	if job, _, err = c.load(ctx, true); err != nil {
+		return nil, nil, err
+	}
+	// -var does not say which values are secret.
+	for _, declared := range job.Parse().GetTemplateVariables() {
+		for _, given := range req.GetVariableValues() {
+			given.Sensitive = given.Sensitive || given.GetName() == declared.GetName() && declared.GetSensitive()
+		}
+	}
+	planned = job.Plan(ctx, req)
+	return job, planned, failure(planned)
+}
+
+func (c *command) plan(ctx context.Context) error {
+	if c.planPath == "" {
+		return errByHand
+	}
+	req, err := planRequest(os.Environ())
+	if err != nil {
+		return err
+	}
+	req.VariableValues = c.variables
+	if req.State, err = os.ReadFile(stateFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	job, planned, err := c.prepare(ctx, req)
+	if err != nil {
+		return err
+	}
+	c.log.timings(planned.GetTimings())
+	v, err := look(job, proto.GraphSource_SOURCE_PLAN)
+	if err != nil {
+		return err
+	}
+	saved := savedPlan{Replacements: describeReplacements(planned)}
+	if saved.Shown, err = v.planJSON(planned); err != nil {
+		return err
+	}
+	if saved.Request, err = protobuf.Marshal(req); err != nil {
+		return fmt.Errorf("save the plan: %w", err)
+	}
+	text, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writePrivate(c.planPath, text), writePrivate(graphFile, v.dot()))
+}
+
+func (c *command) apply(ctx context.Context) error {
+	saved, err := readPlan(c.planPath)
+	if err != nil {
+		return err
+	}
+	req := new(proto.PlanRequest)
+	if err := protobuf.Unmarshal(saved.Request, req); err != nil {
+		return fmt.Errorf("read %s: %w", c.planPath, err)
+	}
+	var job *engine.Job
+	if err := c.log.unlessFails(func() (err error) {
+		job, _, err = c.prepare(ctx, req)
+		return err
+	}); err != nil {
+		return err
+	}
+
+	// If this process is killed, Coder keeps this file. Without one it would
+	// skip the workspace's delete, and leave the cluster behind.
+	if err := writePrivate(stateFile, job.State()); err != nil {
+		return err
+	}
+	applied := job.Apply(ctx)
+	c.log.timings(applied.GetTimings())
+	if err := errors.Join(failure(applied), writePrivate(stateFile, applied.GetState())); err != nil {
+		return err
+	}
+	v, err := look(job, proto.GraphSource_SOURCE_STATE)
+	if err != nil {
+		return err
+	}
+	shown, err := v.stateJSON()
+	if err != nil {
+		return err
+	}
+	return errors.Join(writePrivate(shownStateFile, shown), writePrivate(graphFile, v.dot()))
+}
+
+func look(job *engine.Job, source proto.GraphSource) (*view, error) {
+	graph := job.Graph(&proto.GraphRequest{Source: source})
+	if err := failure(graph); err != nil {
+		return nil, err
+	}
+	return newView(graph, job.Result()), nil
+}
+
+func (c *command) show(context.Context) error {
+	if c.planPath == "" {
+		return c.print(shownStateFile, `{"format_version": "1.0"}`)
+	}
+	saved, err := readPlan(c.planPath)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		_, err = c.stdout.Write(saved.Shown)
+	} else {
+		_, err = io.WriteString(c.stdout, saved.Replacements)
+	}
+	return err
+}
+
+func (c *command) graph(context.Context) error {
+	return c.print(graphFile, "digraph {}")
+}
+
+// print copies what plan or apply left. For a delete with no state, Coder runs
+// neither, and still asks.
+func (c *command) print(name, otherwise string) error {
+	text, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = []byte(otherwise), nil
+	}
+	if err == nil {
+		_, err = c.stdout.Write(text)
+	}
+	return err
+}
+
+func failure(result interface{ GetError() string }) error {
+	if text := result.GetError(); text != "" {
+		return errors.New(text)
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package dropin
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+)
+
+// timeLayout is the only one that Coder reads a timing from.
+const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
+
+// logLine is a line of Terraform's machine-readable output.
+type logLine struct {
+	Level     string `json:"@level"`
+	Message   string `json:"@message"`
+	Timestamp string `json:"@timestamp"`
+	Type      string `json:"type"`
+	Hook      *hook  `json:"hook,omitempty"`
+}
+
+type hook struct {
+	Action   string `json:"action"`
+	Resource struct {
+		Address  string `json:"addr"`
+		Provider string `json:"implied_provider"`
+	} `json:"resource"`
+}
+
+// logger writes JSON with or without -json. Coder leaves that flag out for the
+// init of an old Terraform, and reads JSON all the same.
+type logger struct {
+	mu  sync.Mutex
+	out io.Writer
+	// held keeps lines back while holding is set.
+	holding bool
+	held    []logLine
+}
+
+func (l *logger) log(level proto.LogLevel, text string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		// Coder shows 1,024 characters, and at a line of 64 KiB stops reading for good.
+		l.write(logLine{Level: strings.ToLower(level.String()), Message: fmt.Sprintf("%.2048s", line), Type: "log"}, time.Now())
+	}
+}
+
+// timings writes the pairs of lines from which Coder draws a build's timeline.
+func (l *logger) timings(timings []*proto.Timing) {
+	for _, timing := range timings {
+		h := &hook{Action: timing.GetAction()}
+		h.Resource.Address, h.Resource.Provider = timing.GetResource(), timing.GetSource()
+		step := strings.TrimSpace(timing.GetAction() + " " + timing.GetResource())
+		start, end := timing.GetStart().AsTime(), timing.GetEnd().AsTime()
+		outcome := "apply_complete"
+		if timing.GetState() == proto.TimingState_FAILED {
+			outcome = "apply_errored"
+		}
+		l.write(logLine{Level: "trace", Type: "apply_start", Hook: h, Message: step + ": began at " + start.Format(time.TimeOnly)}, start)
+		l.write(logLine{Level: "trace", Type: outcome, Hook: h, Message: step + ": took " + end.Sub(start).Round(time.Millisecond).String()}, end)
+	}
+}
+
+// unlessFails runs a step whose lines an earlier command has written already.
+func (l *logger) unlessFails(step func() error) error {
+	l.hold(true)
+	err := step()
+	if held := l.hold(false); err != nil {
+		for _, line := range held {
+			l.write(line, time.Now())
+		}
+	}
+	return err
+}
+
+func (l *logger) hold(on bool) (held []logLine) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held, l.held, l.holding = l.held, nil, on
+	return held
+}
+
+func (l *logger) write(line logLine, at time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holding {
+		l.held = append(l.held, line)
+		return
+	}
+	line.Timestamp = at.Format(timeLayout)
+	_ = json.NewEncoder(l.out).Encode(line) // A build goes on without its log.
+}

@@ -1,0 +1,85 @@
+package dropin
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/natefinch/atomic"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+)
+
+// What one command leaves for the next, in the folder that Coder makes for the
+// job and removes after it.
+const (
+	modulesDir     = ".terraform/modules"
+	graphFile      = ".terraform/provisionerd/graph.dot"
+	shownStateFile = ".terraform/provisionerd/state.json"
+)
+
+// savedPlan is the content of the plan file.
+type savedPlan struct {
+	// Request is a PlanRequest, since Coder gives parameters to plan alone.
+	Request []byte
+	// Shown and Replacements are the output of show, with and without -json.
+	Shown        json.RawMessage
+	Replacements string
+}
+
+func readPlan(path string) (savedPlan, error) {
+	var saved savedPlan
+	if path == "" {
+		return saved, errByHand
+	}
+	text, err := os.ReadFile(path)
+	if err == nil && (json.Unmarshal(text, &saved) != nil || len(saved.Request) == 0) {
+		err = fmt.Errorf("%s is not a plan of provisionerd", path)
+	}
+	return saved, err
+}
+
+// writePrivate replaces a file in one step. A new one is for its owner alone.
+func writePrivate(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return atomic.WriteFile(path, bytes.NewReader(content))
+}
+
+// writeModules leaves the modules where Coder collects them after init.
+func writeModules(loaded *proto.InitComplete) error {
+	root, err := os.OpenRoot(".")
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.RemoveAll(modulesDir); err != nil {
+		return err
+	}
+
+	if len(loaded.GetModuleFiles()) > 0 {
+		files, err := archive.Read(loaded.GetModuleFiles())
+		if err == nil {
+			files, err = files.Folder(modulesDir)
+		}
+		if err != nil {
+			return err
+		}
+		return os.CopyFS(modulesDir, files)
+	}
+	// Local modules are only listed. Coder needs of Dir that it exists.
+	type record struct{ Key, Source, Dir string }
+	var manifest struct{ Modules []record }
+	for _, module := range loaded.GetModules() {
+		manifest.Modules = append(manifest.Modules, record{Key: module.GetKey(), Source: module.GetSource(), Dir: "."})
+	}
+	text, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	return writePrivate(modulesDir+"/modules.json", text)
+}
