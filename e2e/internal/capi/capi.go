@@ -1,0 +1,120 @@
+// Package capi installs the real Cluster API into the sandbox:
+// the CRDs and webhook rules that ship in its Go module, and its controllers.
+package capi
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+)
+
+// Options say where Cluster API runs.
+type Options struct {
+	Scope    *process.Scope
+	Checkout process.Checkout
+	// Services is the path of the services program.
+	Services string
+	Host     *kube.ControlPlane
+	// Proxy is the URL of the proxy through which the controllers reach Services.
+	Proxy string
+}
+
+// Start installs and runs Cluster API, which ends with the scope.
+func Start(ctx context.Context, o Options) error {
+	module, err := process.Output(ctx, o.Checkout.Path("e2e"), nil, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api")
+	if err != nil {
+		return err
+	}
+	port, err := process.FreePort(ctx)
+	if err != nil {
+		return err
+	}
+	objects, err := manifests(filepath.Join(module, "core", "config"), func(path string) map[string]any {
+		return map[string]any{"url": "https://" + process.Loopback(port) + path, "caBundle": base64.StdEncoding.EncodeToString(o.Host.CA.Cert)}
+	})
+	if err != nil {
+		return err
+	}
+	if err := kube.Apply(ctx, dynamic.NewForConfigOrDie(o.Host.Config), "clusterctl", objects...); err != nil {
+		return err
+	}
+
+	dir := filepath.Join(o.Scope.Dir, "capi")
+	cert, err := o.Host.CA.Server("127.0.0.1")
+	if err := errors.Join(err, os.Mkdir(dir, 0o700), cert.Write(filepath.Join(dir, "tls"))); err != nil {
+		return err
+	}
+	manager, err := o.Scope.Start(process.Command{
+		Name: "capi",
+		Args: []string{o.Services, "capi", dir, strconv.Itoa(port)},
+		Env:  []string{"KUBECONFIG=" + o.Host.Kubeconfig, "HTTPS_PROXY=" + o.Proxy},
+	})
+	if err != nil {
+		return err
+	}
+	return manager.Await(ctx, kube.Listening(process.Loopback(port)))
+}
+
+// manifests reads what the controllers need, with webhooks pointed at endpoint.
+func manifests(config string, endpoint func(path string) map[string]any) ([]*unstructured.Unstructured, error) {
+	served := []string{"cluster", "clusterresourceset", "clusterresourcesetbinding"}
+	// The Cluster controller watches these, though none is ever made.
+	watched := []string{"machine", "machineset", "machinedeployment", "machinepool"}
+
+	var objects []*unstructured.Unstructured
+	for _, kind := range slices.Concat(served, watched) {
+		group := "cluster.x-k8s.io"
+		if strings.HasPrefix(kind, "clusterresourceset") {
+			group = "addons." + group
+		}
+		crds, err := read(filepath.Join(config, "crd", "bases", group+"_"+kind+"s.yaml"))
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(served, kind) {
+			crds[0].Object["spec"].(map[string]any)["conversion"] = map[string]any{
+				"strategy": "Webhook",
+				"webhook":  map[string]any{"conversionReviewVersions": []any{"v1"}, "clientConfig": endpoint("/convert")},
+			}
+		}
+		objects = append(objects, crds...)
+	}
+
+	configurations, err := read(filepath.Join(config, "webhook", "manifests.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	for _, configuration := range configurations {
+		var kept []any
+		for _, item := range configuration.Object["webhooks"].([]any) {
+			webhook := item.(map[string]any)
+			route, _, _ := unstructured.NestedString(webhook, "clientConfig", "service", "path")
+			if slices.Contains(served, path.Base(strings.ReplaceAll(route, "-", "/"))) {
+				webhook["clientConfig"] = endpoint(route)
+				kept = append(kept, webhook)
+			}
+		}
+		configuration.Object["webhooks"] = kept
+	}
+	return append(objects, configurations...), nil
+}
+
+func read(file string) ([]*unstructured.Unstructured, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return kube.Decode(string(data))
+}

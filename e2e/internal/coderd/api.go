@@ -1,0 +1,97 @@
+package coderd
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/coder/coder/v2/codersdk"
+)
+
+const (
+	signedOut = "You are signed out or your session has expired. Please sign in again to continue."
+	notFound  = "Resource not found or you do not have access to this resource"
+)
+
+// routeAPI adds the few REST routes that the product calls.
+func (s *Server) routeAPI() {
+	s.Mux.HandleFunc("/api/v2/", func(w http.ResponseWriter, r *http.Request) {
+		// Below /organizations, the session is checked before the route is looked for.
+		if strings.HasPrefix(r.URL.Path, "/api/v2/organizations/") && !s.signedIn(r) {
+			refuse(w, http.StatusUnauthorized, signedOut)
+			return
+		}
+		refuse(w, http.StatusNotFound, "Route not found.")
+	})
+	s.Mux.HandleFunc("GET /api/v2/buildinfo", func(w http.ResponseWriter, _ *http.Request) {
+		Reply(w, http.StatusOK, codersdk.BuildInfoResponse{
+			Version: "v2.34.0", DashboardURL: s.URL, ProvisionerAPIVersion: s.options.APIVersion, DeploymentID: s.organization.String(),
+		})
+	})
+	if s.options.Edition != AGPL {
+		s.Mux.HandleFunc("GET /api/v2/organizations/{organization}/provisionerdaemons/serve", s.serveDaemon)
+		s.Mux.HandleFunc("GET /api/v2/entitlements", func(w http.ResponseWriter, _ *http.Request) {
+			licensed := s.options.Edition == Premium
+			Reply(w, http.StatusOK, codersdk.Entitlements{HasLicense: licensed, Features: map[codersdk.FeatureName]codersdk.Feature{
+				codersdk.FeatureExternalProvisionerDaemons: {Enabled: licensed},
+			}})
+		})
+		s.Mux.HandleFunc("GET /api/v2/provisionerkeys/{key}", func(w http.ResponseWriter, r *http.Request) {
+			if s.authenticateDaemon(w, r) {
+				Reply(w, http.StatusOK, codersdk.ProvisionerKey{Name: "key", OrganizationID: s.organization, Tags: s.options.KeyTags})
+			}
+		})
+	}
+
+	s.get("users/me", func(*http.Request) (int, any) {
+		var user codersdk.User
+		user.ID, user.Username, user.Roles = s.user, Username, []codersdk.SlimRole{{Name: codersdk.RoleOwner}}
+		user.OrganizationIDs = append(user.OrganizationIDs, s.organization)
+		return http.StatusOK, user
+	})
+	s.get("organizations/{organization}", func(r *http.Request) (int, any) {
+		if !s.isOrganization(r) {
+			return http.StatusNotFound, codersdk.Response{Message: notFound}
+		}
+		return http.StatusOK, codersdk.Organization{MinimalOrganization: codersdk.MinimalOrganization{ID: s.organization, Name: "coder"}, IsDefault: true}
+	})
+	s.get("users/{user}/workspace/{name}", func(r *http.Request) (int, any) {
+		w, err := s.named(r.PathValue("name"))
+		if err != nil || !slices.Contains([]string{codersdk.Me, Username, s.user.String()}, r.PathValue("user")) {
+			return http.StatusNotFound, codersdk.Response{Message: notFound}
+		}
+		return http.StatusOK, s.describe(w)
+	})
+	s.get("workspaces/{id}", func(r *http.Request) (int, any) {
+		i := slices.IndexFunc(s.workspaces, func(w *workspace) bool { return w.id.String() == r.PathValue("id") })
+		switch {
+		case i < 0:
+			return http.StatusNotFound, codersdk.Response{Message: notFound}
+		case s.workspaces[i].deleted && r.FormValue("include_deleted") != "true":
+			return http.StatusGone, codersdk.Response{Message: "Workspace was deleted, you can view this workspace by specifying '?deleted=true' and trying again."}
+		}
+		return http.StatusOK, s.describe(s.workspaces[i])
+	})
+}
+
+// get adds a route that needs a session. Its answer is made under the lock.
+func (s *Server) get(pattern string, answer func(*http.Request) (status int, body any)) {
+	s.Mux.HandleFunc("GET /api/v2/"+pattern, func(w http.ResponseWriter, r *http.Request) {
+		if !s.signedIn(r) {
+			refuse(w, http.StatusUnauthorized, signedOut)
+			return
+		}
+		s.mu.Lock()
+		status, body := answer(r)
+		s.mu.Unlock()
+		Reply(w, status, body)
+	})
+}
+
+func (s *Server) signedIn(r *http.Request) bool {
+	return r.Header.Get(codersdk.SessionTokenHeader) == s.SessionToken
+}
+
+func (s *Server) isOrganization(r *http.Request) bool {
+	return slices.Contains([]string{codersdk.DefaultOrganization, "coder", s.organization.String()}, r.PathValue("organization"))
+}

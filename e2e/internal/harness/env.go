@@ -1,0 +1,209 @@
+// Package harness drives the real binary from outside, as an operator and a user would.
+// Its helpers fail the test when something goes wrong, and clean up after it.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/coder/coder/v2/codersdk"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
+)
+
+// patience bounds every wait. It is long because it only matters when a test fails.
+const patience = 5 * time.Minute
+
+// T is the part of testing.TB that the harness needs, and that the demo has too.
+type T interface {
+	Helper()
+	Context() context.Context
+	Cleanup(func())
+	Failed() bool
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// Env is a Coder deployment and a management cluster.
+type Env struct {
+	Coder coder.Deployment
+	// URL and Token are Coder's address and an administrator's session token.
+	URL, Token string
+	// Host is the management cluster, as its administrator.
+	Host *Cluster
+	// Kubeconfig is the path of the kubeconfig that daemons get. In the sandbox
+	// it is that of DaemonUser, who has the Helm chart's rules and no more.
+	Kubeconfig string
+	// Binary is the path of provisionerd.
+	Binary   string
+	Checkout process.Checkout
+	Scope    *process.Scope
+	// Daemon is the one that Run started, if any.
+	Daemon *Daemon
+
+	// Sandbox and Coderd are nil on a real stack.
+	Sandbox *sandbox.Sandbox
+	Coderd  *coderd.Server
+
+	network network.Network
+}
+
+// Options say how to bring up an Env.
+type Options struct {
+	// Sandbox ignores a real stack that the environment names.
+	Sandbox  bool
+	Progress io.Writer
+}
+
+// Run brings up an Env with a daemon, calls f, and takes it all down.
+func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
+	e := &Env{}
+	if e.Checkout, err = process.FindCheckout(ctx); err != nil {
+		return err
+	}
+	if e.Scope, err = process.NewScope(os.Getenv("E2E_LOGS")); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		cancel()
+		err = errors.Join(err, e.Scope.Close())
+	}()
+	if e.Binary = os.Getenv("E2E_BINARY"); e.Binary == "" {
+		fmt.Fprintln(options.Progress, "Building provisionerd")
+		if e.Binary, err = e.Checkout.Build(ctx, "cmd/provisionerd"); err != nil {
+			return err
+		}
+	}
+	if !options.Sandbox && os.Getenv("E2E_KUBECONFIG")+os.Getenv("E2E_CODER") != "" {
+		err = e.joinRealStack()
+	} else {
+		err = e.startSandbox(ctx, options.Progress)
+	}
+	if err != nil {
+		return err
+	}
+	if e.Sandbox != nil || os.Getenv("E2E_DAEMON") != "none" {
+		if e.Daemon, err = e.launchDaemon(DaemonOptions{Args: []string{"--concurrency=8"}}); err != nil {
+			return err
+		}
+		if err := e.Daemon.await(ctx, connected); err != nil {
+			return err
+		}
+	}
+	f(e)
+	return nil
+}
+
+// Main is the body of a TestMain: it points env at a running Env, and returns the tests' exit code.
+func Main(m interface{ Run() int }, env **Env, options Options) (code int) {
+	options.Progress = os.Stderr
+	if err := Run(context.Background(), options, func(e *Env) { *env, code = e, m.Run() }); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return code
+}
+
+func (e *Env) startSandbox(ctx context.Context, progress io.Writer) (err error) {
+	if e.Sandbox, err = sandbox.Start(ctx, e.Scope, e.Checkout, progress); err != nil {
+		return err
+	}
+	e.network = e.Sandbox.Network
+	if e.Host, err = newCluster(e.Sandbox.Host.Config); err != nil {
+		return err
+	}
+	e.useCoderd(coderd.Options{})
+	context.AfterFunc(ctx, e.Coderd.Close)
+	return e.admitDaemon(ctx)
+}
+
+func (e *Env) useCoderd(options coderd.Options) {
+	options.Agent = e.Sandbox.Agent
+	e.Coderd = coderd.Start(options)
+	e.Coder, e.URL, e.Token, e.Daemon = e.Coderd, e.Coderd.URL, e.Coderd.SessionToken, nil
+}
+
+// WithOwnCoder returns the same sandbox with a new coderd and no daemon, so
+// that the test's jobs go to the daemons that it starts, and no others do.
+func (e *Env) WithOwnCoder(t T, options coderd.Options) *Env {
+	own := *e
+	own.useCoderd(options)
+	t.Cleanup(own.Coderd.Close)
+	return &own
+}
+
+func (e *Env) joinRealStack() error {
+	cli := os.Getenv("E2E_CODER")
+	e.Kubeconfig, e.URL, e.Token = os.Getenv("E2E_KUBECONFIG"), os.Getenv("E2E_CODER_URL"), os.Getenv("E2E_CODER_TOKEN")
+	if cli == "" || e.Kubeconfig == "" || e.URL == "" || e.Token == "" {
+		return errors.New("a real stack needs all of E2E_KUBECONFIG, E2E_CODER, E2E_CODER_URL and E2E_CODER_TOKEN")
+	}
+	address, err := url.Parse(e.URL)
+	if err != nil {
+		return fmt.Errorf("E2E_CODER_URL: %w", err)
+	}
+	e.Coder = &coder.Real{CLI: cli, Client: codersdk.New(address, codersdk.WithSessionToken(e.Token)), Dir: e.Scope.Dir}
+	config, err := clientcmd.BuildConfigFromFlags("", e.Kubeconfig)
+	if err != nil {
+		return fmt.Errorf("E2E_KUBECONFIG: %w", err)
+	}
+	if e.Host, err = newCluster(config); err != nil {
+		return err
+	}
+	e.network = network.Network{Client: e.Host, DialPod: network.PortForward(config, e.Host)}
+	return nil
+}
+
+// WriteFiles writes files to a new folder that lasts as long as the Env, and returns its path.
+func (e *Env) WriteFiles(t T, files map[string]string) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(e.Scope.Dir, "files-")
+	must(t, err)
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
+	}
+	return dir
+}
+
+func must(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Eventually polls until check returns nil, and fails with its last error if it never does.
+func Eventually(t T, check func(ctx context.Context) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	must(t, poll(ctx, check))
+}
+
+func poll(ctx context.Context, check func(context.Context) error) error {
+	for {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting: %w", err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package harness
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"io/fs"
+	"maps"
+	"os"
+	"strings"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
+)
+
+//go:embed minimal.tf
+var minimal string
+
+// Source is a template's files, and the variables to push it with. Its methods return changed copies.
+type Source struct{ Files, Variables map[string]string }
+
+// Minimal is a small template: the agent "main", the cluster "main", the volume "home" and the pod "dev".
+func Minimal() Source { return Source{Files: map[string]string{"main.tf": minimal}} }
+
+// Shipped reads a folder below templates/.
+func (e *Env) Shipped(t T, name string) Source {
+	t.Helper()
+	source, dir := Source{Files: map[string]string{}}, os.DirFS(e.Checkout.Path("templates/"+name))
+	must(t, fs.WalkDir(dir, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(dir, path)
+		source.Files[path] = string(data)
+		return err
+	}))
+	return source
+}
+
+func with(m map[string]string, key, value string) map[string]string {
+	changed := map[string]string{}
+	maps.Copy(changed, m)
+	changed[key] = value
+	return changed
+}
+
+// With adds or replaces a file.
+func (s Source) With(name, content string) Source {
+	return Source{with(s.Files, name, content), s.Variables}
+}
+
+// Set sets a variable.
+func (s Source) Set(variable, value string) Source {
+	return Source{s.Files, with(s.Variables, variable, value)}
+}
+
+// Replace replaces a text that main.tf holds exactly once.
+func (s Source) Replace(t T, old, replacement string) Source {
+	t.Helper()
+	if count := strings.Count(s.Files["main.tf"], old); count != 1 {
+		t.Fatalf("main.tf holds %q %d times", old, count)
+	}
+	return s.With("main.tf", strings.Replace(s.Files["main.tf"], old, replacement, 1))
+}
+
+// Insert puts lines at the top of a resource of main.tf, given as TYPE.NAME.
+func (s Source) Insert(t T, address, lines string) Source {
+	t.Helper()
+	header := `resource "` + strings.Replace(address, ".", `" "`, 1) + `" {`
+	return s.Replace(t, header, header+"\n"+lines)
+}
+
+// Template is a template in Coder.
+type Template struct {
+	Name string
+	// Import is the report of its active version.
+	Import coder.Report
+	env    *Env
+}
+
+func uniqueName() string { return "e2e-" + strings.ToLower(rand.Text()[:8]) }
+
+// Push makes a new template, whose import must succeed.
+func (e *Env) Push(t T, source Source) *Template {
+	t.Helper()
+	template := &Template{Name: uniqueName(), env: e}
+	template.Push(t, source)
+	return template
+}
+
+// BeginPush begins the import of a new template, which may fail.
+func (e *Env) BeginPush(t T, source Source) *Job {
+	t.Helper()
+	return e.push(t, uniqueName(), source)
+}
+
+func (e *Env) push(t T, name string, source Source) *Job {
+	t.Helper()
+	job, err := e.Coder.Push(t.Context(), name, e.WriteFiles(t, source.Files), source.Variables)
+	must(t, err)
+	return &Job{job}
+}
+
+// Push makes a new active version, whose import must succeed.
+func (p *Template) Push(t T, source Source) {
+	t.Helper()
+	p.Import = p.env.push(t, p.Name, source).Succeed(t)
+}
+
+// DryRun begins a dry run.
+func (p *Template) DryRun(t T, parameters map[string]string) *Job {
+	t.Helper()
+	job, err := p.env.Coder.DryRun(t.Context(), p.Name, parameters)
+	must(t, err)
+	return &Job{job}
+}

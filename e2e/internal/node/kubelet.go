@@ -1,0 +1,81 @@
+package node
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+)
+
+// LogsRoute is where an API server asks a kubelet for a container's log.
+const LogsRoute = "GET /containerLogs/{namespace}/{pod}/{container}"
+
+func (n *Node) kubelet() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc(LogsRoute, n.logs)
+	mux.HandleFunc("/portForward/{namespace}/{pod}", n.portForward)
+	return mux
+}
+
+func (n *Node) logs(w http.ResponseWriter, r *http.Request) {
+	worker, err := n.worker(r.PathValue("namespace"), r.PathValue("pod"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	data, _ := os.ReadFile(n.Scope.LogFile(worker.logName(r.PathValue("container")))) // absent until something is written
+	text := string(data)
+	if lines, err := strconv.Atoi(r.FormValue("tailLines")); err == nil {
+		text = process.Tail(text, lines) + "\n"
+	}
+	_, _ = io.WriteString(w, text)
+}
+
+// portForward serves a session, in which each connection is an error stream and then a data stream.
+func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
+	if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
+		return // Handshake has answered
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	defer cancel()
+	var errorStreams sync.Map
+	session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+		id := stream.Headers().Get(corev1.PortForwardRequestIDHeader)
+		if stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeError {
+			errorStreams.Store(id, stream)
+			return nil
+		}
+		go func() {
+			<-replied
+			defer stream.Close()
+			failures := io.Discard
+			if s, ok := errorStreams.LoadAndDelete(id); ok {
+				defer s.(httpstream.Stream).Close()
+				failures = s.(httpstream.Stream)
+			}
+			port, _ := strconv.ParseInt(stream.Headers().Get(corev1.PortHeader), 10, 32) // nothing listens on port 0
+			conn, err := n.Dial(ctx, r.PathValue("namespace"), r.PathValue("pod"), int32(port))
+			if err != nil {
+				_, _ = io.WriteString(failures, "error forwarding port: "+err.Error())
+				return
+			}
+			defer conn.Close()
+			network.Splice(conn, stream)
+		}()
+		return nil
+	})
+	if session != nil {
+		defer session.Close()
+		<-session.CloseChan()
+	}
+}

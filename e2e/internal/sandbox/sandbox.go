@@ -1,0 +1,95 @@
+// Package sandbox assembles a management cluster that needs neither root nor Docker:
+// real etcd, Kubernetes and Cluster API, and stand-ins for the node and the vcluster provider.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/capi"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/vcluster"
+)
+
+// Sandbox is a running management cluster.
+type Sandbox struct {
+	Host     *kube.ControlPlane
+	Provider *vcluster.Provider
+	Network  network.Network
+	Binaries kube.Binaries
+	// ProxyEnv lets a process reach the cluster's Services and loopback, and nothing else.
+	ProxyEnv []string
+	// Agent is the path of the stand-in for Coder's agent.
+	Agent string
+}
+
+// Start builds what is missing and starts it all. The stand-ins end with ctx, and the processes with the scope.
+func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer) (_ *Sandbox, err error) {
+	s := &Sandbox{}
+	if s.Binaries, err = kube.FindBinaries(ctx, progress); err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(progress, "Building etcd and Cluster API (minutes at first, then cached)")
+	services, servicesErr := checkout.Build(ctx, "e2e/cmd/services")
+	s.Agent, err = checkout.Build(ctx, "e2e/cmd/agent")
+	if err := errors.Join(servicesErr, err); err != nil {
+		return nil, err
+	}
+
+	fmt.Fprintln(progress, "Starting Kubernetes and Cluster API")
+	runtime, err := kube.StartEtcd(ctx, scope, s.Binaries, services)
+	if err != nil {
+		return nil, err
+	}
+	if s.Host, err = runtime.Start(ctx, kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}); err != nil {
+		return nil, err
+	}
+	logFile, err := os.Create(scope.LogFile("stand-ins"))
+	if err != nil {
+		return nil, err
+	}
+	log := slog.New(slog.NewTextHandler(logFile, nil))
+
+	var kubelet *node.Node
+	s.Network = network.Network{Client: s.Host.Client, DialPod: func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
+		return kubelet.Dial(ctx, namespace, pod, port)
+	}}
+	proxy := httptest.NewServer(s.Network)
+	context.AfterFunc(ctx, func() {
+		proxy.Close()
+		_ = logFile.Close()
+	})
+	s.ProxyEnv = []string{"HTTPS_PROXY=" + proxy.URL, "https_proxy=" + proxy.URL, "http_proxy=" + proxy.URL, "no_proxy=127.0.0.1,localhost"}
+
+	// Pods get kubectl, and none of the other programs that may lie beside it.
+	tools := filepath.Join(scope.Dir, "tools")
+	if err := errors.Join(os.Mkdir(tools, 0o700), os.Symlink(s.Binaries.Kubectl, filepath.Join(tools, "kubectl"))); err != nil {
+		return nil, err
+	}
+	kubelet, err = node.Start(ctx, node.Options{
+		Scope: scope, Host: s.Host, Log: log.With("part", "node"),
+		Env:      append([]string{"PATH=" + tools + string(os.PathListSeparator) + os.Getenv("PATH")}, s.ProxyEnv...),
+		Programs: map[string]node.Program{vcluster.Command: vcluster.ControlPlane(runtime, s.Host, log.With("part", "syncer"))},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.Provider, err = vcluster.StartProvider(ctx, s.Host, s.Network, log.With("part", "provider")); err != nil {
+		return nil, err
+	}
+	if err := capi.Start(ctx, capi.Options{Scope: scope, Checkout: checkout, Services: services, Host: s.Host, Proxy: proxy.URL}); err != nil {
+		return nil, err
+	}
+	// Started last, the garbage collector knows every kind from the first.
+	return s, s.Host.StartControllers("resourcequota")
+}

@@ -1,0 +1,100 @@
+package vcluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
+)
+
+// Command is the command of the control plane's container.
+const Command = "/vcluster"
+
+// coreDNS does nothing here, but like the real one its pod outlives the control plane's.
+const coreDNS = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: coredns, namespace: kube-system}
+spec:
+  selector: {matchLabels: {k8s-app: vcluster-kube-dns}}
+  template:
+    metadata: {labels: {k8s-app: vcluster-kube-dns}}
+    spec:
+      containers:
+        - name: coredns
+          image: coredns/coredns:1.12.1
+          resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {cpu: "1", memory: 170Mi}}
+`
+
+// ControlPlane returns the program of the control plane's container.
+func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, log *slog.Logger) node.Program {
+	return func(ctx context.Context, c node.Container) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		name, namespace := c.Pod.Labels["release"], c.Pod.Namespace
+		service, err := host.Client.CoreV1().Services(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		var given values
+		text, readErr := os.ReadFile(c.Root + "/var/lib/vcluster/config.yaml")
+		data, linkErr := os.Readlink(c.Root + "/data")
+		if err := errors.Join(readErr, linkErr, yaml.Unmarshal(text, &given)); err != nil {
+			return err
+		}
+
+		inner, err := runtime.Start(ctx, kube.Options{
+			Name: namespace, Dir: data,
+			Prefix: filepath.Base(data), // the cluster lasts exactly as long as its volume
+			// NAME.NAMESPACE.svc is not among the real certificate's names either.
+			Hosts: append(given.strings("controlPlane.proxy.extraSANs"), "kubernetes.default.svc", name, name+"."+namespace, service.Spec.ClusterIP),
+			Flags: given.strings("controlPlane.distro.k8s.apiServer.extraArgs"),
+		})
+		if err != nil {
+			return err
+		}
+		defer inner.Stop()
+
+		s := newSyncer(ctx, host.Client, inner, service)
+		dns, err := kube.Decode(coreDNS)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(
+			inner.StartControllers(),
+			inner.RegisterNode(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, s.kubelet()),
+			kube.Apply(ctx, dynamic.NewForConfigOrDie(inner.Config), "vcluster", dns...),
+			s.exportKubeconfig(ctx, inner.Config),
+		)
+		if err != nil {
+			return err
+		}
+		c.Serve(8443, inner.Address)
+		s.run(ctx, log.With("namespace", namespace))
+		return nil
+	}
+}
+
+func (s *syncer) exportKubeconfig(ctx context.Context, config *rest.Config) error {
+	config = rest.CopyConfig(config)
+	config.Host = "https://localhost:8443"
+	kubeconfig, err := clientcmd.Write(kube.Kubeconfig(config))
+	if err != nil {
+		return err
+	}
+	return ensure(ctx, s.host.Secrets(s.service.Namespace), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "vc-" + s.service.Name, OwnerReferences: s.owner()},
+		Data:       map[string][]byte{"config": kubeconfig},
+	})
+}

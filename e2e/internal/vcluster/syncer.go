@@ -1,0 +1,175 @@
+package vcluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/loop"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
+)
+
+const (
+	labelManagedBy = "vcluster.loft.sh/managed-by"
+	annotationUID  = "vcluster.loft.sh/object-uid"
+)
+
+// syncer copies pods, claims and what pods refer to to the host, and their status and events back.
+type syncer struct {
+	host, inner typedcorev1.CoreV1Interface
+	authority   []byte
+	service     *corev1.Service
+	events      record.EventRecorder
+
+	pods, claims, hostPods, hostClaims, hostEvents cache.SharedIndexInformer
+	// relayed holds the count of each host event that was last copied.
+	relayed map[types.UID]int32
+}
+
+func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.ControlPlane, service *corev1.Service) *syncer {
+	in := informers.NewSharedInformerFactory(inner.Client, 0).Core().V1()
+	out := informers.NewSharedInformerFactoryWithOptions(host, 0, informers.WithNamespace(service.Namespace)).Core().V1()
+	return &syncer{
+		host: host.CoreV1(), inner: inner.Client.CoreV1(), authority: inner.CA.Cert, service: service,
+		events: kube.Recorder(ctx, inner.Client, "syncer"),
+		pods:   in.Pods().Informer(), claims: in.PersistentVolumeClaims().Informer(),
+		hostPods: out.Pods().Informer(), hostClaims: out.PersistentVolumeClaims().Informer(), hostEvents: out.Events().Informer(),
+		relayed: map[types.UID]int32{},
+	}
+}
+
+func (s *syncer) run(ctx context.Context, log *slog.Logger) {
+	loop.New().Run(ctx, log, func(ctx context.Context) error {
+		return errors.Join(
+			pair(ctx, s, s.claims, s.hostClaims, s.host.PersistentVolumeClaims(s.service.Namespace).Delete, s.syncClaim),
+			pair(ctx, s, s.pods, s.hostPods, s.host.Pods(s.service.Namespace).Delete, s.syncPod),
+		)
+	}, s.pods, s.claims, s.hostPods, s.hostClaims, s.hostEvents)
+}
+
+// pair calls sync with each inner object and its copy, which may be nil, and removes the copies of none.
+func pair[T metav1.Object](ctx context.Context, s *syncer, inner, host cache.SharedIndexInformer,
+	remove func(context.Context, string, metav1.DeleteOptions) error, sync func(ctx context.Context, inner, host T) error,
+) error {
+	copies := map[string]T{}
+	for _, object := range loop.List[T](host) {
+		if object.GetLabels()[labelManagedBy] == s.service.Name {
+			copies[object.GetAnnotations()[annotationUID]] = object
+		}
+	}
+	var errs []error
+	for _, object := range loop.List[T](inner) {
+		errs = append(errs, sync(ctx, object, copies[string(object.GetUID())]))
+		delete(copies, string(object.GetUID()))
+	}
+	for _, orphan := range copies {
+		if orphan.GetDeletionTimestamp() == nil {
+			errs = append(errs, remove(ctx, orphan.GetName(), *metav1.NewPreconditionDeleteOptions(string(orphan.GetUID()))))
+		}
+	}
+	return errors.Join(slices.DeleteFunc(errs, apierrors.IsNotFound)...)
+}
+
+func (s *syncer) syncClaim(ctx context.Context, claim, host *corev1.PersistentVolumeClaim) error {
+	claims, hostClaims := s.inner.PersistentVolumeClaims(claim.Namespace), s.host.PersistentVolumeClaims(s.service.Namespace)
+	var err error
+	switch {
+	case claim.DeletionTimestamp != nil:
+	case host == nil && claim.Spec.VolumeName != "":
+		err = claims.Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
+	case host == nil:
+		_, err = hostClaims.Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: s.hostMeta(claim), Spec: claim.Spec}, metav1.CreateOptions{})
+		s.report(claim, err)
+	case !equality.Semantic.DeepEqual(claim.Spec.Resources, host.Spec.Resources):
+		host = host.DeepCopy()
+		host.Spec.Resources = claim.Spec.Resources
+		_, err = hostClaims.Update(ctx, host, metav1.UpdateOptions{})
+		s.report(claim, err)
+	case claim.Spec.VolumeName != host.Spec.VolumeName:
+		claim = claim.DeepCopy()
+		claim.Spec.VolumeName = host.Spec.VolumeName
+		_, err = claims.Update(ctx, claim, metav1.UpdateOptions{})
+	case !equality.Semantic.DeepEqual(claim.Status, host.Status):
+		claim = claim.DeepCopy()
+		claim.Status = host.Status
+		_, err = claims.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// hostName is the name of an inner object's copy.
+func (s *syncer) hostName(namespace, name string) string {
+	full := name + "-x-" + namespace + "-x-" + s.service.Name
+	if len(full) <= 63 {
+		return full
+	}
+	return fmt.Sprintf("%.52s-%.5x", full, sha256.Sum256([]byte(full)))
+}
+
+func (s *syncer) hostMeta(object metav1.Object) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{
+		Name: s.hostName(object.GetNamespace(), object.GetName()), OwnerReferences: s.owner(),
+		Labels: map[string]string{}, Annotations: map[string]string{},
+	}
+	maps.Copy(meta.Labels, object.GetLabels())
+	maps.Copy(meta.Annotations, object.GetAnnotations())
+	delete(meta.Labels, "release")
+	meta.Labels[labelManagedBy], meta.Labels["vcluster.loft.sh/namespace"] = s.service.Name, object.GetNamespace()
+	meta.Annotations[annotationUID] = string(object.GetUID())
+	meta.Annotations["vcluster.loft.sh/object-name"], meta.Annotations["vcluster.loft.sh/object-namespace"] = object.GetName(), object.GetNamespace()
+	return meta
+}
+
+// owner makes a copy go when the release does.
+func (s *syncer) owner() []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.service.Name, UID: s.service.UID}}
+}
+
+// kubelet answers the inner API server's requests for logs.
+func (s *syncer) kubelet() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc(node.LogsRoute, func(w http.ResponseWriter, r *http.Request) {
+		request := s.host.Pods(s.service.Namespace).GetLogs(s.hostName(r.PathValue("namespace"), r.PathValue("pod")), &corev1.PodLogOptions{Container: r.PathValue("container")})
+		if lines := r.FormValue("tailLines"); lines != "" {
+			request.Param("tailLines", lines)
+		}
+		log, err := request.DoRaw(r.Context())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		_, _ = w.Write(log)
+	})
+	return mux
+}
+
+type writer[T any] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Update(context.Context, T, metav1.UpdateOptions) (T, error)
+}
+
+// ensure creates or replaces an object.
+func ensure[T any](ctx context.Context, client writer[T], object T) error {
+	_, err := client.Create(ctx, object, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		_, err = client.Update(ctx, object, metav1.UpdateOptions{})
+	}
+	return err
+}
