@@ -1,0 +1,49 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+const (
+	// modulesVariable names a folder of modules to compare, such as a clone of
+	// coder/registry.
+	modulesVariable = "COMPARE_MODULES"
+	// cacheVariable names a folder that keeps Terraform's answers between runs.
+	cacheVariable = "COMPARE_CACHE"
+)
+
+// stock is set once, before the tests: it changes the process's environment.
+var stock *terraform
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "compare")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if stock, err = findTerraform(context.Background(), dir); err != nil {
+		return err
+	}
+	stop, err := startInternet(dir, os.Getenv(modulesVariable))
+	if err != nil {
+		return err
+	}
+	defer stop()
+	// No template here needs a cluster, and none may find the developer's.
+	if err := os.Setenv("KUBECONFIG", filepath.Join(dir, "no-cluster")); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}

@@ -1,0 +1,105 @@
+package compare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+const coderProvider = "github.com/coder/terraform-provider-coder/v2"
+
+// terraform is the program behind Coder's stock provisioner, with a mirror that
+// holds all of its providers.
+type terraform struct {
+	binary, cliConfig string
+	version           string
+}
+
+func findTerraform(ctx context.Context, dir string) (*terraform, error) {
+	binary, err := exec.LookPath("terraform")
+	if err != nil {
+		if binary, err = exec.LookPath("tofu"); err != nil {
+			return nil, errors.New("neither terraform nor tofu is on PATH; conda-forge has the package opentofu")
+		}
+	}
+	tf := &terraform{binary: binary, cliConfig: filepath.Join(dir, "terraformrc")}
+	mirror := filepath.Join(dir, "mirror")
+	if err := fillMirror(ctx, mirror); err != nil {
+		return nil, err
+	}
+	// With a mirror alone, Terraform asks no registry for a provider.
+	config := fmt.Sprintf("disable_checkpoint = true\nprovider_installation {\n  filesystem_mirror { path = %q }\n}\n", mirror)
+	if err := os.WriteFile(tf.cliConfig, []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Setenv("TF_CLI_CONFIG_FILE", tf.cliConfig), os.Setenv("CHECKPOINT_DISABLE", "1")); err != nil {
+		return nil, err
+	}
+	version, err := output(ctx, binary, "version")
+	tf.version, _, _ = strings.Cut(version, "\n")
+	return tf, err
+}
+
+func fillMirror(ctx context.Context, mirror string) error {
+	// This builds the provider once, and names it in Go's build cache.
+	coder, err := output(ctx, "go", "tool", "-n", coderProvider)
+	if err != nil {
+		return err
+	}
+	version, err := output(ctx, "go", "list", "-m", "-f", "{{.Version}}", coderProvider)
+	if err != nil {
+		return err
+	}
+	errs := []error{link(mirror, "coder/coder", strings.TrimPrefix(version, "v"), coder)}
+	for _, name := range []string{"http", "null", "random"} {
+		binary, err := installedProvider(name)
+		if err != nil {
+			return err
+		}
+		errs = append(errs, link(mirror, "hashicorp/"+name, filepath.Base(filepath.Dir(filepath.Dir(binary))), binary))
+		if name == "null" {
+			// Two of Coder's fixtures require this provider and never use it.
+			errs = append(errs, link(mirror, "kreuzwerker/docker", "2.22.0", binary))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// installedProvider looks where conda-forge puts one: beside a folder on PATH.
+func installedProvider(name string) (string, error) {
+	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
+		found, _ := filepath.Glob(filepath.Join(bin, "../plugins/registry.terraform.io/hashicorp", name, "*", platform, "terraform-provider-*"))
+		if len(found) > 0 {
+			return found[0], nil
+		}
+	}
+	return "", fmt.Errorf("install terraform-provider-%s from conda-forge, and put its environment's bin on PATH", name)
+}
+
+const platform = runtime.GOOS + "_" + runtime.GOARCH
+
+func link(mirror, source, version, binary string) error {
+	for _, host := range []string{"registry.terraform.io", "registry.opentofu.org"} {
+		dir := filepath.Join(mirror, host, source, version, platform)
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		if err := os.Symlink(binary, filepath.Join(dir, "terraform-provider-"+filepath.Base(source))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func output(ctx context.Context, name string, args ...string) (string, error) {
+	out, err := exec.CommandContext(ctx, name, args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return "", fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, exit.Stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
