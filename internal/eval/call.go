@@ -26,7 +26,7 @@ func callArguments() []string {
 }
 
 func (r *reader) readCall(d *declaration) *call {
-	attrs := d.body.attributes(&r.problems)
+	attrs := d.body.attributes(r.problems)
 	c := &call{
 		repetition: r.readRepetition(attrs),
 		name:       d.labels[0],

@@ -65,7 +65,7 @@ func (list conditions) enforce(f *frame, ctx *hcl.EvalContext, summary string) b
 type check struct{ asserts conditions }
 
 func (r *reader) readCheck(d *declaration) *check {
-	blocks := d.body.content(&r.problems, nil, header("assert"), header("data", "type", "name")).Blocks
+	blocks := d.body.content(r.problems, nil, header("assert"), header("data", "type", "name")).Blocks
 	for _, block := range blocks.OfType("data") {
 		r.refuse(block.DefRange, describeBlock(block)+" inside a check block")
 	}

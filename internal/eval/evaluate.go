@@ -16,7 +16,6 @@ import (
 type evaluation struct {
 	problems
 	Input
-	ctx    context.Context
 	config *Config
 	meter  *budget.Meter
 	// base is the context that holds the functions.
@@ -36,12 +35,26 @@ type evaluation struct {
 // Evaluate checks the whole template against the block types, and then computes
 // every instance. After an error there is no Result.
 func (c *Config) Evaluate(ctx context.Context, in Input) (*Result, hcl.Diagnostics) {
-	if c.failure != nil {
-		return nil, slices.Clone(c.failure)
+	if c.diags.HasErrors() {
+		return nil, slices.Clone(c.diags)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, budget.MaxWait, budget.Exceeded("its blocks take more than %s to evaluate", budget.MaxWait))
 	defer cancel()
-	e := newEvaluation(ctx, c, in)
+	type outcome struct {
+		result *Result
+		diags  hcl.Diagnostics
+	}
+	o, err := budget.Within(ctx, budget.MaxTime, func(meter *budget.Meter) (o outcome) {
+		o.result, o.diags = newEvaluation(meter, c, in).all()
+		return o
+	})
+	if err != nil {
+		return nil, abandoned(err)
+	}
+	return o.result, o.diags
+}
+
+func (e *evaluation) all() (*Result, hcl.Diagnostics) {
 	for _, v := range e.plan() {
 		if e.errors >= maxDiagnostics {
 			break
@@ -56,13 +69,12 @@ func (c *Config) Evaluate(ctx context.Context, in Input) (*Result, hcl.Diagnosti
 	return e.result, diags
 }
 
-func newEvaluation(ctx context.Context, c *Config, in Input) *evaluation {
+func newEvaluation(meter *budget.Meter, c *Config, in Input) *evaluation {
 	if in.Memo == nil {
 		in.Memo = &Memo{}
 	}
 	e := &evaluation{
-		Input: in, ctx: ctx, config: c,
-		meter:     budget.NewMeter(ctx, budget.MaxTime),
+		Input: in, config: c, meter: meter,
 		providers: map[string]*Schema{},
 		contents:  map[*declaration]content{},
 		secrets:   secrets{},

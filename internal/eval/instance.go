@@ -57,7 +57,7 @@ func (r *resource) complete(f *frame, in *Instance, config cty.Value, former str
 	req := &Request{Address: in.Address, Config: plain, Provider: f.providerValue(), Preview: f.Preview, Remembered: f.Memory[former], Memo: f.Memo}
 	var response Response
 	var err error
-	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.ctx, req) })
+	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.meter.Context(), req) })
 	f.meter.Step()
 	for _, warning := range response.Warnings {
 		f.warnf(in.Block.Range, "Warning from "+in.Block.Address, "%s", warning)

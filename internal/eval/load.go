@@ -26,8 +26,7 @@ type Config struct {
 	files   fs.FS
 	root    *tree
 	sources map[string]*hcl.File
-	// failure holds Load's diagnostics if there is an error among them.
-	failure hcl.Diagnostics
+	diags   hcl.Diagnostics
 }
 
 // tree is a module in its place among the calls.
@@ -41,7 +40,9 @@ type loader struct {
 	problems
 	files    fs.FS
 	resolver ModuleResolver
-	modules  sync.Map // by folder, a func() *module
+	meter    *budget.Meter
+	folders  sync.Map // by path, a func() *folder
+	modules  map[*folder]*module
 	size     atomic.Int64
 }
 
@@ -52,13 +53,24 @@ func Load(ctx context.Context, files fs.FS, resolver ModuleResolver) (*Config, h
 	if resolver == nil {
 		resolver = localModules{}
 	}
-	l := &loader{files: files, resolver: resolver}
-	config := &Config{files: files, root: &tree{module: l.module(ctx, ".")}, sources: map[string]*hcl.File{}}
+	config, err := budget.Within(ctx, budget.MaxTime, func(meter *budget.Meter) *Config {
+		return (&loader{files: files, resolver: resolver, meter: meter, modules: map[*folder]*module{}}).load()
+	})
+	if err != nil {
+		config = &Config{root: &tree{module: &module{}}, diags: abandoned(err)}
+	}
+	return config, slices.Clone(config.diags)
+}
+
+func (l *loader) load() *Config {
+	top := l.folder(".")
+	if top.unreadable != nil {
+		l.add(hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Cannot load the template", Detail: sentence("There is nothing to evaluate: " + top.unreadable.Error())}})
+	}
+	root := &tree{module: l.module(top)}
 	calls, declarations := 0, 0
-	for depth, level := 0, []*tree{config.root}; len(level) > 0; depth++ {
+	for depth, level := 0, []*tree{root}; len(level) > 0; depth++ {
 		for _, t := range level {
-			maps.Copy(config.sources, t.sources)
-			l.add(t.diags)
 			calls += len(t.calls)
 			declarations += len(t.declarations)
 			l.checkSize(t, depth, calls, declarations)
@@ -66,12 +78,13 @@ func Load(ctx context.Context, files fs.FS, resolver ModuleResolver) (*Config, h
 		if l.errors > 0 {
 			break
 		}
-		level = l.descend(ctx, level)
+		level = l.descend(level)
 	}
-	if l.errors > 0 {
-		config.failure = l.list
+	config := &Config{files: l.files, root: root, sources: map[string]*hcl.File{}, diags: l.list}
+	for f := range l.modules {
+		maps.Copy(config.sources, f.sources)
 	}
-	return config, slices.Clone(l.list)
+	return config
 }
 
 func (l *loader) checkSize(t *tree, depth, calls, declarations int) {
@@ -86,56 +99,74 @@ func (l *loader) checkSize(t *tree, depth, calls, declarations int) {
 	}
 }
 
-// module parses a folder once, however many calls lead to it.
-func (l *loader) module(ctx context.Context, dir string) *module {
-	once, _ := l.modules.LoadOrStore(dir, sync.OnceValue(func() *module { return readModule(ctx, l.files, dir, &l.size) }))
-	return once.(func() *module)()
+// folder parses a folder once, however many calls lead to it. It is safe for
+// concurrent use.
+func (l *loader) folder(dir string) *folder {
+	once, _ := l.folders.LoadOrStore(dir, sync.OnceValue(func() *folder { return readFolder(l.meter.Context(), l.files, dir, &l.size) }))
+	return once.(func() *folder)()
+}
+
+func (l *loader) module(f *folder) *module {
+	if l.modules[f] == nil {
+		l.modules[f] = readModule(&l.problems, l.meter, f)
+	}
+	return l.modules[f]
 }
 
 // descend loads the modules that one level of the tree calls.
-func (l *loader) descend(ctx context.Context, level []*tree) []*tree {
-	var group errgroup.Group
-	group.SetLimit(concurrentModules)
+func (l *loader) descend(level []*tree) []*tree {
+	type fetch struct {
+		problems
+		call   *call
+		child  *tree
+		folder *folder
+	}
+	var fetches []*fetch
+	l.meter.Wait(func() {
+		var group errgroup.Group
+		group.SetLimit(concurrentModules)
+		for _, parent := range level {
+			parent.children = map[*call]*tree{}
+			for _, c := range parent.calls {
+				f := &fetch{call: c, child: &tree{key: strings.TrimPrefix(parent.key+"."+c.name, ".")}}
+				parent.children[c], fetches = f.child, append(fetches, f)
+				group.Go(func() error {
+					defer f.survive(c.at)
+					f.folder = l.follow(&f.problems, c, f.child.key, parent.dir)
+					return nil
+				})
+			}
+		}
+		_ = group.Wait() // Each fetch holds its own failure.
+	})
 	var next []*tree
-	var reports []*problems
-	for _, parent := range level {
-		parent.children = map[*call]*tree{}
-		for _, c := range parent.calls {
-			child, report := &tree{key: strings.TrimPrefix(parent.key+"."+c.name, ".")}, &problems{}
-			parent.children[c] = child
-			next, reports = append(next, child), append(reports, report)
-			group.Go(func() error {
-				defer report.survive(c.at)
-				child.module = l.follow(ctx, report, c, child.key, parent.dir)
-				return nil
-			})
+	for _, f := range fetches {
+		before := l.errors
+		if l.add(f.list) {
+			f.child.module, next = l.module(f.folder), append(next, f.child)
+		}
+		if l.errors == before {
+			f.call.checkArguments(&l.problems, f.child.module)
 		}
 	}
-	_ = group.Wait() // Failures are in the reports.
-	for _, report := range reports {
-		l.add(report.list)
-	}
-	return slices.DeleteFunc(next, func(t *tree) bool { return t.module == nil })
+	return next
 }
 
-func (l *loader) follow(ctx context.Context, p *problems, c *call, key, parentDir string) *module {
+func (l *loader) follow(p *problems, c *call, key, parentDir string) *folder {
+	ctx := l.meter.Context()
 	if !p.alive(ctx, c.at) {
 		return nil
 	}
+	var f *folder
 	dir, err := l.resolver.Resolve(ctx, ModuleCall{Key: key, Source: c.source, Version: c.version, ParentDir: parentDir, Range: c.sourceAt})
+	if err == nil {
+		f = l.folder(dir)
+		err = f.unreadable
+	}
 	if err != nil {
-		p.errorf(c.sourceAt, "Cannot load module", "Module %q: %s.", key, strings.TrimSuffix(err.Error(), "."))
-		return nil
+		p.errorf(c.sourceAt, "Cannot load module", "Module %q: %s", key, sentence(err.Error()))
 	}
-	m := l.module(ctx, dir)
-	switch {
-	case m.unreadable != nil:
-		p.errorf(c.sourceAt, "Cannot load module", "Module %q: %s.", key, m.unreadable)
-		return nil
-	case !m.diags.HasErrors():
-		c.checkArguments(p, m)
-	}
-	return m
+	return f
 }
 
 type localModules struct{}
@@ -166,20 +197,15 @@ func (c *Config) Variables() []Variable {
 // DeclaresResource reports whether the root module has a resource whose type
 // begins with the prefix. It reads as much as it can of files with errors.
 func DeclaresResource(files fs.FS, typePrefix string) bool {
-	r := newReader(context.Background(), files, ".", new(atomic.Int64))
-	names, _ := r.list()
+	f := readFolder(context.Background(), files, ".", new(atomic.Int64))
 	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header("resource", "type", "name")}}
-	for _, name := range slices.Concat(names.primary, names.overrides) {
-		file := r.parse(name)
-		if file == nil {
-			continue
-		}
+	for _, file := range f.sources {
 		content, _, _ := file.Body.PartialContent(schema)
 		if slices.ContainsFunc(content.Blocks, func(b *hcl.Block) bool { return strings.HasPrefix(b.Labels[0], typePrefix) }) {
 			return true
 		}
 		// After a syntax error the parser may have skipped whole blocks.
-		if r.errors > 0 && mentionsResource(string(file.Bytes), typePrefix) {
+		if f.errors > 0 && mentionsResource(string(file.Bytes), typePrefix) {
 			return true
 		}
 	}

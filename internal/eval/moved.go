@@ -18,7 +18,7 @@ type move struct {
 }
 
 func (r *reader) readMove(block *hcl.Block) {
-	attrs := layers{block.Body}.content(&r.problems, []string{"from", "to"}).Attributes
+	attrs := layers{block.Body}.content(r.problems, []string{"from", "to"}).Attributes
 	address := func(name string) string {
 		if attrs[name] == nil {
 			r.missing(block.DefRange, name)

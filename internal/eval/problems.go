@@ -2,7 +2,6 @@ package eval
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"runtime"
@@ -11,7 +10,6 @@ import (
 	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
 )
 
@@ -65,13 +63,13 @@ func (p *problems) refuse(at hcl.Range, what string) {
 	p.errorf(at, "Unsupported "+what, "provisionerd does not support this. Remove it, or %s.", useTerraform)
 }
 
-// stopped reports why work was given up: a limit, or the job's end.
-func (p *problems) stopped(at hcl.Range, cause error) {
-	if _, ok := errors.AsType[*budget.Error](cause); ok {
-		p.add(syntax.Refusal(at, cause))
-		return
-	}
-	p.errorf(at, "Evaluation stopped", "The job ended before the template was evaluated: %s.", cause)
+func (p *problems) stopped(at hcl.Range, cause error) { p.add(syntax.Refusal(at, cause)) }
+
+// abandoned reports the end of work that could not say where it was.
+func abandoned(cause error) hcl.Diagnostics {
+	diags := syntax.Refusal(hcl.Range{}, cause)
+	diags[0].Subject = nil
+	return diags
 }
 
 // alive reports whether the job still runs.

@@ -10,7 +10,7 @@ import (
 // readSettings accepts a terraform block. Its version constraints concern
 // programs that do not run here.
 func (r *reader) readSettings(block *hcl.Block) {
-	content := layers{block.Body}.content(&r.problems, []string{"required_version", "experiments"},
+	content := layers{block.Body}.content(r.problems, []string{"required_version", "experiments"},
 		header("required_providers"), header("backend", "type"), header("cloud"), header("provider_meta", "provider"))
 	r.text(content.Attributes["required_version"])
 	if attr := content.Attributes["experiments"]; attr != nil {
@@ -18,7 +18,7 @@ func (r *reader) readSettings(block *hcl.Block) {
 	}
 	for _, nested := range content.Blocks {
 		if nested.Type == "required_providers" {
-			layers{nested.Body}.attributes(&r.problems)
+			layers{nested.Body}.attributes(r.problems)
 		} else {
 			r.refuse(nested.DefRange, describeBlock(nested))
 		}

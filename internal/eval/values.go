@@ -22,7 +22,7 @@ type output struct {
 }
 
 func (r *reader) readOutput(d *declaration) *output {
-	content := d.body.content(&r.problems, []string{"value", "description", "sensitive", "ephemeral", "depends_on"}, header("precondition"))
+	content := d.body.content(r.problems, []string{"value", "description", "sensitive", "ephemeral", "depends_on"}, header("precondition"))
 	attrs := content.Attributes
 	r.text(attrs["description"])
 	if r.flag(attrs["ephemeral"], false) {

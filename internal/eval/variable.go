@@ -30,7 +30,7 @@ type given struct {
 }
 
 func (r *reader) readVariable(d *declaration) *variable {
-	content := d.body.content(&r.problems, []string{"type", "default", "description", "sensitive", "nullable", "ephemeral"}, header("validation"))
+	content := d.body.content(r.problems, []string{"type", "default", "description", "sensitive", "nullable", "ephemeral"}, header("validation"))
 	attrs := content.Attributes
 	v := &variable{
 		Variable:    Variable{Name: d.labels[0], Description: r.text(attrs["description"]), Sensitive: r.flag(attrs["sensitive"], false), Range: d.at},
@@ -101,11 +101,10 @@ func conform(meter *budget.Meter, value cty.Value, want cty.Type) (cty.Value, er
 func (r *reader) readVariableFiles(names []string) {
 	r.tfvars = map[string]given{}
 	for _, name := range names {
-		file := r.parse(name)
-		if r.errors > 0 {
-			return
-		}
-		for _, attr := range written(layers{file.Body}.attributes(&r.problems)) {
+		for _, attr := range written(layers{r.sources[name].Body}.attributes(r.problems)) {
+			if r.meter.Err() != nil || r.listed[hcl.DiagWarning] == maxDiagnostics && r.byAddress["var."+attr.Name] == nil {
+				continue
+			}
 			if r.byAddress["var."+attr.Name] == nil {
 				r.warnf(attr.NameRange, "Value for undeclared variable", "The template has no variable %q.%s", attr.Name, r.suggest("var.", attr.Name))
 			} else if value, diags := syntax.Constant(attr.Expr, r.meter); r.add(diags) {

@@ -5,6 +5,7 @@ package budget
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -15,6 +16,7 @@ import (
 const (
 	MaxDepth    = 128
 	MaxElements = 20_000
+	MaxMixed    = 4_000
 	MaxValue    = 32 << 20
 	MaxTotal    = 256 << 20
 	MaxTime     = 30 * time.Second
@@ -50,15 +52,55 @@ type Meter struct {
 
 	ctx      context.Context
 	deadline time.Time
+	timer    *time.Timer
 	spent    int
 	err      error
 	group    Size
 }
 
-// NewMeter returns a Meter whose time starts now.
-func NewMeter(ctx context.Context, allowed time.Duration) *Meter {
-	return &Meter{ctx: ctx, deadline: time.Now().Add(allowed)}
+// grace is how long work that was told to stop may take to say where it was.
+const grace = 2 * time.Second
+
+// Within calls work with a Meter whose time starts now, and returns its result.
+//
+// One operation of cty cannot be interrupted, and a few take quadratic time. So
+// work that does not stop when told is left behind, to end at its next step, and
+// Within returns why it was told to.
+func Within[T any](ctx context.Context, allowed time.Duration, work func(*Meter) T) (T, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	m := &Meter{ctx: ctx, deadline: time.Now().Add(allowed)}
+	m.timer = time.AfterFunc(allowed, func() { cancel(Exceeded("its expressions take more than %s to evaluate", allowed)) })
+	defer m.timer.Stop()
+
+	done := make(chan func() T, 1)
+	go func() {
+		// A panic belongs to the caller, who can make it fail just one job.
+		defer func() {
+			if cause := recover(); cause != nil {
+				stack := debug.Stack()
+				done <- func() T { panic(fmt.Sprintf("%v\n%s", cause, stack)) }
+			}
+		}()
+		result := work(m)
+		done <- func() T { return result }
+	}()
+	select {
+	case result := <-done:
+		return result(), nil
+	case <-ctx.Done():
+	}
+	select {
+	case result := <-done:
+		return result(), nil
+	case <-time.After(grace):
+		var none T
+		return none, context.Cause(ctx)
+	}
 }
+
+// Context ends when the work is to stop.
+func (m *Meter) Context() context.Context { return m.ctx }
 
 // Err returns what stopped the work, if anything did.
 func (m *Meter) Err() error { return m.err }
@@ -90,17 +132,18 @@ func (m *Meter) Step() {
 	if m.ctx.Err() != nil {
 		m.Must(context.Cause(m.ctx))
 	}
-	if time.Until(m.deadline) < 0 {
-		m.Must(Exceeded("the template's expressions take more than %s to evaluate", MaxTime))
-	}
 	m.Must(nil)
 }
 
 // Wait calls wait with the clock stopped.
 func (m *Meter) Wait(wait func()) {
-	start := time.Now()
+	left := time.Until(m.deadline)
+	m.timer.Stop()
+	defer func() {
+		m.deadline = time.Now().Add(left)
+		m.timer.Reset(left)
+	}()
 	wait()
-	m.deadline = m.deadline.Add(time.Since(start))
 }
 
 // Expect stops the work if a value that is about to be made is too large. The

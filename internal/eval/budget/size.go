@@ -1,7 +1,9 @@
 package budget
 
 import (
+	"maps"
 	"math/big"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 )
@@ -63,6 +65,9 @@ func (s *Size) addValue(value cty.Value, depth int) error {
 	case value.LengthInt() > MaxElements:
 		return errElements()
 	}
+	if err := checkMixture(ty); err != nil {
+		return err
+	}
 	keyed := ty.IsObjectType() || ty.IsMapType()
 	if keyed {
 		s.Bytes += objectCost
@@ -77,6 +82,22 @@ func (s *Size) addValue(value cty.Value, depth int) error {
 		if err := s.addValue(element, depth+1); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// checkMixture refuses a long tuple or object of mixed types. To find their common
+// type, cty keeps a table of all pairs that differ.
+func checkMixture(ty cty.Type) error {
+	var types []cty.Type
+	switch {
+	case ty.IsTupleType():
+		types = ty.TupleElementTypes()
+	case ty.IsObjectType() && len(ty.AttributeTypes()) > MaxMixed:
+		types = slices.Collect(maps.Values(ty.AttributeTypes()))
+	}
+	if len(types) > MaxMixed && slices.ContainsFunc(types, func(other cty.Type) bool { return !other.Equals(types[0]) }) {
+		return Exceeded("a collection has more than %d elements, and they differ in type", MaxMixed)
 	}
 	return nil
 }

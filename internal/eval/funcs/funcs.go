@@ -7,7 +7,6 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/hashicorp/go-cty-funcs/cidr"
 	"github.com/hashicorp/go-cty-funcs/crypto"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
@@ -44,7 +43,7 @@ type library struct {
 func Table(env Env) map[string]function.Function {
 	l := &library{Env: env, uuids: map[string]int{}, templates: map[templateSource]*template{}}
 	plain := standard()
-	for _, more := range []table{collections(), texts(), encodings(), l.marks(), l.files(), l.unrepeatable()} {
+	for _, more := range []table{collections(), networks(), texts(), encodings(), l.marks(), l.files(), l.unrepeatable()} {
 		maps.Copy(plain, more)
 	}
 	l.guard(plain)
@@ -62,14 +61,9 @@ func standard() table {
 		"ceil":            stdlib.CeilFunc,
 		"chomp":           stdlib.ChompFunc,
 		"chunklist":       stdlib.ChunklistFunc,
-		"cidrhost":        cidr.HostFunc,
-		"cidrnetmask":     cidr.NetmaskFunc,
-		"cidrsubnet":      cidr.SubnetFunc,
-		"cidrsubnets":     cidr.SubnetsFunc,
 		"coalescelist":    stdlib.CoalesceListFunc,
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
-		"contains":        stdlib.ContainsFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
 		"element":         stdlib.ElementFunc,
 		"flatten":         stdlib.FlattenFunc,

@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/json"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 )
 
 // MaxSource is the size of the longest text that is parsed.
@@ -90,7 +92,10 @@ func Errorf(at hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}}
 }
 
-// Refusal reports a limit that the template went past.
+// Refusal reports why work was given up: a limit, or the job's end.
 func Refusal(at hcl.Range, limit error) hcl.Diagnostics {
+	if _, ok := errors.AsType[*budget.Error](limit); !ok {
+		return Errorf(at, "Evaluation stopped", "The job ended before the template was evaluated: %s.", limit)
+	}
 	return Errorf(at, "Template exceeds a limit", "The template is refused because %s. Make it smaller or simpler.", limit)
 }
