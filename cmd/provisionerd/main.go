@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli"
+	"github.com/coder-vcluster/provisionerd/internal/dropin"
 )
 
 func main() { os.Exit(run()) }
@@ -19,5 +20,8 @@ func run() int {
 	// The first signal asks for an orderly end; a second one has its usual effect.
 	context.AfterFunc(ctx, stop)
 
+	if dropin.Named(os.Args[0]) {
+		return dropin.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	}
 	return cli.Run(cli.Root().Invoke().WithOS().WithContext(ctx))
 }

@@ -16,8 +16,16 @@ func Root() *serpent.Command {
 		Use:   "provisionerd",
 		Short: "A provisioner for Coder that gives each workspace its own Kubernetes cluster.",
 		Children: []*serpent.Command{
-			completionCommand(),
+			startCommand(),
+			initCommand(),
+			validateCommand(),
+			renderCommand(),
 			kubeconfigCommand(),
+			doctorCommand(),
+			listCommand(),
+			gcCommand(),
+			installTerraformCommand(),
+			completionCommand(),
 			versionCommand(),
 		},
 		Handler: func(inv *serpent.Invocation) error {

@@ -48,7 +48,7 @@ func (s *starter) applyCluster(ctx context.Context) error {
 		if s.before == nil || !record.Ran() {
 			record.ControlPlane = &wanted
 		}
-		record.Endpoint = s.render.Endpoint()
+		record.Endpoint, record.Running = s.render.Endpoint(), s.spec.Fingerprints()
 	}); err != nil {
 		return err
 	}

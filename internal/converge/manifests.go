@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,23 +16,8 @@ const definitionLag = 30 * time.Second
 
 const definitionKind = "CustomResourceDefinition"
 
-// manifestObjects returns copies of a target's objects, each with a namespace.
-func (s *starter) manifestObjects(target workspace.Target) []*kube.Object {
-	var objects []*kube.Object
-	for _, manifest := range s.spec.Manifests {
-		for _, object := range manifest.Objects {
-			if manifest.Target == target {
-				object = object.DeepCopy()
-				object.SetNamespace(cmp.Or(object.GetNamespace(), manifest.Namespace))
-				objects = append(objects, object)
-			}
-		}
-	}
-	return objects
-}
-
 func (s *starter) applyManifests(ctx context.Context) error {
-	objects := s.manifestObjects(workspace.TargetCluster)
+	objects := s.spec.ManifestObjects(workspace.TargetCluster)
 	if len(objects) > 0 {
 		s.report.Infof("Applying the manifests (%d objects)", len(objects))
 	}

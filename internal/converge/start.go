@@ -105,7 +105,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	if err := s.applyToHost(ctx, s.render.Namespace()); err != nil {
 		return err
 	}
-	objects := slices.Concat(s.render.Surroundings(), s.manifestObjects(workspace.TargetHost))
+	objects := slices.Concat(s.render.Surroundings(), s.spec.ManifestObjects(workspace.TargetHost))
 	if err := s.sync(ctx, s.client, workspace.TargetHost, objects); err != nil {
 		return err
 	}

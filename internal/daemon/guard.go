@@ -17,6 +17,11 @@ type guarded struct {
 	log   slog.Logger
 }
 
+// stateKeeper is a provisioner that knows a build's state at any moment.
+type stateKeeper interface {
+	State(*provisionersdk.Session) []byte
+}
+
 func (g guarded) Init(s *provisionersdk.Session, r *provisionersdk.InitRequest, done <-chan struct{}) (c *proto.InitComplete) {
 	defer g.rescue(s, func(message string) { c = &proto.InitComplete{Error: message} })
 	return g.inner.Init(s, r, done)
@@ -33,7 +38,13 @@ func (g guarded) Plan(s *provisionersdk.Session, r *proto.PlanRequest, done <-ch
 }
 
 func (g guarded) Apply(s *provisionersdk.Session, r *proto.ApplyRequest, done <-chan struct{}) (c *proto.ApplyComplete) {
-	defer g.rescue(s, func(message string) { c = &proto.ApplyComplete{Error: message} })
+	defer g.rescue(s, func(message string) {
+		c = &proto.ApplyComplete{Error: message}
+		// Without state, Coder's next delete would look like --orphan.
+		if keeper, ok := g.inner.(stateKeeper); ok {
+			c.State = keeper.State(s)
+		}
+	})
 	return g.inner.Apply(s, r, done)
 }
 

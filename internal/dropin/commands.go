@@ -48,7 +48,9 @@ func serve(ctx context.Context, name string, args []string, stdout io.Writer) (i
 		return 0, err
 	}
 	// Coder's own error says only that the command failed.
-	c.log.log(proto.LogLevel_ERROR, "Error: "+err.Error())
+	if _, logged := errors.AsType[jobError](err); !logged {
+		c.log.log(proto.LogLevel_ERROR, "Error: "+err.Error())
+	}
 	return 1, nil
 }
 
@@ -133,10 +135,7 @@ func (c *command) plan(ctx context.Context) error {
 		return err
 	}
 	c.log.timings(planned.GetTimings())
-	v, err := look(job, proto.GraphSource_SOURCE_PLAN)
-	if err != nil {
-		return err
-	}
+	v := newView(job.Graph(), job.Result())
 	saved := savedPlan{Replacements: describeReplacements(planned)}
 	if saved.Shown, err = v.planJSON(planned); err != nil {
 		return err
@@ -178,23 +177,12 @@ func (c *command) apply(ctx context.Context) error {
 	if err := errors.Join(failure(applied), writePrivate(stateFile, applied.GetState())); err != nil {
 		return err
 	}
-	v, err := look(job, proto.GraphSource_SOURCE_STATE)
-	if err != nil {
-		return err
-	}
+	v := newView(job.Graph(), job.Result())
 	shown, err := v.stateJSON()
 	if err != nil {
 		return err
 	}
 	return errors.Join(writePrivate(shownStateFile, shown), writePrivate(graphFile, v.dot()))
-}
-
-func look(job *engine.Job, source proto.GraphSource) (*view, error) {
-	graph := job.Graph(&proto.GraphRequest{Source: source})
-	if err := failure(graph); err != nil {
-		return nil, err
-	}
-	return newView(graph, job.Result()), nil
 }
 
 func (c *command) show(context.Context) error {
@@ -230,9 +218,14 @@ func (c *command) print(name, otherwise string) error {
 	return err
 }
 
+// jobError is an error that the engine has logged already.
+type jobError string
+
+func (e jobError) Error() string { return string(e) }
+
 func failure(result interface{ GetError() string }) error {
 	if text := result.GetError(); text != "" {
-		return errors.New(text)
+		return jobError(text)
 	}
 	return nil
 }

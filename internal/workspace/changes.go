@@ -3,11 +3,22 @@ package workspace
 import (
 	"cmp"
 
+	"github.com/hashicorp/hcl/v2"
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
+const (
+	volumeAtRisk  = "Change would destroy a volume"
+	clusterAtRisk = "Change would damage the cluster"
+)
+
+// EndangersData says whether a diagnostic refuses a change, and not the template as such.
+func EndangersData(diag *hcl.Diagnostic) bool {
+	return diag.Summary == volumeAtRisk || diag.Summary == clusterAtRisk
+}
+
 func checkVolumeChange(b body, old, volume Volume) {
-	const summary = "Change would destroy a volume"
+	const summary = volumeAtRisk
 	const remedy = "Restore it, or give the volume a new name; the old one is then kept, with its files."
 	if volume.Size.Cmp(old.Size) < 0 {
 		b.fail("size", summary, "Volume %q has %s and cannot shrink to %s. %s", old.Name, &old.Size, &volume.Size, remedy)
@@ -22,7 +33,7 @@ func checkVolumeChange(b body, old, volume Volume) {
 }
 
 func checkControlPlaneChange(b body, old ControlPlane, vcluster VCluster) {
-	const summary = "Change would damage the cluster"
+	const summary = clusterAtRisk
 	from, to := version.MustParseSemantic(old.KubernetesVersion), version.MustParseSemantic(vcluster.KubernetesVersion)
 	switch {
 	case to.LessThan(from):

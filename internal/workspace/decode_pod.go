@@ -76,6 +76,7 @@ func decodePod(b body, spec *Spec, agents map[string]agent, workspaceID string) 
 		Name:         cmp.Or(b.text("name"), podName(b.instance)),
 		ClusterAdmin: b.flag("cluster_admin"),
 		Env:          podEnv(b, spec.Cluster, agent),
+		Arguments:    b.digests("image", "env", "requests", "limits", "mount", "patch"),
 	}
 	b.valid("name", pod.Name, validation.IsDNS1123Label(pod.Name))
 	if len(pod.Name) > maxPodName {
@@ -108,6 +109,12 @@ func decodePod(b body, spec *Spec, agents map[string]agent, workspaceID string) 
 // Made says whether a pod comes from this very template.
 func (p Pod) Made(pod *corev1.Pod) bool {
 	return pod.Labels[LabelPod] == p.Name && pod.Annotations[AnnotationRevision] == p.Template.Annotations[AnnotationRevision]
+}
+
+// Container returns the container that runs the agent.
+func (p Pod) Container() corev1.Container {
+	containers := p.Template.Spec.Containers
+	return containers[slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == AgentContainer })]
 }
 
 // podName derives a Deployment's name from a block's address.

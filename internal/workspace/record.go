@@ -30,6 +30,8 @@ type Record struct {
 	Inventory     []Ref         `json:"inventory,omitempty"`
 	DeleteTimeout time.Duration `json:"delete_timeout_ns,omitempty"`
 	Memory        eval.Memory   `json:"memory,omitempty"`
+	// Running holds a fingerprint of each thing that the last start left running.
+	Running map[string]Fingerprint `json:"running,omitempty"`
 }
 
 // Clone returns a copy whose fields and lists can be changed.

@@ -136,6 +136,8 @@ type Pod struct {
 	Env        map[string]string
 	SecretName string
 	Template   corev1.PodTemplateSpec
+	// Arguments holds a digest of each argument that goes into Template.
+	Arguments map[string]string
 }
 
 // Target says where a manifest's objects go.

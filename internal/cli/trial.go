@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+)
+
+// trialFlags are those of the commands that try a template.
+type trialFlags struct {
+	settings              config.Settings
+	variables, parameters assignments
+}
+
+func (f *trialFlags) options() serpent.OptionSet {
+	return append(serpent.OptionSet{
+		{Flag: "variable", Value: &f.variables, Description: "A template variable, as name=value. Repeat it for more."},
+		{Flag: "parameter", Value: &f.parameters, Description: "A parameter's value, as name=value. Repeat it for more."},
+	}, settingsOptions(&f.settings, "host-kinds", "chart-repos")...)
+}
+
+func (f *trialFlags) prepare(inv *serpent.Invocation) (*engine.Engine, engine.Trial, error) {
+	files, err := archive.ReadDir(inv.Args[0])
+	return engine.New(f.settings.Engine, nil), engine.Trial{
+		Files: files, Variables: f.variables, Parameters: f.parameters,
+		Log: func(_ proto.LogLevel, line string) { fmt.Fprintln(inv.Stderr, line) },
+	}, err
+}
+
+// assignments is a repeatable name=value flag. Unlike serpent's lists it leaves
+// commas and quotes alone.
+type assignments map[string]string
+
+func (a *assignments) Set(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return errors.New("write name=value")
+	}
+	if *a == nil {
+		*a = assignments{}
+	}
+	(*a)[name] = value
+	return nil
+}
+
+func (*assignments) String() string { return "" }
+func (*assignments) Type() string   { return "name=value" }

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/metadata"
+)
+
+// Icons that Coder's web UI serves itself.
+const (
+	clusterIcon  = "/icon/k8s.svg"
+	volumeIcon   = "/icon/folder.svg"
+	podIcon      = "/icon/container.svg"
+	manifestIcon = "/icon/widgets.svg"
+)
+
+// scene is what is known beside an evaluated template.
+type scene struct {
+	req     *proto.PlanRequest
+	spec    *workspace.Spec
+	record  workspace.Record
+	facts   workspace.Facts
+	preview bool
+}
+
+// describe tells Coder of an evaluated template.
+func (j *Job) describe(result *eval.Result, s scene) (outcome, error) {
+	if !starting(s.req) {
+		// A stop ends every pod, also one without a count.
+		stopped := *result
+		stopped.Instances = slices.DeleteFunc(slices.Clone(result.Instances), func(in *eval.Instance) bool { return in.Block.Type == workspace.TypePod })
+		result = &stopped
+	}
+	options := metadata.Options{Agents: map[string]string{}, Extras: map[string]metadata.Extra{}, Preview: s.preview}
+	icons := map[string]string{
+		workspace.TypeCluster: clusterIcon, workspace.TypeVolume: volumeIcon, workspace.TypePod: podIcon, workspace.TypeManifest: manifestIcon,
+	}
+	items := s.items()
+	for _, in := range result.Instances {
+		// An image's name or a version may have been made from a secret.
+		shown := slices.DeleteFunc(items[in.Address], func(item metadata.Item) bool {
+			return item.Value == "" || !item.Sensitive && j.report.Scrub(item.Value) != item.Value
+		})
+		options.Extras[in.Address] = metadata.Extra{Icon: icons[in.Block.Type], Items: shown}
+	}
+	if s.spec != nil && starting(s.req) {
+		for _, pod := range s.spec.Pods {
+			options.Agents[pod.AgentAddress] = pod.Address
+		}
+	}
+	graph, diags := metadata.Convert(result, options)
+	for name, value := range metadata.Tags(result) {
+		if value == "" && s.preview {
+			j.report.Warnf("The tag %q is empty. Coder ignores it now, but copies it into builds, which then wait for ever. Leave it out of the map instead.", name)
+		}
+	}
+	return outcome{result, graph}, j.judge(diags)
+}
+
+// items returns the provisioner's own metadata, by address.
+func (s scene) items() map[string][]metadata.Item {
+	items := map[string][]metadata.Item{}
+	if s.spec == nil {
+		return items
+	}
+	items[s.spec.Cluster.Address] = s.clusterItems()
+	for _, volume := range s.spec.Volumes {
+		// A volume that could not grow is smaller than the template says.
+		if stored, ok := s.record.Volume(volume.Name); ok {
+			volume.Size = stored.Size
+		}
+		items[volume.Address] = []metadata.Item{{Key: "size", Value: volume.Size.String()}, {Key: "storage class", Value: volume.StorageClass}}
+	}
+	for _, pod := range s.spec.Pods {
+		container := pod.Container()
+		list := []metadata.Item{{Key: "image", Value: container.Image}}
+		if cpu := container.Resources.Limits.Cpu(); !cpu.IsZero() {
+			list = append(list, metadata.Item{Key: "cpu", Value: cpu.String()})
+		}
+		if memory := container.Resources.Limits.Memory(); !memory.IsZero() {
+			list = append(list, metadata.Item{Key: "memory", Value: memory.String()})
+		}
+		items[pod.Address] = list
+	}
+	return items
+}
+
+func (s scene) clusterItems() []metadata.Item {
+	cluster := s.spec.Cluster
+	version := metadata.Item{Key: "kubernetes version", Value: cluster.VCluster.KubernetesVersion}
+	if s.preview {
+		return []metadata.Item{version}
+	}
+	if s.record.Ran() {
+		version.Value = cmp.Or(s.record.ControlPlane.KubernetesVersion, version.Value)
+	}
+	meta := s.req.GetMetadata()
+	items := []metadata.Item{
+		version,
+		{Key: "endpoint", Value: s.facts.Endpoint},
+		{Key: "namespace", Value: workspace.HostNamespace(meta.GetWorkspaceId())},
+	}
+	if !cluster.PublishKubeconfig || s.facts.Kubeconfig == "" {
+		return items
+	}
+	command := "provisionerd kubeconfig --merge "
+	if cluster.Expose == nil {
+		command += "--tunnel "
+	}
+	return append(items,
+		metadata.Item{Key: "kubeconfig", Value: s.facts.Kubeconfig, Sensitive: true},
+		metadata.Item{Key: "connect", Value: command + meta.GetWorkspaceOwner() + "/" + meta.GetWorkspaceName()},
+	)
+}

@@ -1,0 +1,67 @@
+// Package engine runs Coder's jobs. It takes a template the way of a build:
+// evaluate, decode, converge, describe. The daemon and the drop-in both drive it.
+package engine
+
+import (
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// Settings are the operator's choices. Package config describes each.
+type Settings struct {
+	Kubeconfig, KubeContext string
+	ClusterAccess           string
+	WorkspaceRole           string
+	HostKinds               []string
+	ChartRepos              []string
+	CoderNamespaces         []string
+}
+
+// DefaultSettings returns what holds where the operator has chosen nothing.
+func DefaultSettings() Settings {
+	return Settings{
+		ClusterAccess:   converge.AccessAuto,
+		HostKinds:       []string{"ConfigMap", "Secret", "NetworkPolicy.networking.k8s.io"},
+		CoderNamespaces: []string{"coder", "ingress-nginx"},
+	}
+}
+
+// Observer is told how jobs fare. Names and reasons come from small, fixed sets.
+type Observer interface {
+	Phase(name string, took time.Duration)
+	Failure(reason string)
+}
+
+type unobserved struct{}
+
+func (unobserved) Phase(string, time.Duration) {}
+func (unobserved) Failure(string)              {}
+
+// Engine holds what all jobs of a process share. It is safe for concurrent use.
+type Engine struct {
+	host     *converge.Host
+	policy   workspace.Policy
+	observer Observer
+
+	coderNamespaces []string
+}
+
+// New returns an engine. It looks for Kubernetes only when a build needs it.
+// The observer may be nil.
+func New(settings Settings, observer Observer) *Engine {
+	if observer == nil {
+		observer = unobserved{}
+	}
+	return &Engine{
+		host: converge.NewHost(converge.Options{
+			Kubeconfig: settings.Kubeconfig, KubeContext: settings.KubeContext,
+			Access: settings.ClusterAccess, Role: settings.WorkspaceRole, CoderNamespaces: settings.CoderNamespaces,
+		}),
+		policy:   workspace.Policy{HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos},
+		observer: observer,
+
+		coderNamespaces: settings.CoderNamespaces,
+	}
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/std"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// minDistinctSecret is the length from which finding a secret's text in Helm
+// values is no coincidence.
+const minDistinctSecret = 8
+
+// pass says how to evaluate the template once.
+type pass struct {
+	req     *proto.PlanRequest
+	preview bool
+	memory  eval.Memory
+	// facts is nil while the cluster has not told them.
+	facts *workspace.Facts
+}
+
+func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
+	types := coder.Types(p.req)
+	maps.Copy(types, std.Types())
+	maps.Copy(types, workspace.Types(workspaceID(p.req), p.facts))
+	variables := map[string]string{}
+	for _, variable := range p.req.GetVariableValues() {
+		variables[variable.GetName()] = variable.GetValue()
+	}
+	result, diags := j.config.Evaluate(ctx, eval.Input{Types: types, Variables: variables, Preview: p.preview, Memory: p.memory, Memo: &j.memo})
+	if result != nil {
+		j.report.Hide(result.Secrets...)
+	}
+	return result, diags
+}
+
+func (j *Job) decode(req *proto.PlanRequest, result *eval.Result, record workspace.Record) (*workspace.Spec, hcl.Diagnostics) {
+	secrets := slices.DeleteFunc(slices.Concat(coder.Secrets(req), result.Secrets), func(s string) bool { return len(s) < minDistinctSecret })
+	return workspace.Decode(result, workspace.Context{WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets})
+}
+
+// workspaceID returns a stand-in for an import, which has no workspace.
+func workspaceID(req *proto.PlanRequest) string {
+	if id := req.GetMetadata().GetWorkspaceId(); id != "" {
+		return id
+	}
+	return "00000000-0000-0000-0000-000000000000"
+}
+
+func starting(req *proto.PlanRequest) bool {
+	return req.GetMetadata().GetWorkspaceTransition() == proto.WorkspaceTransition_START
+}
+
+func instancesOf(result *eval.Result, types ...string) []*eval.Instance {
+	return slices.DeleteFunc(slices.Clone(result.Instances), func(in *eval.Instance) bool { return !slices.Contains(types, in.Block.Type) })
+}
+
+// judge logs the warnings, and returns the errors as one.
+func (j *Job) judge(diags hcl.Diagnostics) error {
+	var mistakes []string
+	cause := report.Template
+	for _, diag := range diags {
+		if diag.Severity != hcl.DiagError {
+			j.report.Warnf("%s", format(diag))
+			continue
+		}
+		mistakes = append(mistakes, format(diag))
+		if workspace.EndangersData(diag) {
+			cause = report.Data
+		}
+	}
+	if len(mistakes) == 0 {
+		return nil
+	}
+	return &report.Failure{Cause: cause, Reason: strings.Join(mistakes, "\n")}
+}
+
+// format quotes no source text: a build's log is read by people who may not read the template.
+func format(diag *hcl.Diagnostic) string {
+	text := diag.Summary
+	if diag.Detail != "" {
+		text += ": " + diag.Detail
+	}
+	if at := diag.Subject; at != nil && at.Filename != "" {
+		text = fmt.Sprintf("%s:%d: %s", at.Filename, at.Start.Line, text)
+	}
+	return text
+}
+
+func templateFault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &report.Failure{Cause: report.Template, Reason: err.Error(), Err: err}
+}

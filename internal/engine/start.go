@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, error) {
+	result, err := b.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	spec, diags := b.decode(b.req, result, b.record())
+	if err := b.judge(diags); err != nil {
+		return nil, err
+	}
+	if spec == nil && b.hold != nil && b.hold.Exists() {
+		return nil, &report.Failure{
+			Cause: report.Data, Object: "Namespace " + b.namespace(),
+			Reason: "it holds this workspace's cluster and data, but the template no longer has a workspace_cluster",
+			Remedy: "Put the block back, or delete the workspace and create a new one.",
+		}
+	}
+	// Coder would find what is wrong with the description only after the apply, and then drop the state.
+	if b.outcome, err = b.describe(result, scene{req: b.req, spec: spec}); err != nil {
+		return nil, err
+	}
+	if b.spec, b.apply = spec, b.start; spec == nil {
+		b.apply = b.rememberInState
+		return nil, nil
+	}
+	return b.replacements(), nil
+}
+
+func (b *build) start(ctx context.Context) error {
+	facts, err := b.hold.Start(ctx, b.spec, b.outcome.result.Memory)
+	if err != nil {
+		return err
+	}
+	b.state.Memory = nil
+	return b.conclude(ctx, facts)
+}
+
+// replacements tells Coder of the values that make a prebuild's claim restart
+// what the prebuild had started.
+func (b *build) replacements() []*proto.ResourceReplacement {
+	if !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
+		return nil
+	}
+	var replacements []*proto.ResourceReplacement
+	for _, restart := range b.record().Restarts(b.spec) {
+		b.report.Warnf("Claiming this prebuild restarts %s, since %q changed. Keep the owner and the workspace's name out of it, or list it in ignore_changes.",
+			restart.Address, restart.Arguments)
+		replacements = append(replacements, &proto.ResourceReplacement{Resource: restart.Address, Paths: restart.Arguments})
+	}
+	return replacements
+}

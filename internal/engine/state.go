@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// stateFormat is the version of the state that this release writes.
+const stateFormat = 1
+
+// state is what Coder keeps between builds. It is small because the cluster is
+// the source of truth.
+type state struct {
+	Format int `json:"provisionerd"`
+	// Serial orders the builds that have claimed the workspace.
+	Serial int64 `json:"serial,omitempty"`
+	// Namespace is set once the workspace may have one on the host.
+	Namespace string `json:"namespace,omitempty"`
+	// Memory is here only for a workspace that has no namespace to keep it in.
+	Memory eval.Memory `json:"memory,omitempty"`
+}
+
+// stateHeader holds the fields that tell whose state it is, in any version.
+type stateHeader struct {
+	Format    int    `json:"provisionerd"`
+	Terraform string `json:"terraform_version"`
+}
+
+// IsState says whether data is this provisioner's state, of any release.
+func IsState(data []byte) bool {
+	var header stateHeader
+	return json.Unmarshal(data, &header) == nil && header.Format > 0
+}
+
+func isEmpty(data []byte) bool { return len(bytes.TrimSpace(data)) == 0 }
+
+func parseState(data []byte, workspaceID string) (state, error) {
+	parsed := state{Format: stateFormat}
+	if isEmpty(data) {
+		return parsed, nil
+	}
+	refuse := func(reason, remedy string) (state, error) {
+		return state{}, &report.Failure{Cause: report.State, Object: "The workspace's state", Reason: reason + ", and is left unchanged", Remedy: remedy}
+	}
+	const restore = "Restore it from an earlier build, with `coder state pull --build N` and `coder state push`."
+	var header stateHeader
+	switch err := json.Unmarshal(data, &header); {
+	case err == nil && header.Terraform != "":
+		return refuse("it was written by Terraform",
+			"Build this workspace with a Terraform provisioner and its earlier template version, and create a new workspace for this template.")
+	case err == nil && header.Format > stateFormat:
+		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, stateFormat),
+			"Upgrade this provisioner.")
+	case err != nil || header.Format < 1 || json.Unmarshal(data, &parsed) != nil:
+		return refuse("it is damaged, or not provisionerd's", restore)
+	case parsed.Namespace != "" && parsed.Namespace != workspace.HostNamespace(workspaceID):
+		return refuse("it belongs to another workspace", restore)
+	}
+	return parsed, nil
+}
+
+func (s state) encode() []byte {
+	data, _ := json.Marshal(s) // Memory holds only JSON that was decoded or encoded before.
+	return data
+}

@@ -1,0 +1,116 @@
+package workspace
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+// ManifestObjects returns copies of a target's objects, each with a namespace.
+// Only the API server can tell which of them have no use for one.
+func (s *Spec) ManifestObjects(target Target) []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, manifest := range s.Manifests {
+		for _, object := range manifest.Objects {
+			if manifest.Target == target {
+				object = object.DeepCopy()
+				object.SetNamespace(cmp.Or(object.GetNamespace(), manifest.Namespace))
+				objects = append(objects, object)
+			}
+		}
+	}
+	return objects
+}
+
+// Listing returns YAML for people to read: the objects after a "start", "stop"
+// or "destroy". mask hides the secrets in a text.
+func (r Renderer) Listing(transition string, mask func(string) string) string {
+	if transition == "destroy" {
+		return "# Nothing remains: the Cluster is deleted, and then the namespace " + HostNamespace(r.Build.WorkspaceID) + ".\n"
+	}
+	written := func(target Target) []*unstructured.Unstructured {
+		var objects []*unstructured.Unstructured
+		for _, manifest := range r.Spec.Manifests {
+			if manifest.Target == target {
+				objects = append(objects, manifest.Objects...)
+			}
+		}
+		return objects
+	}
+	host := slices.Concat([]*unstructured.Unstructured{r.Namespace()}, r.Surroundings(), r.Spec.ManifestObjects(TargetHost))
+	inner := []*unstructured.Unstructured{r.InnerNamespace()}
+	for _, volume := range r.Spec.Volumes {
+		inner = append(inner, r.Claim(volume))
+	}
+	inner = append(inner, written(TargetCluster)...)
+
+	switch {
+	case transition == "start":
+		host, inner = append(host, r.ClusterObjects()...), append(inner, r.Agents()...)
+	case r.Spec.Cluster.OnStop == Delete:
+		inner = nil
+	default:
+		host, inner = append(host, r.ClusterObjects()...), append(inner, r.StoppedAgents(r.Agents())...)
+	}
+	var documents []string
+	for _, object := range host {
+		documents = append(documents, "# In the management cluster\n"+readable(object, mask))
+	}
+	for _, object := range inner {
+		documents = append(documents, "# In the workspace's cluster\n"+readable(object, mask))
+	}
+	return strings.Join(documents, "---\n")
+}
+
+func readable(object *unstructured.Unstructured, mask func(string) string) string {
+	fields := object.DeepCopy().Object
+	if object.GetKind() == "Secret" {
+		shown := map[string]any{}
+		for _, field := range []string{"data", "stringData"} {
+			entries, _ := fields[field].(map[string]any)
+			for key, value := range entries {
+				shown[key] = secretEntry(object, value)
+			}
+			delete(fields, field)
+		}
+		if len(shown) > 0 {
+			fields["stringData"] = shown
+		}
+	}
+	return string(must(yaml.Marshal(masked(fields, mask))))
+}
+
+// secretEntry shows a pod's variables, which are in a Secret whether secret or not.
+func secretEntry(secret *unstructured.Unstructured, value any) string {
+	if secret.Object["type"] == string(addonsv1.ClusterResourceSetSecretType) {
+		return "(objects for the workspace's cluster, shown below)"
+	}
+	encoded, _ := value.(string)
+	if text, err := base64.StdEncoding.DecodeString(encoded); err == nil && secret.GetLabels()[LabelPod] != "" {
+		return string(text)
+	}
+	return report.Mask
+}
+
+func masked(value any, mask func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return mask(value)
+	case []any:
+		for i, element := range value {
+			value[i] = masked(element, mask)
+		}
+	case map[string]any:
+		for key, element := range value {
+			value[key] = masked(element, mask)
+		}
+	}
+	return value
+}

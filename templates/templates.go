@@ -1,0 +1,16 @@
+// Package templates holds the example templates, and embeds the default one.
+package templates
+
+import (
+	"embed"
+	"io/fs"
+)
+
+//go:embed vcluster
+var files embed.FS
+
+// Default returns the template that `provisionerd init` writes.
+func Default() fs.FS {
+	folder, _ := fs.Sub(files, "vcluster") // It fails only for a malformed name.
+	return folder
+}

@@ -1,0 +1,70 @@
+locals {
+  owner_name = coalesce(data.coder_workspace_owner.me.full_name, data.coder_workspace_owner.me.name)
+  stats = [
+    { key = "cpu", name = "CPU", interval = 10, script = "coder stat cpu" },
+    { key = "memory", name = "Memory", interval = 10, script = "coder stat mem" },
+    { key = "home", name = "Home disk", interval = 60, script = "coder stat disk --path \"$HOME\"" },
+    { key = "pods", name = "Pods in the cluster", interval = 30, script = "kubectl get pods --all-namespaces --no-headers | wc -l" },
+  ]
+}
+
+resource "coder_agent" "main" {
+  os   = "linux"
+  arch = var.arch
+
+  # The agent fetches these from Coder, so claiming a prebuild does not restart its pod.
+  env = {
+    GIT_AUTHOR_NAME     = local.owner_name
+    GIT_AUTHOR_EMAIL    = data.coder_workspace_owner.me.email
+    GIT_COMMITTER_NAME  = local.owner_name
+    GIT_COMMITTER_EMAIL = data.coder_workspace_owner.me.email
+  }
+
+  dynamic "metadata" {
+    for_each = local.stats
+    content {
+      key          = metadata.value.key
+      display_name = metadata.value.name
+      script       = metadata.value.script
+      interval     = metadata.value.interval
+      timeout      = 5
+      order        = metadata.key
+    }
+  }
+}
+
+# The pod's service account administers the cluster, and kubectl finds it by itself.
+resource "coder_script" "kubectl" {
+  agent_id           = coder_agent.main.id
+  display_name       = "kubectl"
+  icon               = "/icon/k8s.svg"
+  run_on_start       = true
+  start_blocks_login = true
+  timeout            = 120
+  script = templatefile("${path.module}/kubectl.sh", {
+    version = data.coder_parameter.kubernetes_version.value
+    arch    = var.arch
+  })
+}
+
+resource "coder_script" "code_server" {
+  agent_id     = coder_agent.main.id
+  display_name = "code-server"
+  icon         = "/icon/code.svg"
+  run_on_start = true
+  script       = file("${path.module}/code-server.sh")
+}
+
+resource "coder_app" "code_server" {
+  agent_id     = coder_agent.main.id
+  slug         = "code-server"
+  display_name = "code-server"
+  icon         = "/icon/code.svg"
+  url          = "http://localhost:13337?folder=/home/coder"
+
+  healthcheck {
+    url       = "http://localhost:13337/healthz"
+    interval  = 3
+    threshold = 20
+  }
+}

@@ -1,0 +1,52 @@
+terraform {
+  required_providers {
+    coder = { source = "coder/coder" }
+  }
+}
+
+data "coder_workspace" "me" {}
+data "coder_workspace_owner" "me" {}
+
+# Routes this template's jobs to provisionerd's daemons.
+data "coder_workspace_tags" "route" {
+  tags = var.provisioner_tag == "" ? {} : { provisioner = var.provisioner_tag }
+}
+
+resource "workspace_cluster" "main" {
+  vcluster {
+    kubernetes_version = data.coder_parameter.kubernetes_version.value
+    chart {
+      repo = var.chart_repo == "" ? null : var.chart_repo
+    }
+  }
+
+  dynamic "expose" {
+    for_each = var.cluster_domain == "" ? [] : [var.cluster_domain]
+    content {
+      type   = "ingress"
+      domain = expose.value
+    }
+  }
+}
+
+resource "workspace_volume" "home" {
+  name          = "home"
+  size          = "${data.coder_parameter.home_disk_size.value}Gi"
+  storage_class = var.storage_class == "" ? null : var.storage_class
+}
+
+resource "workspace_pod" "dev" {
+  count    = data.coder_workspace.me.start_count
+  agent_id = coder_agent.main.id
+  image    = var.image
+  requests = { cpu = "250m", memory = "512Mi" }
+  limits = {
+    cpu    = data.coder_parameter.cpu.value
+    memory = "${data.coder_parameter.memory.value}Gi"
+  }
+
+  mount {
+    volume = workspace_volume.home.name
+    path   = "/home/coder"
+  }
+}

@@ -1,0 +1,90 @@
+data "coder_parameter" "cpu" {
+  name         = "cpu"
+  display_name = "CPU"
+  description  = "The most cores that the workspace's own pod may use."
+  icon         = "/icon/memory.svg"
+  type         = "number"
+  default      = 2
+  mutable      = true
+  order        = 1
+
+  dynamic "option" {
+    for_each = [2, 4, 6, 8]
+    content {
+      name  = "${option.value} cores"
+      value = option.value
+    }
+  }
+}
+
+data "coder_parameter" "memory" {
+  name         = "memory"
+  display_name = "Memory"
+  description  = "The most memory that the workspace's own pod may use."
+  icon         = "/icon/memory.svg"
+  type         = "number"
+  default      = 4
+  mutable      = true
+  order        = 2
+
+  dynamic "option" {
+    for_each = [2, 4, 8, 16]
+    content {
+      name  = "${option.value} GiB"
+      value = option.value
+    }
+  }
+}
+
+data "coder_parameter" "home_disk_size" {
+  name         = "home_disk_size"
+  display_name = "Home size"
+  description  = "The size of /home/coder in GiB. It can grow later, and never shrink."
+  icon         = "/icon/folder.svg"
+  type         = "number"
+  default      = 10
+  mutable      = true
+  order        = 3
+
+  validation {
+    min       = 1
+    max       = 1000
+    monotonic = "increasing"
+  }
+}
+
+data "coder_parameter" "kubernetes_version" {
+  name         = "kubernetes_version"
+  display_name = "Kubernetes version"
+  description  = "The version of your cluster. It can go up later, one minor version at a time."
+  icon         = "/icon/k8s.svg"
+  default      = "1.34.3"
+  mutable      = true
+  order        = 4
+
+  dynamic "option" {
+    for_each = ["1.34.3", "1.33.4", "1.32.1"]
+    content {
+      name  = option.value
+      value = option.value
+    }
+  }
+}
+
+data "coder_workspace_preset" "standard" {
+  name        = "Standard"
+  description = "2 cores, 4 GiB of memory and a home of 10 GiB."
+  parameters = {
+    cpu                = "2"
+    memory             = "4"
+    home_disk_size     = "10"
+    kubernetes_version = "1.34.3"
+  }
+
+  dynamic "prebuilds" {
+    for_each = var.prebuilds > 0 ? [var.prebuilds] : []
+    content {
+      instances = prebuilds.value
+    }
+  }
+}

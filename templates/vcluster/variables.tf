@@ -1,0 +1,46 @@
+variable "provisioner_tag" {
+  description = "The value of the tag \"provisioner\" on the daemons that serve this template. Leave it empty for Coder's built-in provisioners."
+  type        = string
+  default     = "vcluster"
+}
+
+variable "image" {
+  description = "The workspace's image. It needs sh and curl, and a user whose home is /home/coder."
+  type        = string
+  default     = "codercom/enterprise-base:ubuntu"
+}
+
+variable "arch" {
+  description = "The architecture of the management cluster's nodes: amd64 or arm64."
+  type        = string
+  default     = "amd64"
+
+  validation {
+    condition     = contains(["amd64", "arm64"], var.arch)
+    error_message = "Use amd64 or arm64."
+  }
+}
+
+variable "storage_class" {
+  description = "The StorageClass of the home volume, if not the management cluster's default."
+  type        = string
+  default     = ""
+}
+
+variable "cluster_domain" {
+  description = "Exposes each cluster as WORKSPACE_ID.DOMAIN, through an ingress controller that passes TLS through."
+  type        = string
+  default     = ""
+}
+
+variable "chart_repo" {
+  description = "A mirror of vcluster's chart repository."
+  type        = string
+  default     = ""
+}
+
+variable "prebuilds" {
+  description = "How many workspaces of the preset Coder keeps ready to be claimed. Prebuilds need a Premium licence."
+  type        = number
+  default     = 0
+}
