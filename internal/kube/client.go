@@ -208,3 +208,18 @@ func Get[T any](ctx context.Context, c *Client, key Key) (*T, error) {
 	}
 	return As[T](object)
 }
+
+// List returns the objects of a kind that match a label selector, as their Go type.
+func List[T any](ctx context.Context, c *Client, key Key, selector string) ([]*T, error) {
+	objects, err := c.List(ctx, key, selector)
+	if err != nil {
+		return nil, err
+	}
+	typed := make([]*T, len(objects))
+	for i := range objects {
+		if typed[i], err = As[T](&objects[i]); err != nil {
+			return nil, err
+		}
+	}
+	return typed, nil
+}
