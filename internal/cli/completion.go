@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/coder/serpent"
@@ -24,4 +25,8 @@ func completionCommand() *serpent.Command {
 			return shell.WriteCompletion(inv.Stdout)
 		},
 	}
+}
+
+func completeDirectories() serpent.CompletionHandlerFunc {
+	return completion.FileHandler(func(info os.FileInfo) bool { return info.IsDir() })
 }

@@ -29,7 +29,9 @@ func doctorCommand() *serpent.Command {
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
 			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{
-				Connect:       func() (*rest.Config, error) { return converge.Connect(settings.Engine.Kubeconfig, settings.Engine.KubeContext) },
+				Connect: func() (*rest.Config, error) {
+					return converge.Connect(settings.Engine.Kubeconfig, settings.Engine.KubeContext)
+				},
 				WorkspaceRole: settings.Engine.WorkspaceRole,
 			})
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {

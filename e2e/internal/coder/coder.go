@@ -101,3 +101,7 @@ func (r Report) Metadata(kind, key string) codersdk.WorkspaceResourceMetadata {
 
 // Kubeconfig returns the published kubeconfig, if there is one.
 func (r Report) Kubeconfig() string { return r.Metadata("workspace_cluster", "kubeconfig").Value }
+
+// Told returns all that the job told its user. Under Coder's built-in
+// provisioner, the reason for a failure is in the log alone.
+func (r Report) Told() string { return r.Log() + r.Error }

@@ -112,3 +112,11 @@ func (p *Template) DryRun(t T, parameters map[string]string) *Job {
 	must(t, err)
 	return &Job{job}
 }
+
+// WithoutVolume is Minimal without the volume and its mount.
+func WithoutVolume(t T) Source {
+	t.Helper()
+	return Minimal().
+		Replace(t, "resource \"workspace_volume\" \"home\" {\n  name = \"home\"\n  size = \"1Gi\"\n}\n", "").
+		Replace(t, "  mount {\n    volume = workspace_volume.home.name\n    path   = \"/home/coder\"\n  }\n", "")
+}

@@ -1,0 +1,72 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The resources of Cluster API and its provider.
+var (
+	Clusters     = schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "clusters"}
+	VClusters    = schema.GroupVersionResource{Group: "infrastructure.cluster.x-k8s.io", Version: "v1alpha1", Resource: "vclusters"}
+	ResourceSets = schema.GroupVersionResource{Group: "addons.cluster.x-k8s.io", Version: "v1beta2", Resource: "clusterresourcesets"}
+)
+
+// Objects lists a resource in the workspace's host namespace.
+func (w *Workspace) Objects(t T, resource schema.GroupVersionResource) []unstructured.Unstructured {
+	t.Helper()
+	list, err := w.env.Host.Dynamic.Resource(resource).Namespace(w.Namespace).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	return list.Items
+}
+
+// Identity returns the UIDs of the host's objects that hold the workspace's data, by kind and name.
+func (w *Workspace) Identity(t T) map[string]types.UID {
+	t.Helper()
+	uids := map[string]types.UID{}
+	for _, resource := range []schema.GroupVersionResource{Clusters, VClusters, corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")} {
+		for _, object := range w.Objects(t, resource) {
+			uids[object.GetKind()+"/"+object.GetName()] = object.GetUID()
+		}
+	}
+	return uids
+}
+
+// AgentPods lists the host's copies of the workspace_pods that have not ended.
+func (w *Workspace) AgentPods(t T) []corev1.Pod {
+	t.Helper()
+	return slices.DeleteFunc(w.env.Host.Pods(t, w.Namespace), func(pod corev1.Pod) bool {
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		return ended || pod.Labels["provisionerd/pod"] == ""
+	})
+}
+
+// Probe makes a request that only an authenticated administrator may make.
+func (c *Cluster) Probe(ctx context.Context) error {
+	_, err := c.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{Limit: 1})
+	return err
+}
+
+// AwaitRefusal waits until the API server no longer knows the client. It caches a token for 10 s.
+func (c *Cluster) AwaitRefusal(t T) {
+	t.Helper()
+	Eventually(t, func(ctx context.Context) error {
+		switch err := c.Probe(ctx); {
+		case apierrors.IsUnauthorized(err):
+			return nil
+		case err == nil:
+			return errors.New("the credential still works")
+		default:
+			return fmt.Errorf("the credential is still known: %w", err)
+		}
+	})
+}

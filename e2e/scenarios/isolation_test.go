@@ -1,0 +1,146 @@
+package scenarios
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+)
+
+const echoing = `
+data "coder_parameter" "text" {
+  name    = "text"
+  default = ""
+  mutable = true
+}`
+
+func TestWorkspacesShareNothing(t *testing.T) {
+	t.Parallel()
+	template := env.Push(t, harness.Minimal().With("parameter.tf", echoing).
+		Insert(t, "workspace_pod.dev", `env = { TEXT = data.coder_parameter.text.value, X = "expanded" }`))
+	a, b := template.Workspace(t), template.Workspace(t)
+	texts := map[*harness.Workspace]string{
+		a: "it's \"quoted\" $(X) $$(X) ${x} `id` \\n %{if} é\nsecond line\n",
+		b: "---\nkind: Pod\n- {a: [b]} # &anchor *alias !!binary\n\t: |",
+	}
+	jobs := map[*harness.Workspace]*harness.Job{}
+	for w, text := range texts {
+		jobs[w] = w.Begin(t, harness.Start, harness.Parameter("text", text))
+	}
+	clusters := map[*harness.Workspace]*harness.Cluster{}
+	for w, text := range texts {
+		clusters[w] = env.Connect(t, jobs[w].Succeed(t).Kubeconfig())
+		require.Equal(t, base64.StdEncoding.EncodeToString([]byte(text)), w.Run(t, `printf %s "$TEXT" | base64 | tr -d '\n'`))
+	}
+
+	for name, target := range map[string]*rest.Config{"another workspace": clusters[b].Config, "the host": env.Host.Config} {
+		config := rest.AnonymousClientConfig(target)
+		config.BearerToken = clusters[a].Config.BearerToken
+		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{})
+		require.True(t, apierrors.IsUnauthorized(err), "%s answered: %v", name, err)
+	}
+
+	t.Run("a privileged pod never reaches the host", func(t *testing.T) { checkPrivilegedPod(t, a, clusters[a]) })
+	t.Run("the namespace is confined", func(t *testing.T) { checkConfinement(t, a) })
+}
+
+func checkPrivilegedPod(t *testing.T, w *harness.Workspace, cluster *harness.Cluster) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "privileged"}, Spec: corev1.PodSpec{
+		Containers: []corev1.Container{{Name: "c", Image: "none.invalid/none", SecurityContext: &corev1.SecurityContext{Privileged: new(true)}}},
+	}}
+	_, err := cluster.CoreV1().Pods("default").Create(t.Context(), pod, metav1.CreateOptions{})
+	require.NoError(t, err)
+	harness.Eventually(t, func(ctx context.Context) error {
+		events, err := cluster.CoreV1().Events("default").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=privileged,reason=SyncError"})
+		if err != nil || !strings.Contains(fmt.Sprint(events.Items), "must not set securityContext.privileged") {
+			return fmt.Errorf("no refusal in %v: %w", events, err)
+		}
+		return nil
+	})
+	for _, synced := range env.Host.Pods(t, w.Namespace) {
+		require.NotContains(t, synced.Name, "privileged")
+	}
+}
+
+func checkConfinement(t *testing.T, w *harness.Workspace) {
+	namespace, err := env.Host.CoreV1().Namespaces().Get(t.Context(), w.Namespace, metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Equal(t, "baseline", namespace.Labels["pod-security.kubernetes.io/enforce"])
+	for _, resource := range []string{"resourcequotas", "limitranges"} {
+		require.Len(t, w.Objects(t, corev1.SchemeGroupVersion.WithResource(resource)), 1)
+	}
+	require.Len(t, w.Objects(t, networkingv1.SchemeGroupVersion.WithResource("networkpolicies")), 2)
+	for _, pod := range env.Host.Pods(t, w.Namespace) {
+		if pod.Name == "workspace-0" {
+			require.Contains(t, pod.Spec.Containers[0].Image, "vcluster-oss")
+		}
+	}
+}
+
+func TestPlantedSecretsStayInSecrets(t *testing.T) {
+	t.Parallel()
+	const planted = "planted-Zq81-secret"
+	source := harness.Minimal().Set("password", planted).With("secrets.tf", `
+variable "password" {
+  sensitive = true
+}
+data "coder_workspace_owner" "me" {}
+resource "random_password" "database" {
+  length  = 24
+  special = false
+}`).Insert(t, "workspace_cluster.main", `
+image_pull_secret {
+  registry = "registry.invalid"
+  username = "robot"
+  password = var.password
+}`).Insert(t, "workspace_pod.dev", `
+env = { PASSWORD = var.password, GENERATED = random_password.database.result, SESSION = data.coder_workspace_owner.me.session_token }`)
+	template := env.Push(t, source)
+	w := template.Workspace(t)
+	started := w.Start(t)
+	secrets := strings.Fields(w.Run(t, "echo $PASSWORD $GENERATED $SESSION $CODER_AGENT_TOKEN"))
+	require.Len(t, secrets, 4)
+	secrets = append(secrets, env.Connect(t, started.Kubeconfig()).Config.BearerToken)
+
+	innerMaps, err := w.Inner(t).CoreV1().ConfigMaps("").List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	objects, err := json.Marshal([]any{
+		innerMaps, w.Objects(t, harness.VClusters), w.Objects(t, corev1.SchemeGroupVersion.WithResource("configmaps")), w.AgentPods(t),
+	})
+	require.NoError(t, err)
+
+	// The API server quotes the label's value, which a function made from the secret.
+	template.Push(t, source.With("refused.tf", `
+resource "workspace_manifest" "refused" {
+  content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "refused", labels = { key = "${upper(var.password)}!" } } })
+}`))
+	refused := w.Begin(t, harness.Start, harness.Update).Fail(t)
+	require.Contains(t, refused.Told(), "ConfigMap default/refused")
+	require.Contains(t, refused.Told(), "(sensitive)")
+
+	template.Push(t, source)
+	w.Stop(t)
+	w.Start(t, harness.Update)
+	require.Equal(t, secrets[1], w.Run(t, "echo $GENERATED"), "a generated password lasts")
+
+	seen := template.Import.Told() + started.Told() + string(started.State) + refused.Told() + string(refused.State) + string(objects)
+	if env.Daemon != nil {
+		seen += env.Daemon.Output()
+	}
+	for _, secret := range append(secrets, strings.ToUpper(planted)) {
+		require.NotContains(t, seen, secret)
+		require.NotContains(t, seen, base64.StdEncoding.EncodeToString([]byte(secret)))
+	}
+}

@@ -1,0 +1,71 @@
+package scenarios
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+)
+
+// The objects come before the namespace and the definition that they need.
+const application = `# A comment, and an empty document.
+---
+---
+apiVersion: v1
+kind: List
+items:
+  - {apiVersion: example.com/v1, kind: Widget, metadata: {name: one, namespace: app}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: app}, data: {colour: red}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: app}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: app}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+`
+
+func TestManifestsAreAppliedInOrderAndPrunedOfAllButData(t *testing.T) {
+	t.Parallel()
+	template := env.Push(t, harness.Minimal().With("app.yaml", application).With("manifests.tf", `
+resource "workspace_manifest" "app" {
+  content = file("${path.module}/app.yaml")
+}
+resource "workspace_manifest" "host" {
+  target  = "host"
+  content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "outside" } })
+}`))
+	w := template.Workspace(t)
+	w.Start(t)
+	require.Equal(t, "widget.example.com/one\nconfigmap/settings", w.Run(t, "kubectl -n app get widget/one configmap/settings -o name"))
+	hostMaps := env.Host.CoreV1().ConfigMaps(w.Namespace)
+	_, err := hostMaps.Get(t.Context(), "outside", metav1.GetOptions{})
+	require.NoError(t, err)
+
+	// A server-side apply restores the template's fields, and leaves the owner's.
+	w.Run(t, `kubectl -n app patch configmap settings -p '{"data":{"colour":"blue","mine":"yes"}}'`)
+	w.Start(t)
+	require.Equal(t, `{"colour":"red","mine":"yes"}`, w.Run(t, "kubectl -n app get configmap settings -o jsonpath={.data}"))
+
+	template.Push(t, harness.Minimal())
+	pruned := w.Start(t, harness.Update)
+	require.Equal(t, "persistentvolumeclaim/data\nnamespace/app\ncustomresourcedefinition.apiextensions.k8s.io/widgets.example.com",
+		w.Run(t, "kubectl -n app get --ignore-not-found -o name widget/one configmap/settings pvc/data namespace/app crd/widgets.example.com"))
+	require.Contains(t, pruned.Log(), "PersistentVolumeClaim app/data is no longer in the template. It is kept")
+	_, err = hostMaps.Get(t.Context(), "outside", metav1.GetOptions{})
+	require.True(t, apierrors.IsNotFound(err), "%v", err)
+}
