@@ -6,6 +6,7 @@ require (
 	cdr.dev/slog/v3 v3.0.0
 	github.com/coder/coder/v2 v2.34.0-rc.0.0.20260505083626-1ba7139f2154
 	github.com/hashicorp/hcl/v2 v2.24.0
+	github.com/stretchr/testify v1.11.1
 	github.com/zclconf/go-cty v1.18.1
 	go.etcd.io/etcd/server/v3 v3.6.14
 	k8s.io/apimachinery v0.36.3
@@ -46,7 +47,6 @@ require (
 	github.com/soheilhy/cmux v0.1.5 // indirect
 	github.com/spf13/cast v1.10.0 // indirect
 	github.com/spf13/cobra v1.10.2 // indirect
-	github.com/stretchr/testify v1.11.1 // indirect
 	github.com/tmc/grpc-websocket-proxy v0.0.0-20220101234140-673ab2c3ae75 // indirect
 	github.com/xiang90/probing v0.0.0-20221125231312-a49e3df8f510 // indirect
 	go.etcd.io/bbolt v1.4.3 // indirect

@@ -36,6 +36,9 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		if err := w.step("delete", "namespace", func() error {
 			if w.existed {
 				w.report.Infof("Deleting namespace %s", w.namespace)
+				if err := w.removeResourceSets(ctx); err != nil {
+					return err
+				}
 				if err := w.remove(ctx, w.client, w.owns, key); err != nil {
 					return err
 				}
@@ -47,6 +50,20 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		w.report.Infof("Nothing remains of the workspace")
 		return nil
 	})
+}
+
+// removeResourceSets saves a round of the namespace controller, which would
+// meet their finalizers and come back only after several seconds.
+func (w *Workspace) removeResourceSets(ctx context.Context) error {
+	version, err := w.clusterAPIVersion(ctx)
+	if err == nil {
+		sets := kind{addonsGroup + "/" + version, "ClusterResourceSet"}
+		err = w.remove(ctx, w.client, w.owns, sets.key(w.namespace, workspace.AgentSet), sets.key(w.namespace, workspace.StorageSet))
+	}
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	return err
 }
 
 // discardCluster is a stop for on_stop = "delete". The namespace and the record's memory stay.

@@ -31,7 +31,9 @@ type build struct {
 
 func (b *build) plan(ctx context.Context) (replacements []*proto.ResourceReplacement, err error) {
 	meta := b.req.GetMetadata()
-	b.apply = func(context.Context) error { return fmt.Errorf("the plan of build %s failed", meta.GetWorkspaceBuildId()) }
+	b.apply = func(context.Context) error {
+		return fmt.Errorf("the plan of build %s failed", meta.GetWorkspaceBuildId())
+	}
 	for _, id := range []string{meta.GetWorkspaceId(), meta.GetWorkspaceBuildId()} {
 		if err := uuid.Validate(id); err != nil {
 			return nil, fmt.Errorf("the build comes with the id %q, which is not a UUID", id)

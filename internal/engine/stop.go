@@ -17,7 +17,9 @@ func (b *build) planStop(ctx context.Context) error {
 	result, err := b.survey(ctx)
 	if err != nil && b.hold != nil && ctx.Err() == nil {
 		b.report.Warnf("The template cannot be evaluated, so the cluster is put to sleep without it.\n%v", err)
-		b.apply = func(ctx context.Context) error { return b.hold.Stop(ctx, workspace.Sleep, defaultStopTimeout, b.memory) }
+		b.apply = func(ctx context.Context) error {
+			return b.hold.Stop(ctx, workspace.Sleep, defaultStopTimeout, b.memory)
+		}
 		return nil
 	}
 	if err != nil {

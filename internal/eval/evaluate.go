@@ -80,6 +80,7 @@ func newEvaluation(meter *budget.Meter, c *Config, in Input) *evaluation {
 		secrets:   secrets{},
 		result:    &Result{Outputs: map[string]cty.Value{}, Memory: Memory{}},
 	}
+	meter.Marked = e.secrets.collect
 	e.base = syntax.NewContext(e.meter, funcs.Table(funcs.Env{
 		Files: c.files, Meter: e.meter, Sensitive: Sensitive, Preview: in.Preview,
 		Once: in.Memo.Once, Caller: func() string { return e.address },

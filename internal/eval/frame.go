@@ -76,7 +76,7 @@ func (f *frame) typed(expr *syntax.Expr, ctx *hcl.EvalContext, want cty.Type, wh
 
 // keep accounts for a value that lasts until the evaluation ends.
 func (f *frame) keep(value cty.Value) cty.Value {
-	f.secrets.collect(value, f.meter.Keep(value))
+	f.meter.Keep(value)
 	return value
 }
 

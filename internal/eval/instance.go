@@ -39,7 +39,7 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 	}
 	former := f.formerAddress(m)
 	config = markSensitive(r.ignoreChanges(f, config, former), r.body.schema)
-	f.secrets.collect(config, f.meter.Measure(config))
+	f.meter.Measure(config)
 	if in.Value = r.complete(f, in, config, former); !f.ok() {
 		return cty.DynamicVal
 	}

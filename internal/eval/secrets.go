@@ -9,8 +9,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 )
 
 // shortestScrubbed keeps the likes of "true", which a condition on a secret
@@ -20,11 +18,7 @@ const shortestScrubbed = 6
 // secrets is the set of sensitive strings that an evaluation has met.
 type secrets map[string]struct{}
 
-func (s secrets) collect(value cty.Value, size budget.Size) {
-	if size.Marked {
-		s.walk(value, false)
-	}
-}
+func (s secrets) collect(value cty.Value) { s.walk(value, false) }
 
 func (s secrets) walk(value cty.Value, sensitive bool) {
 	sensitive = sensitive || value.IsMarked()

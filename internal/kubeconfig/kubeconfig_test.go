@@ -237,9 +237,9 @@ func TestARefusedMergeChangesNothing(t *testing.T) {
 	c := contextFor(t, "https://a.example.com")
 	path := filepath.Join(t.TempDir(), "config")
 	for text, want := range map[string]string{
-		"clusters: [":                              "not a valid kubeconfig",
+		"clusters: [": "not a valid kubeconfig",
 		strings.ReplaceAll(theirs, "work", "ours"): "choose another with --context",
-		string(other):                              "choose another with --context",
+		string(other): "choose another with --context",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		require.ErrorContains(t, c.Merge(path), want)

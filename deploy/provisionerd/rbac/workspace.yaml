@@ -9,7 +9,7 @@
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [addons.cluster.x-k8s.io]
   resources: [clusterresourcesets]
-  verbs: [get, list, watch, create, patch]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [addons.cluster.x-k8s.io]
   resources: [clusterresourcesetbindings]
   verbs: [list, watch]

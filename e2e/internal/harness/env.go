@@ -110,7 +110,10 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 // Main is the body of a TestMain: it points env at a running Env, and returns the tests' exit code.
 func Main(m interface{ Run() int }, env **Env, options Options) (code int) {
 	options.Progress = os.Stderr
-	if err := Run(context.Background(), options, func(e *Env) { *env, code = e, m.Run() }); err != nil {
+	if err := Run(context.Background(), options, func(e *Env) {
+		*env = e
+		code = m.Run()
+	}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}

@@ -49,6 +49,9 @@ func Exceeded(format string, args ...any) error {
 type Meter struct {
 	// At is the expression that was begun last.
 	At hcl.Range
+	// Marked, if set, is shown each measured value that holds a mark: every
+	// argument, result and element, and so each form that a secret takes.
+	Marked func(cty.Value)
 
 	ctx      context.Context
 	deadline time.Time
@@ -173,6 +176,9 @@ func (m *Meter) Measure(value cty.Value) Size {
 	m.Step()
 	size, err := Measure(value)
 	m.Must(err)
+	if size.Marked && m.Marked != nil {
+		m.Marked(value)
+	}
 	return size
 }
 
