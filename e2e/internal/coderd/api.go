@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/coder/coder/v2/codersdk"
+	"github.com/google/uuid"
 )
 
 const (
@@ -55,6 +56,7 @@ func (s *Server) routeAPI() {
 		}
 		return http.StatusOK, codersdk.Organization{MinimalOrganization: codersdk.MinimalOrganization{ID: s.organization, Name: "coder"}, IsDefault: true}
 	})
+	s.routeTemplates()
 	s.get("users/{user}/workspace/{name}", func(r *http.Request) (int, any) {
 		w, err := s.named(r.PathValue("name"))
 		if err != nil || !slices.Contains([]string{codersdk.Me, Username, s.user.String()}, r.PathValue("user")) {
@@ -68,7 +70,7 @@ func (s *Server) routeAPI() {
 		case i < 0:
 			return http.StatusNotFound, codersdk.Response{Message: notFound}
 		case s.workspaces[i].deleted && r.FormValue("include_deleted") != "true":
-			return http.StatusGone, codersdk.Response{Message: "Workspace was deleted, you can view this workspace by specifying '?deleted=true' and trying again."}
+			return http.StatusGone, codersdk.Response{Message: "Workspace \"" + r.PathValue("id") + "\" was deleted."}
 		}
 		return http.StatusOK, s.describe(s.workspaces[i])
 	})
@@ -94,4 +96,38 @@ func (s *Server) signedIn(r *http.Request) bool {
 
 func (s *Server) isOrganization(r *http.Request) bool {
 	return slices.Contains([]string{codersdk.DefaultOrganization, "coder", s.organization.String()}, r.PathValue("organization"))
+}
+
+// routeTemplates adds the routes from which the doctor learns which tags are asked for.
+func (s *Server) routeTemplates() {
+	s.get("organizations/{organization}/templates", func(*http.Request) (int, any) {
+		templates := []codersdk.Template{}
+		for name, v := range s.templates {
+			templates = append(templates, codersdk.Template{ID: v.templateID, Name: name, ActiveVersionID: v.id})
+		}
+		return http.StatusOK, templates
+	})
+	active := func(answer func(*version) any) func(*http.Request) (int, any) {
+		return func(r *http.Request) (int, any) {
+			for _, v := range s.templates {
+				if v.id.String() == r.PathValue("id") {
+					return http.StatusOK, answer(v)
+				}
+			}
+			return http.StatusNotFound, codersdk.Response{Message: notFound}
+		}
+	}
+	s.get("templateversions/{id}", active(func(v *version) any {
+		return codersdk.TemplateVersion{ID: v.id, Job: codersdk.ProvisionerJob{Tags: v.tags}}
+	}))
+	s.get("templateversions/{id}/resources", active(func(v *version) any { return v.resources }))
+	s.get("organizations/{organization}/provisionerjobs", func(r *http.Request) (int, any) {
+		jobs := []codersdk.ProvisionerJob{}
+		for _, job := range s.jobs {
+			if string(job.report.Status) == r.FormValue("status") {
+				jobs = append(jobs, codersdk.ProvisionerJob{ID: uuid.MustParse(job.acquired.JobId), Status: job.report.Status, Tags: job.tags})
+			}
+		}
+		return http.StatusOK, jobs
+	})
 }

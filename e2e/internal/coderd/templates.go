@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"cdr.dev/slog/v3"
+	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/coder/coder/v2/provisionersdk"
 	sdkproto "github.com/coder/coder/v2/provisionersdk/proto"
@@ -34,6 +35,7 @@ type version struct {
 	variables  []*sdkproto.VariableValue
 	parameters []*sdkproto.RichParameter
 	modules    string
+	resources  []codersdk.WorkspaceResource
 }
 
 func (s *Server) Push(_ context.Context, template, dir string, variables map[string]string) (coder.Job, error) {
@@ -65,7 +67,7 @@ func (s *Server) PushArchive(template string, archive []byte, tags, variables ma
 			if files := imported.GetModuleFiles(); len(files) > 0 {
 				v.modules = s.store(files)
 			}
-			s.templates[template] = v
+			v.resources, s.templates[template] = job.report.Resources, v
 		})
 	})
 	return job

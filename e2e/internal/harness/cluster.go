@@ -1,13 +1,7 @@
 package harness
 
 import (
-	"crypto/tls"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
+	"net"
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/pki"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
 // Cluster holds the clients of one identity in one cluster.
@@ -65,31 +62,45 @@ func (c *Cluster) Apply(t T, manifest string) {
 
 // ProxyHost puts a handler in front of the sandbox's API server, and returns the path
 // of a daemon's kubeconfig that leads through it. Port forwards pass as one request each.
-func (e *Env) ProxyHost(t T, wrap func(next http.Handler) http.Handler) string {
+func (e *Env) ProxyHost(t T, wrap sandbox.Middleware) string {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", e.Kubeconfig)
 	must(t, err)
-	upstream, err := url.Parse(config.Host)
-	must(t, err)
-	trust, err := rest.TLSConfigFor(config)
-	must(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(upstream)
-	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = &http.Transport{TLSClientConfig: trust}, -1, log.New(io.Discard, "", 0)
+	upstream := rest.CopyConfig(config)
+	address, stop := sandbox.Proxy(wrap, func() (pki.Pair, *rest.Config) { return e.Sandbox.Host.CA, upstream }, "127.0.0.1")
+	t.Cleanup(stop)
+	config.Host = "https://" + address
+	return e.WriteKubeconfig(t, config)
+}
 
-	pair, err := e.Sandbox.Host.CA.Server("127.0.0.1")
-	must(t, err)
-	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	must(t, err)
-	server := httptest.NewUnstartedServer(wrap(proxy))
-	server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{certificate}}, proxy.ErrorLog
-	server.StartTLS()
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-
-	config.Host = server.URL
+// WriteKubeconfig returns the path of a kubeconfig for a client's address and credentials.
+func (e *Env) WriteKubeconfig(t T, config *rest.Config) string {
+	t.Helper()
 	path := filepath.Join(e.WriteFiles(t, nil), "kubeconfig")
 	must(t, clientcmd.WriteToFile(kube.Kubeconfig(config), path))
 	return path
+}
+
+// ListenFor returns a local address that leads to a Service of the management cluster.
+func (e *Env) ListenFor(t T, service string) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer client.Close()
+				if upstream, err := e.network.Dial(t.Context(), "tcp", service); err == nil {
+					defer upstream.Close()
+					network.Splice(client, upstream)
+				}
+			}()
+		}
+	}()
+	return listener.Addr().String()
 }

@@ -114,7 +114,7 @@ func (d *Daemon) AwaitExit(t T) int {
 }
 
 func (d *Daemon) await(ctx context.Context, text string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	err := d.Await(ctx, func(context.Context) error {
 		if !strings.Contains(d.Output(), text) {

@@ -22,8 +22,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
-// patience bounds every wait. It is long because it only matters when a test fails.
-const patience = 5 * time.Minute
+// Patience bounds every wait. It is long because it only matters when a test fails.
+const Patience = 5 * time.Minute
 
 // T is the part of testing.TB that the harness needs, and that the demo has too.
 type T interface {
@@ -192,7 +192,7 @@ func must(t T, err error) {
 // Eventually polls until check returns nil, and fails with its last error if it never does.
 func Eventually(t T, check func(ctx context.Context) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 	must(t, poll(ctx, check))
 }

@@ -19,7 +19,7 @@ type Job struct {
 // Await waits until the job's report meets a condition, and fails if the job ends without that.
 func (j *Job) Await(t T, what string, met func(coder.Report) bool) coder.Report {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 	report, err := j.await(ctx, met)
 	if err != nil {

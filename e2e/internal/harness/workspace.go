@@ -64,7 +64,7 @@ type Workspace struct {
 func (p *Template) Workspace(t T) *Workspace {
 	w := &Workspace{Name: uniqueName(), template: p, env: p.env}
 	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), Patience)
 		defer cancel()
 		if err := w.remove(ctx); err != nil {
 			t.Errorf("remove the workspace %s: %v", w.Name, err)
@@ -120,7 +120,7 @@ func (w *Workspace) Rename(t T, name string) {
 // script, which must succeed. In the sandbox, write /home/coder as ~, and other mounts below $CONTAINER_ROOT.
 func (w *Workspace) Run(t T, script string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 	out, err := w.env.Coder.Run(ctx, w.Name, script)
 	if err != nil {

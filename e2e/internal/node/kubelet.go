@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strconv"
@@ -65,6 +66,10 @@ func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
 			}
 			port, _ := strconv.ParseInt(stream.Headers().Get(corev1.PortHeader), 10, 32) // nothing listens on port 0
 			conn, err := n.Dial(ctx, r.PathValue("namespace"), r.PathValue("pod"), int32(port))
+			if detour, ok := n.Detours.Load(r.PathValue("namespace")); ok && err == nil {
+				conn.Close()
+				conn, err = new(net.Dialer).DialContext(ctx, "tcp", detour.(string))
+			}
 			if err != nil {
 				_, _ = io.WriteString(failures, "error forwarding port: "+err.Error())
 				return

@@ -55,6 +55,9 @@ type Options struct {
 // Node runs the pods of a cluster.
 type Node struct {
 	Options
+	// Detours maps a namespace to the address to which its port forwards go instead.
+	Detours sync.Map
+
 	client                kubernetes.Interface
 	object                *corev1.Node
 	events                record.EventRecorder

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/capi"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
@@ -31,6 +32,10 @@ type Sandbox struct {
 	ProxyEnv []string
 	// Agent is the path of the stand-in for Coder's agent.
 	Agent string
+
+	node *node.Node
+	// inner maps a host namespace to its workspace's latest API server.
+	inner sync.Map
 }
 
 // Start builds what is missing and starts it all. The stand-ins end with ctx, and the processes with the scope.
@@ -60,9 +65,8 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	}
 	log := slog.New(slog.NewTextHandler(logFile, nil))
 
-	var kubelet *node.Node
 	s.Network = network.Network{Client: s.Host.Client, DialPod: func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
-		return kubelet.Dial(ctx, namespace, pod, port)
+		return s.node.Dial(ctx, namespace, pod, port)
 	}}
 	proxy := httptest.NewServer(s.Network)
 	context.AfterFunc(ctx, func() {
@@ -76,10 +80,11 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	if err := errors.Join(os.Mkdir(tools, 0o700), os.Symlink(s.Binaries.Kubectl, filepath.Join(tools, "kubectl"))); err != nil {
 		return nil, err
 	}
-	kubelet, err = node.Start(ctx, node.Options{
+	started := func(namespace string, inner *kube.ControlPlane) { s.inner.Store(namespace, inner) }
+	s.node, err = node.Start(ctx, node.Options{
 		Scope: scope, Host: s.Host, Log: log.With("part", "node"),
 		Env:      append([]string{"PATH=" + tools + string(os.PathListSeparator) + os.Getenv("PATH")}, s.ProxyEnv...),
-		Programs: map[string]node.Program{vcluster.Command: vcluster.ControlPlane(runtime, s.Host, log.With("part", "syncer"))},
+		Programs: map[string]node.Program{vcluster.Command: vcluster.ControlPlane(runtime, s.Host, started, log.With("part", "syncer"))},
 	})
 	if err != nil {
 		return nil, err

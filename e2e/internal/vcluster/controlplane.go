@@ -37,8 +37,9 @@ spec:
           resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {cpu: "1", memory: 170Mi}}
 `
 
-// ControlPlane returns the program of the control plane's container.
-func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, log *slog.Logger) node.Program {
+// ControlPlane returns the program of the control plane's container. It calls
+// started with each API server that it starts.
+func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(namespace string, inner *kube.ControlPlane), log *slog.Logger) node.Program {
 	return func(ctx context.Context, c node.Container) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -80,6 +81,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, log *slog.Logg
 		if err != nil {
 			return err
 		}
+		started(namespace, inner)
 		c.Serve(8443, inner.Address)
 		s.run(ctx, log.With("namespace", namespace))
 		return nil

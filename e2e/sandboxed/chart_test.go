@@ -1,0 +1,88 @@
+package sandboxed
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+)
+
+func helm(t *testing.T, args ...string) harness.Result {
+	return env.Exec(t, map[string]string{"KUBECONFIG": env.Sandbox.Host.Kubeconfig}, harness.Tool(t, "helm", "kubernetes-helm"), args...)
+}
+
+func TestChartConfinesTheDaemon(t *testing.T) {
+	t.Parallel()
+	const namespace, role = "charted", "provisionerd.charted.workspace"
+	env.Host.Apply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: charted, labels: {pod-security.kubernetes.io/enforce: restricted}}}`)
+	install := []string{
+		"install", "provisionerd", env.Checkout.Path("deploy/provisionerd"), "--namespace", namespace,
+		"--set", "image.repository=registry.invalid/provisionerd,image.tag=dev,coder.url=https://coder.example.com,coder.credential.secretName=key",
+	}
+	require.Contains(t, helm(t, append(install, "--set", "replica=2")...).Stderr, "replica", "the schema catches a misspelt value")
+	installed := helm(t, install...)
+	require.Zero(t, installed.Code, installed.Stderr)
+	harness.Eventually(t, func(context.Context) error {
+		if len(env.Host.Pods(t, namespace)) == 0 {
+			return errors.New("the restricted namespace has admitted no pod")
+		}
+		return nil
+	})
+
+	token, err := env.Host.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), "provisionerd", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	config := rest.AnonymousClientConfig(env.Host.Config)
+	config.BearerToken = token.Status.Token
+	account := kubernetes.NewForConfigOrDie(config)
+	const confined = "may write only in the namespaces of its workspaces"
+	dry := []string{metav1.DryRunAll}
+	harness.Eventually(t, func(ctx context.Context) error {
+		_, err := account.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "elsewhere"}}, metav1.CreateOptions{DryRun: dry})
+		if !apierrors.IsForbidden(err) {
+			return errors.New("the policy is not in force")
+		}
+		return nil
+	})
+
+	// Two replicas share the builds, with no leader.
+	options := harness.DaemonOptions{Args: []string{"--concurrency=1"}, Env: map[string]string{"KUBECONFIG": env.WriteKubeconfig(t, config), "PROVISIONERD_WORKSPACE_ROLE": role}}
+	own := withDaemon(t, options)
+	w := own.Push(t, harness.Minimal()).Workspace(t)
+	job := w.Begin(t, harness.Start)
+	job.AwaitLog(t, "Creating namespace")
+	own.StartDaemon(t, options)
+	own.Daemon.Stop(harness.Patience)
+	started := job.Succeed(t)
+	require.NotContains(t, started.Log(), "externalIPs")
+
+	_, err = account.RbacV1().RoleBindings(metav1.NamespaceSystem).Create(t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "grab"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: "provisionerd"}},
+	}, metav1.CreateOptions{})
+	require.ErrorContains(t, err, confined)
+	require.ErrorContains(t, account.CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{DryRun: dry}), confined)
+	_, err = account.CoreV1().Namespaces().Patch(t.Context(), namespace, types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"app.kubernetes.io/managed-by":"provisionerd"}}}`), metav1.PatchOptions{})
+	require.ErrorContains(t, err, confined)
+	_, err = account.CoreV1().Secrets(namespace).List(t.Context(), metav1.ListOptions{})
+	require.True(t, apierrors.IsForbidden(err), "%v", err)
+	_, err = env.Host.CoreV1().Services(w.Namespace).Create(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "synced"}, Spec: corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
+	}, metav1.CreateOptions{})
+	require.ErrorContains(t, err, "may not have externalIPs")
+
+	require.NotEqual(t, started.Worker, w.Stop(t).Worker)
+	w.Delete(t)
+	require.Empty(t, w.Leftovers(t))
+}

@@ -1,0 +1,187 @@
+package sandboxed
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/coder/coder/v2/codersdk"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+)
+
+// A fault is what befalls a build at one of its writes.
+type fault string
+
+const (
+	// refused fails the write, and every later one of the build.
+	refused fault = "fail"
+	// killed lets the write through, and kills the daemon before it hears so.
+	killed fault = "kill"
+	// canceled holds the write back while the user cancels.
+	canceled fault = "cancel"
+	// frozen holds the write back until the test lets it go on.
+	frozen fault = "freeze"
+)
+
+// A rig is a workspace whose daemon's writes, to the host and to the
+// workspace's own cluster, can be counted and made to go wrong.
+type rig struct {
+	*harness.Workspace
+	t        *testing.T
+	env      *harness.Env
+	template *harness.Template
+	options  harness.DaemonOptions
+
+	mu     sync.Mutex
+	writes int
+	nudged bool
+	fault  fault
+	at     int
+	// struck is closed at the faulty write, and thawed lets a held one go on.
+	struck, thawed chan struct{}
+	answered       chan int
+}
+
+func newRig(t *testing.T, source harness.Source) *rig {
+	r := &rig{t: t, answered: make(chan int, 1)}
+	r.options = behind(t, r.intercept)
+	r.options.Args = []string{"--concurrency=1"}
+	r.env = withDaemon(t, r.options)
+	r.template = r.env.Push(t, source)
+	r.Workspace = r.template.Workspace(t)
+	return r
+}
+
+func (r *rig) intercept(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		asks := request.Method == http.MethodGet || request.URL.Query().Has("dryRun") ||
+			strings.HasSuffix(request.URL.Path, "/portforward") || strings.HasSuffix(request.URL.Path, "/selfsubjectreviews")
+		if asks {
+			next.ServeHTTP(w, request)
+			return
+		}
+		body, _ := io.ReadAll(request.Body)
+		request = request.WithContext(context.WithoutCancel(request.Context()))
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		switch fault, struck, thawed := r.count(body); fault {
+		case refused:
+			refuse(w, http.StatusBadRequest, metav1.StatusReasonBadRequest, "injected fault")
+		case killed:
+			next.ServeHTTP(httptest.NewRecorder(), request)
+			close(struck)
+			<-thawed
+		case canceled, frozen:
+			close(struck)
+			<-thawed
+			answer := httptest.NewRecorder()
+			next.ServeHTTP(answer, request)
+			maps.Copy(w.Header(), answer.Header())
+			w.WriteHeader(answer.Code)
+			_, _ = answer.Body.WriteTo(w) // The daemon may have hung up.
+			if fault == frozen {
+				r.answered <- answer.Code
+			}
+		default:
+			next.ServeHTTP(w, request)
+		}
+	})
+}
+
+func (r *rig) count(body []byte) (_ fault, struck, thawed chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// A wait nudges the provider once a second, which would make the count depend on the machine.
+	nudge := bytes.HasPrefix(body, []byte(`{"metadata":{"annotations":{"provisionerd/nudge"`))
+	if nudge && r.nudged {
+		return "", nil, nil
+	}
+	r.nudged = r.nudged || nudge
+	if r.writes++; r.writes == r.at || r.fault == refused && r.writes > r.at {
+		return r.fault, r.struck, r.thawed
+	}
+	return "", nil, nil
+}
+
+func (r *rig) arm(f fault, at int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes, r.nudged, r.fault, r.at, r.struck, r.thawed = 0, false, f, at, make(chan struct{}), make(chan struct{})
+}
+
+func (r *rig) begin(transition codersdk.WorkspaceTransition, options ...harness.Option) *harness.Job {
+	first := r.ID == ""
+	job := r.Begin(r.t, transition, options...)
+	if first {
+		r.t.Cleanup(env.Sandbox.InterceptInner(r.Namespace, r.intercept))
+	}
+	return job
+}
+
+// strike waits for the faulty write, and says whether the build made so many.
+func (r *rig) strike(job *harness.Job) (struck bool) {
+	job.Await(r.t, "the faulty write", func(report coder.Report) bool {
+		select {
+		case <-r.struck:
+			struck = true
+		default:
+		}
+		return struck || report.Done()
+	})
+	return struck
+}
+
+// build runs a build with a fault at one write, or with none at 0. It returns
+// the build's report, and how many writes it tried.
+func (r *rig) build(f fault, at int, transition codersdk.WorkspaceTransition, options ...harness.Option) (coder.Report, int) {
+	r.arm(f, at)
+	job := r.begin(transition, options...)
+	switch struck := r.strike(job); {
+	case struck && f == killed:
+		r.env.Daemon.Kill()
+		job.Job.(*coderd.Job).Reap()
+		r.restart()
+	case struck && f == canceled:
+		job.Cancel(r.t)
+	}
+	report := job.Wait(r.t)
+	r.mu.Lock()
+	writes, thawed := r.writes, r.thawed
+	r.mu.Unlock()
+	r.arm("", 0)
+	close(thawed)
+	return report, writes
+}
+
+// thaw lets a frozen write go on, and returns the status with which it was answered.
+func (r *rig) thaw() int {
+	close(r.thawed)
+	return <-r.answered
+}
+
+// restart replaces a dead daemon. Until Coder has noticed its end, it would be given the next job.
+func (r *rig) restart() {
+	harness.Eventually(r.t, func(context.Context) error {
+		if len(r.env.Coderd.Daemons()) > 0 {
+			return errors.New("the dead daemon is still connected")
+		}
+		return nil
+	})
+	r.env.Daemon = r.env.StartDaemon(r.t, r.options)
+}
+
+// must runs a build that must succeed.
+func (r *rig) must(transition codersdk.WorkspaceTransition, options ...harness.Option) coder.Report {
+	r.t.Helper()
+	return r.begin(transition, options...).Succeed(r.t)
+}
