@@ -3,7 +3,6 @@ package coderd
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/coder/coder/v2/provisionersdk"
 	sdkproto "github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/google/uuid"
 )
 
 // session is one daemon's connection.
@@ -136,10 +136,17 @@ func (d *session) CompleteJob(_ context.Context, completed *proto.CompletedJob) 
 
 // store keeps a file under its hash, which serves as its id.
 func (s *Server) store(data []byte) string {
-	sum := sha256.Sum256(data)
-	id := hex.EncodeToString(sum[:])
-	s.files[id] = data
-	return id
+	hash := sha256.Sum256(data)
+	s.files[fileID(hash[:])] = data
+	return fileID(hash[:])
+}
+
+// fileID returns the id of the file with a hash, or none without one.
+func fileID(hash []byte) string {
+	if len(hash) == 0 {
+		return ""
+	}
+	return uuid.NewSHA1(uuid.Nil, hash).String()
 }
 
 func (d *session) UploadFile(stream proto.DRPCProvisionerDaemon_UploadFileStream) error {

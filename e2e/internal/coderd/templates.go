@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -63,7 +62,7 @@ func (s *Server) PushArchive(template string, archive []byte, tags, variables ma
 	s.change(func() {
 		job = s.enqueue(v, &proto.AcquiredJob{Type: &proto.AcquiredJob_TemplateImport_{TemplateImport: request}}, func() {
 			imported := job.report.Completed.GetTemplateImport()
-			v.variables, v.parameters, v.modules = job.variables, imported.GetRichParameters(), hex.EncodeToString(imported.GetModuleFilesHash())
+			v.variables, v.parameters, v.modules = job.variables, imported.GetRichParameters(), fileID(imported.GetModuleFilesHash())
 			if files := imported.GetModuleFiles(); len(files) > 0 {
 				v.modules = s.store(files)
 			}

@@ -55,7 +55,7 @@ func Proxy(wrap Middleware, target func() (pki.Pair, *rest.Config), hosts ...str
 // InterceptInner passes through wrap whatever reaches a workspace's API server by
 // a port forward, which in the sandbox is what a provisioner sends.
 func (s *Sandbox) InterceptInner(namespace string, wrap Middleware) (stop func()) {
-	address, stop := Proxy(wrap, func() (pki.Pair, *rest.Config) {
+	address, stopProxy := Proxy(wrap, func() (pki.Pair, *rest.Config) {
 		// A port forward connects only once the server has started.
 		stored, _ := s.inner.Load(namespace)
 		inner := stored.(*kube.ControlPlane)
@@ -64,6 +64,6 @@ func (s *Sandbox) InterceptInner(namespace string, wrap Middleware) (stop func()
 	s.node.Detours.Store(namespace, address)
 	return func() {
 		s.node.Detours.Delete(namespace)
-		stop()
+		stopProxy()
 	}
 }
