@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= golangci-lint
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod e2e/go.mod e2e/*/go.mod))
 each = set -e; for module in $(1); do (cd $$module && $(2)); done
 
-.PHONY: help build demo test unit e2e lint vet tidy clean
+.PHONY: help build dist demo test unit e2e faults docs lint vet tidy clean
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -10,6 +10,9 @@ help: ## List these commands
 
 build: ## Build bin/provisionerd
 	go build -o bin/provisionerd ./cmd/provisionerd
+
+dist: ## Write release archives and their checksums to dist/
+	deploy/dist.sh
 
 demo: ## Take a workspace from push to delete in a local sandbox; KEEP=1 pauses to let you explore
 	@cd e2e && go build -ldflags=-w -o ../bin/e2e/demo ./cmd/demo && exec ../bin/e2e/demo $(if $(KEEP),-keep)
@@ -23,7 +26,13 @@ unit: ## Run the unit tests with the race detector
 # One package at a time, since each starts a sandbox. The results are never
 # cached: Go cannot see that they depend on the product's source.
 e2e: ## Run the e2e suite; RUN=regexp picks tests
-	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -timeout=30m -run='$(value RUN)' ./...)
+	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' ./...)
+
+faults: ## Fail and kill every transition at each of its writes
+	cd e2e && FAULTS=all go test -vet=off -count=1 -parallel=4 -timeout=4h -run='Fault|RandomHistories|Reaped' ./sandboxed
+
+docs: ## Rewrite the generated parts of docs/
+	go test ./internal/cli ./internal/workspace -run=PageIsCurrent -update
 
 lint: ## Run golangci-lint on every module
 	@$(call each,$(MODULES),echo "golangci-lint $$module" && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)

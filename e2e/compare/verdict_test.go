@@ -53,7 +53,7 @@ func judge(t *testing.T, tpl template) (verdict, outcome) {
 
 var (
 	blockHeader = regexp.MustCompile(`(?m)^(?:resource|data) "(\w+)"`)
-	// promised restates the list in docs/compatibility.md, so that the product
+	// promised restates the list in docs/language.md, so that the product
 	// does not decide what it is excused from.
 	promised = regexp.MustCompile(`^(coder_\w+|terraform_data|null_resource|http|random_(password|string|id|uuid))$`)
 )

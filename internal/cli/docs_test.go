@@ -14,7 +14,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the generated part of docs/configuration.md")
 
-const generated = "<!-- Generated from the flags: go test ./internal/cli -update -->\n"
+const generated = "<!-- Generated from the flags by `make docs`. -->\n"
 
 func TestConfigurationPageIsCurrent(t *testing.T) {
 	t.Parallel()
@@ -29,7 +29,7 @@ func TestConfigurationPageIsCurrent(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		return
 	}
-	require.Equal(t, want, string(page), "run: go test ./internal/cli -update")
+	require.Equal(t, want, string(page), "run: make docs")
 }
 
 // reference describes each option once, at the first command that has it.

@@ -31,9 +31,13 @@ func main() {
 	logger := slog.Make(sloghuman.Sink(os.Stderr))
 	conn, listener := drpcsdk.MemTransportPipe()
 	provisionerd.New(func(ctx context.Context) (proto.DRPCProvisionerDaemonClient, error) {
-		return client.ServeProvisionerDaemon(ctx, codersdk.ServeProvisionerDaemonRequest{
+		served, err := client.ServeProvisionerDaemon(ctx, codersdk.ServeProvisionerDaemonRequest{
 			Name: name, Provisioners: []codersdk.ProvisionerType{codersdk.ProvisionerTypeTerraform},
 		})
+		if err == nil {
+			logger.Info(ctx, "successfully connected to coderd")
+		}
+		return served, err
 	}, &provisionerd.Options{
 		Logger: logger, UpdateInterval: time.Second,
 		Connector: provisionerd.LocalProvisioners{string(codersdk.ProvisionerTypeTerraform): sdkproto.NewDRPCProvisionerClient(conn)},
