@@ -24,8 +24,8 @@ linters:
       require-explanation: true
       require-specific: true
     thelper:
-      test:
-        begin: false
+      test: {begin: false}
+      tb: {begin: false, name: false}
   exclusions:
     presets:
       - std-error-handling

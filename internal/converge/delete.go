@@ -17,7 +17,7 @@ const defaultDeleteTimeout = 10 * time.Minute
 // Delete removes the cluster and its namespace, and returns when they are gone.
 // It needs no template.
 func (w *Workspace) Delete(ctx context.Context) error {
-	if w.foreign != nil {
+	if w.foreign {
 		w.report.Warnf("Namespace %s was not made for this workspace, and is left as it is.", w.namespace)
 		return nil
 	}

@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,8 +34,11 @@ type starter struct {
 // Start makes or wakes the cluster, and returns when this build's agents run.
 // memory is stored before anything that was made from it.
 func (w *Workspace) Start(ctx context.Context, spec *workspace.Spec, memory eval.Memory) (workspace.Facts, error) {
-	if err := errors.Join(w.foreign, w.unreadable); err != nil {
-		return workspace.Facts{}, err
+	if w.foreign {
+		return workspace.Facts{}, w.notOwn(namespaces.key("", w.namespace))
+	}
+	if w.unreadable != nil {
+		return workspace.Facts{}, w.unreadable
 	}
 	s := &starter{Workspace: w, spec: spec, render: workspace.Renderer{Spec: spec, Build: w.build.Build, Record: &w.record}}
 	var facts workspace.Facts

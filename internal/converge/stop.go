@@ -152,7 +152,7 @@ func (w *Workspace) holdRelease(ctx context.Context) error {
 	}
 	values, err := workspace.ParseValues(before.Spec.HelmRelease.Values)
 	if err != nil {
-		return nil //nolint:nilerr // Helm cannot run with such values either.
+		return nil // Helm cannot run with such values either.
 	}
 	values.SetReplicas(0)
 	if err := w.patch(ctx, w.client, map[string]any{"spec": map[string]any{"helmRelease": map[string]any{"values": values.String()}}}, key); err != nil {

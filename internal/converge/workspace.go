@@ -35,8 +35,8 @@ type Workspace struct {
 
 	// existed says that the namespace was there, and not being deleted, when opened.
 	existed bool
-	// foreign is set if the namespace belongs to something else.
-	foreign error
+	// foreign says that the namespace belongs to something else.
+	foreign bool
 	// unreadable is set if the record is damaged.
 	unreadable error
 	record     workspace.Record
@@ -62,7 +62,7 @@ func (w *Workspace) open(ctx context.Context) error {
 	if err != nil || namespace == nil {
 		return err
 	}
-	if w.foreign = w.checkOwn(key, namespace); w.foreign != nil || namespace.DeletionTimestamp != nil {
+	if w.foreign = !w.owns(namespace); w.foreign || namespace.DeletionTimestamp != nil {
 		return nil
 	}
 	w.existed = true
@@ -99,6 +99,10 @@ func (w *Workspace) checkOwn(key kube.Key, object metav1.Object) error {
 	if w.owns(object) {
 		return nil
 	}
+	return w.notOwn(key)
+}
+
+func (w *Workspace) notOwn(key kube.Key) error {
 	return &report.Failure{
 		Cause: report.Foreign, Object: key.String(),
 		Reason: "it already exists and was not made for this workspace, so it is left as it is",

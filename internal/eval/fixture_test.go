@@ -212,11 +212,3 @@ func out(t testing.TB, result *eval.Result) string {
 	require.Contains(t, result.Outputs, "out")
 	return show(t, result.Outputs["out"])
 }
-
-func addresses(result *eval.Result) []string {
-	var list []string
-	for _, in := range result.Instances {
-		list = append(list, in.Address)
-	}
-	return list
-}

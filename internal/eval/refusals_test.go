@@ -21,7 +21,7 @@ func TestWhatIsUnsupportedIsRefusedByName(t *testing.T) {
 	for main, want := range map[string]string{
 		`resource "docker_container" "a" { count = 0 }`:              `main.tf:1: Unsupported resource type "docker_container"`,
 		`data "external" "a" {}`:                                     `main.tf:1: Unsupported data source "external"`,
-		`resource "test_thnig" "a" {}`:                               `Did you mean "test_thing"?`,
+		`resource "test_thingy" "a" {}`:                              `Did you mean "test_thing"?`,
 		`resource "site_info" "a" {}`:                                `Did you mean a data block?`,
 		`provider "docker" {}`:                                       `main.tf:1: Unsupported provider "docker"`,
 		`provider "test" { region = "x" }`:                           `argument "region" of the provider "test"`,
@@ -73,7 +73,7 @@ func TestMistakesGetOneErrorAtTheirLine(t *testing.T) {
 		`output "a" {}`:                                          `The argument "value" is required`,
 		`data "site_info" "a" {};locals { a = site_info.a.url }`: `Did you mean "data.site_info.a"?`,
 
-		thing(`count = 0;nmae = 1`):                            `main.tf:3: Unsupported argument: An argument named "nmae" is not expected here. Did you mean "name"?`,
+		thing(`count = 0;names = 1`):                           `main.tf:3: Unsupported argument: An argument named "names" is not expected here. Did you mean "name"?`,
 		thing(`id = 1`):                                        `main.tf:2: Read-only attribute`,
 		thing(`size = "big"`):                                  `main.tf:2: Incorrect value type: Inappropriate value for "size": a number is required`,
 		thing(`item {}`):                                       `main.tf:2: Missing required argument`,

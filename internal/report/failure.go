@@ -33,7 +33,7 @@ const (
 )
 
 // Failure tells the person who meets it what failed, why, and what to do.
-type Failure struct {
+type Failure struct { //nolint:errname // It is also a value that waits collect, before any is an error.
 	Cause  Cause
 	Object string
 	Reason string

@@ -11,7 +11,7 @@ import (
 func (j job) parameter(in *instance) error {
 	param := provider.Parameter{
 		Name:     text(in.attrs["name"]),
-		Type:     provider.OptionType(text(in.attrs["type"])),
+		Type:     text(in.attrs["type"]),
 		FormType: provider.ParameterFormType(text(in.attrs["form_type"])),
 	}
 	if value := in.attrs["default"]; !value.IsNull() {
