@@ -40,8 +40,9 @@ lint: ## Run golangci-lint on every module
 vet: ## Run go vet on every module
 	@$(call each,$(MODULES),echo "go vet $$module" && go vet ./...)
 
+# -e, since the tests of some of Coder's packages import forks that are no modules.
 tidy: ## Tidy every go.mod
-	@$(call each,$(MODULES),go mod tidy)
+	@$(call each,$(MODULES),go mod tidy -e)
 
 clean: ## Remove what was built
 	rm -rf bin dist

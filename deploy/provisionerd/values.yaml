@@ -26,6 +26,7 @@ settings: {}
 #  concurrency: 20
 #  coderNamespaces: [coder, ingress-nginx]
 #  chartRepos: [https://charts.loft.sh]
+#  givenNamespaces: [clusters]    # the chart binds the workspace role in each
 
 # How long builds may go on when a pod is told to stop. Those that still run are
 # then canceled, and the pod has 90 seconds more to report them.
@@ -60,7 +61,7 @@ admissionPolicy:
   # Refuses the service account's writes outside the namespaces that it made.
   # Without this it could bind the workspace role anywhere, and delete any namespace.
   confine: true
-  # Existing namespaces in which the service account may write too.
+  # Existing namespaces in which the service account may write too, besides settings.givenNamespaces.
   givenNamespaces: []
   # Refuses Services with externalIPs in workspaces whose template does not allow them.
   denyExternalIPs: true

@@ -5,10 +5,8 @@ import (
 	"slices"
 
 	"github.com/coder/serpent"
-	"k8s.io/client-go/rest"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
 )
 
@@ -22,21 +20,19 @@ func doctorCommand() *serpent.Command {
 		Use:   "doctor",
 		Short: "Check Coder, the management cluster and this configuration, and say how to mend each.",
 		Long:  "Run it with the flags and variables of `start`. With CODER_SESSION_TOKEN it also compares the templates' tags. It exits with 1 if a check fails.",
-		Options: slices.Concat(loginOptions(&coder.Login), settingsOptions(&settings, "kubeconfig", "kube-context", "workspace-role"), serpent.OptionSet{
+		Options: slices.Concat(loginOptions(&coder.Login), settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "workspace-role"), serpent.OptionSet{
 			out.option(),
 			{Flag: "built-in", Value: serpent.BoolOf(&coder.BuiltIn), Description: "Check an installation as the built-in provisioner's terraform, which needs no licence or credential."},
 		}),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{
-				Connect: func() (*rest.Config, error) {
-					return converge.Connect(settings.Engine.Kubeconfig, settings.Engine.KubeContext)
-				},
-				WorkspaceRole: settings.Engine.WorkspaceRole,
-			})
+			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{Estate: estate(settings), WorkspaceRole: settings.Engine.WorkspaceRole})
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {
 				if c.Remedy != "" {
 					c.Detail += ". " + c.Remedy
+				}
+				if c.Host != "" {
+					c.Name += " (" + c.Host + ")"
 				}
 				return []string{string(c.Status), c.Name, c.Detail}
 			}); err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -29,7 +28,7 @@ func gcCommand() *serpent.Command {
 		Use:   "gc",
 		Short: "Find the clusters whose workspace Coder has deleted, and delete them if told to.",
 		Long:  "The token's user must be allowed to read every workspace. A cluster is kept whenever Coder does not say that it deleted the workspace.",
-		Options: slices.Concat(apiOptions(&f.login), settingsOptions(&f.settings, "kubeconfig", "kube-context", "workspace-role"), serpent.OptionSet{
+		Options: slices.Concat(apiOptions(&f.login), settingsOptions(&f.settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces", "workspace-role"), serpent.OptionSet{
 			f.out.option(),
 			{Flag: "delete", Value: serpent.BoolOf(&f.delete), Description: "Delete the orphans, with all their data."},
 		}),
@@ -46,14 +45,9 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 	if api.SessionToken() == "" {
 		return errors.New("set CODER_SESSION_TOKEN to the token of a user who may read every workspace: a provisioner's key may not")
 	}
-	host, err := reachHost(inv.Context(), f.settings)
-	if err != nil {
-		return err
-	}
-	defer host.Close()
-	findings, err := operate.FindOrphans(inv.Context(), host, api)
-	if err != nil {
-		return err
+	findings, missed := estate(f.settings).FindOrphans(inv.Context(), api)
+	if len(findings) == 0 && missed != nil {
+		return missed
 	}
 	if f.delete {
 		findings = f.deleteOrphans(inv, findings)
@@ -61,7 +55,7 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 
 	header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "AGE", "VERDICT", "REASON"}
 	if err := writeRows(inv.Stdout, f.out, findings, header, func(found operate.Finding) []string {
-		return []string{found.Owner, found.Name, found.Namespace, age(found.Created), string(found.Verdict), found.Reason}
+		return []string{found.Owner, found.Name, found.Place(), age(found.Created), string(found.Verdict), found.Reason}
 	}); err != nil {
 		return err
 	}
@@ -69,19 +63,17 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 		return slices.ContainsFunc(findings, func(found operate.Finding) bool { return found.Verdict == verdict })
 	}
 	if has(operate.DeleteFailed) {
-		return errors.New("some orphans could not be deleted")
+		return errors.Join(missed, errors.New("some orphans could not be deleted"))
 	}
 	if has(operate.Orphan) {
 		fmt.Fprintln(inv.Stderr, "Nothing was deleted. --delete removes the orphans, with all their data.")
 	}
-	return nil
+	return missed
 }
 
 func (f *gcFlags) deleteOrphans(inv *serpent.Invocation, findings []operate.Finding) []operate.Finding {
-	settings := f.settings.Engine
-	host := converge.NewHost(converge.Options{Kubeconfig: settings.Kubeconfig, KubeContext: settings.KubeContext, Role: settings.WorkspaceRole})
 	var mu sync.Mutex
-	return operate.DeleteOrphans(inv.Context(), host, findings, func(w operate.Workspace) report.Sink {
+	return estate(f.settings).DeleteOrphans(inv.Context(), findings, func(w operate.Workspace) report.Sink {
 		return func(_ proto.LogLevel, line string) {
 			mu.Lock()
 			defer mu.Unlock()

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/converge"
-	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
 )
 
@@ -20,33 +18,24 @@ func listCommand() *serpent.Command {
 	return &serpent.Command{
 		Use:        "list",
 		Short:      "Show every workspace's cluster, and what troubles it.",
-		Long:       "This reads the management cluster alone, and needs no Coder server.",
-		Options:    append(settingsOptions(&settings, "kubeconfig", "kube-context"), out.option()),
+		Long:       "This needs no Coder server. It exits with 1 if a management cluster does not answer, after listing the others.",
+		Options:    append(settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces"), out.option()),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			host, err := reachHost(inv.Context(), settings)
-			if err != nil {
-				return err
-			}
-			defer host.Close()
-			clusters, err := operate.List(inv.Context(), host)
-			if err != nil {
-				return err
+			clusters, missed := estate(settings).List(inv.Context(), inv.Environ.ToOS())
+			if len(clusters) == 0 && missed != nil {
+				return missed
 			}
 			header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "STATE", "VERSION", "AGE", "TROUBLE"}
-			return writeRows(inv.Stdout, out, clusters, header, func(c operate.Cluster) []string {
-				return []string{c.Owner, c.Name, c.Namespace, string(c.State), c.KubernetesVersion, age(c.Created), strings.Join(c.Troubles, "; ")}
-			})
+			return errors.Join(missed, writeRows(inv.Stdout, out, clusters, header, func(c operate.Cluster) []string {
+				return []string{c.Owner, c.Name, c.Place(), string(c.State), c.KubernetesVersion, age(c.Created), strings.Join(c.Troubles, "; ")}
+			}))
 		},
 	}
 }
 
-func reachHost(ctx context.Context, settings config.Settings) (*kube.Client, error) {
-	found, err := converge.Connect(settings.Engine.Kubeconfig, settings.Engine.KubeContext)
-	if err != nil {
-		return nil, err
-	}
-	return operate.Reach(ctx, found)
+func estate(settings config.Settings) operate.Estate {
+	return operate.Estate{Fleet: settings.Engine.Fleet(), GivenNamespaces: settings.Engine.GivenNamespaces}
 }
 
 func age(created time.Time) string { return duration.HumanDuration(time.Since(created)) }

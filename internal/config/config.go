@@ -66,6 +66,12 @@ func (s *Settings) Options() serpent.OptionSet {
 			"The chart repositories that templates may use. Empty allows any."),
 		list("coder-namespaces", "coderNamespaces", &s.Engine.CoderNamespaces, defaults.CoderNamespaces,
 			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to their pods."),
+		list("given-namespaces", "givenNamespaces", &s.Engine.GivenNamespaces, nil,
+			"Existing namespaces of the management cluster that templates may name, for a cluster_api cluster or the Secret of an existing one."),
+		{
+			Flag: "management-clusters", YAML: "managementClusters", Value: (*namedPaths)(&s.Engine.ManagementClusters),
+			Description: "More management clusters for templates to pick from, each as NAME=KUBECONFIG; in the file, a mapping.",
+		},
 		{
 			Flag: "concurrency", YAML: "concurrency", Default: "4", Value: serpent.Int64Of(&s.Concurrency),
 			Description: "How many jobs run at once. Coder lists each worker as a daemon.",

@@ -27,7 +27,7 @@ const agentImageAdvice = "Check the workspace_pod's image, and the workspace_clu
 func (s *starter) deliverAgents(ctx context.Context) error {
 	objects := s.render.Agents()
 	delivered := false
-	if s.before == nil && len(objects) > 0 {
+	if s.fresh && len(objects) > 0 {
 		var err error
 		if delivered, err = s.awaitDelivery(ctx, workspace.PayloadHash(objects)); err != nil {
 			return err
@@ -38,42 +38,46 @@ func (s *starter) deliverAgents(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.pruneAgents(ctx, s.inner, keysOf(objects), deployments, secrets, accounts, adminRoles)
+	bindings := adminRoles
+	if s.build.Kind.Confined() {
+		bindings = roleBindings
+	}
+	return s.pruneAgents(ctx, s.inner, keysOf(objects), deployments, secrets, accounts, bindings)
 }
 
 // awaitDelivery trusts the binding alone: the set's own condition can be true with nothing applied.
 func (s *starter) awaitDelivery(ctx context.Context, hash string) (delivered bool, err error) {
-	version := addonsGroup + "/" + s.render.Site.ClusterAPIVersion
+	version, cluster, set := s.render.Site.ClusterAPIVersion, s.build.ClusterName(), s.build.HostName(workspace.AgentSet)
 	watcher := kube.NewWatcher(ctx)
 	defer watcher.Stop()
-	bindings := kube.Watch[addonsv1.ClusterResourceSetBinding](watcher, s.client, kind{version, "ClusterResourceSetBinding"}.key(s.namespace, workspace.ClusterName), "")
-	sets := kube.Watch[resourceSet](watcher, s.client, kind{version, "ClusterResourceSet"}.key(s.namespace, workspace.AgentSet), "")
+	bindings := kube.Watch[addonsv1.ClusterResourceSetBinding](watcher, s.client, kind{addonsGroup + "/" + version, "ClusterResourceSetBinding"}.key(s.namespace, cluster), "")
+	sets := kube.Watch[resourceSet](watcher, s.client, resourceSets(version).key(s.namespace, set), "")
 	began := time.Now()
 	err = s.await(ctx, watcher, "the ClusterResourceSet to deliver the agent", func() (outlook, error) {
-		attempt := deliveryOf(bindings.Get(workspace.ClusterName), hash)
+		attempt := deliveryOf(bindings.Get(cluster), set, hash)
 		switch {
 		case attempt != nil && attempt.Applied != nil && *attempt.Applied:
 			delivered = true
 		case attempt != nil:
-			return outlook{troubles: resourceSetTroubles(sets.Get(workspace.AgentSet))}, nil
+			return outlook{troubles: resourceSetTroubles(sets.Get(set))}, nil
 		case time.Since(began) < deliveryGrace:
 			return outlook{}, nil
 		default:
-			s.report.Warnf("Cluster API has not delivered the agent, so the provisioner applies it. The operator should check that Cluster API can reach %s.", workspace.InternalHost(s.build.WorkspaceID))
+			s.report.Warnf("Cluster API has not delivered the agent, so the provisioner applies it. The operator should check that Cluster API can reach the address in %s.", s.loginKey())
 		}
 		return outlook{done: true}, nil
 	})
 	return delivered, err
 }
 
-// deliveryOf returns Cluster API's last attempt at the agents' payload with this hash, or nil.
-func deliveryOf(binding *addonsv1.ClusterResourceSetBinding, hash string) *addonsv1.ResourceBinding {
+// deliveryOf returns Cluster API's last attempt at a set's payload with this hash, or nil.
+func deliveryOf(binding *addonsv1.ClusterResourceSetBinding, name, hash string) *addonsv1.ResourceBinding {
 	if binding == nil {
 		return nil
 	}
 	for _, set := range binding.Spec.Bindings {
 		for _, resource := range set.Resources {
-			if set.ClusterResourceSetName == workspace.AgentSet && resource.Hash == hash {
+			if set.ClusterResourceSetName == name && resource.Hash == hash {
 				return &resource
 			}
 		}
@@ -101,7 +105,7 @@ func resourceSetTroubles(set *resourceSet) []trouble {
 func (w *Workspace) pruneAgents(ctx context.Context, inner *innerCluster, wanted []kube.Key, kinds ...kind) error {
 	var stale []kube.Key
 	for _, kind := range kinds {
-		keys, err := find(ctx, inner.Client, kind.key(workspace.InnerNamespace, ""), workspace.LabelPod)
+		keys, err := find(ctx, inner.Client, kind.key(w.build.InnerNamespace(), ""), workspace.LabelPod)
 		if err != nil {
 			return err
 		}
@@ -122,7 +126,7 @@ type agentViews struct {
 // earlier one does. Coder turns an agent away until its build has completed,
 // and the agent then backs off.
 func (s *starter) awaitAgents(ctx context.Context) error {
-	const namespace = workspace.InnerNamespace
+	namespace := s.build.InnerNamespace()
 	views := agentViews{
 		pods:        kube.Watch[corev1.Pod](s.watcher, s.inner.Client, pods.key(namespace, ""), workspace.LabelPod),
 		deployments: kube.Watch[appsv1.Deployment](s.watcher, s.inner.Client, deployments.key(namespace, ""), workspace.LabelPod),

@@ -32,12 +32,12 @@ func (w *Workspace) statefulSetKey() kube.Key {
 	return statefulSets.key(w.namespace, workspace.ClusterName)
 }
 
-func (s *starter) applyCluster(ctx context.Context) error {
+func (s *starter) applyVCluster(ctx context.Context) error {
 	if err := s.inspectCluster(ctx); err != nil {
 		return err
 	}
 	wanted := s.spec.Cluster.VCluster.ControlPlane()
-	if s.before == nil {
+	if s.fresh = s.before == nil; s.fresh {
 		s.report.Infof("Creating a vcluster with Kubernetes %s (chart %s %s)", wanted.KubernetesVersion, wanted.Chart.Name, wanted.Chart.Version)
 	} else {
 		s.report.Infof("Starting the vcluster with Kubernetes %s", wanted.KubernetesVersion)
@@ -45,10 +45,10 @@ func (s *starter) applyCluster(ctx context.Context) error {
 	// A version that has run stays on record until its successor has, so that a
 	// failed upgrade can be taken back.
 	if err := s.remember(ctx, func(record *workspace.Record) {
-		if s.before == nil || !record.Ran() {
+		if s.fresh || !record.Ran() {
 			record.ControlPlane = &wanted
 		}
-		record.Endpoint, record.Running = s.render.Endpoint(), s.spec.Fingerprints()
+		record.Endpoint = s.render.Endpoint()
 	}); err != nil {
 		return err
 	}
@@ -132,9 +132,9 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 			return outlook{troubles: refused}, nil
 		}
 		tried = time.Now()
-		inner, err := s.connect(ctx, logins.Get(workspace.KubeconfigSecret))
+		inner, err := s.connectVirtual(ctx, logins.Get(workspace.KubeconfigSecret))
 		if err == nil {
-			s.inner = inner
+			s.inner, inner.server.Server = inner, s.render.Endpoint()
 			return outlook{done: true}, nil
 		}
 		refused = []trouble{connectTrouble(s.namespace, err)}

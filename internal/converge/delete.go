@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,6 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		return nil
 	}
 	return w.transition(ctx, cmp.Or(w.record.DeleteTimeout, defaultDeleteTimeout), func(ctx context.Context) error {
-		key := namespaces.key("", w.namespace)
 		if w.existed {
 			if err := w.claim(ctx); err != nil {
 				return err
@@ -33,18 +33,11 @@ func (w *Workspace) Delete(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := w.step("delete", "namespace", func() error {
-			if w.existed {
-				w.report.Infof("Deleting namespace %s", w.namespace)
-				if err := w.removeResourceSets(ctx); err != nil {
-					return err
-				}
-				if err := w.remove(ctx, w.client, w.owns, key); err != nil {
-					return err
-				}
-			}
-			return awaitGone(ctx, w, w.client, key, namespaceTroubles)
-		}); err != nil {
+		remove := w.removeNamespace
+		if w.build.Shared() {
+			remove = w.removeShare
+		}
+		if err := w.step("delete", "namespace", func() error { return remove(ctx) }); err != nil {
 			return err
 		}
 		w.report.Infof("Nothing remains of the workspace")
@@ -52,13 +45,65 @@ func (w *Workspace) Delete(ctx context.Context) error {
 	})
 }
 
+func (w *Workspace) removeNamespace(ctx context.Context) error {
+	key := namespaces.key("", w.namespace)
+	if w.existed {
+		w.report.Infof("Deleting namespace %s", w.namespace)
+		if err := w.removeResourceSets(ctx); err != nil {
+			return err
+		}
+		if err := w.remove(ctx, w.client, w.owns, key); err != nil {
+			return err
+		}
+	}
+	return awaitGone(ctx, w, w.client, key, namespaceTroubles)
+}
+
+// removeShare deletes the workspace's objects from a shared namespace, and last the record that lists them.
+func (w *Workspace) removeShare(ctx context.Context) error {
+	if !w.existed {
+		return nil
+	}
+	w.report.Infof("Deleting the workspace's objects from namespace %s", w.namespace)
+	keys, err := w.resourceSetKeys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, ref := range slices.Backward(w.record.Inventory) {
+		if ref.Target == workspace.TargetHost {
+			keys = append(keys, keyOfRef(ref))
+		}
+	}
+	payloads, err := find(ctx, w.client, secrets.key(w.namespace, ""), workspace.LabelWorkspaceID+"="+w.build.WorkspaceID+",!"+workspace.LabelRecord)
+	if err != nil {
+		return err
+	}
+	for _, key := range slices.Concat(keys, payloads, []kube.Key{w.recordKey()}) {
+		if err := w.removeAndAwait(ctx, key, w.owns); err != nil && !errors.Is(err, kube.ErrNotServed) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Workspace) resourceSetKeys(ctx context.Context) ([]kube.Key, error) {
+	if w.build.Kind.Confined() {
+		return nil, nil
+	}
+	version, err := w.clusterAPIVersion(ctx)
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil, nil
+	}
+	sets := resourceSets(version)
+	return []kube.Key{sets.key(w.namespace, w.build.HostName(workspace.AgentSet)), sets.key(w.namespace, w.build.HostName(workspace.StorageSet))}, err
+}
+
 // removeResourceSets saves a round of the namespace controller, which would
 // meet their finalizers and come back only after several seconds.
 func (w *Workspace) removeResourceSets(ctx context.Context) error {
-	version, err := w.clusterAPIVersion(ctx)
+	keys, err := w.resourceSetKeys(ctx)
 	if err == nil {
-		sets := kind{addonsGroup + "/" + version, "ClusterResourceSet"}
-		err = w.remove(ctx, w.client, w.owns, sets.key(w.namespace, workspace.AgentSet), sets.key(w.namespace, workspace.StorageSet))
+		err = w.remove(ctx, w.client, w.owns, keys...)
 	}
 	if errors.Is(err, kube.ErrNotServed) {
 		return nil
@@ -77,39 +122,43 @@ func (w *Workspace) discardCluster(ctx context.Context) error {
 
 // removeCluster destroys the cluster and its data, and leaves the namespace fit for a new one.
 func (w *Workspace) removeCluster(ctx context.Context) error {
-	w.report.Infof("Deleting the cluster")
-	keys := []kube.Key{w.vclusterKey()}
-	if version, err := w.clusterAPIVersion(ctx); err == nil {
-		// Cluster API deletes the VCluster, but only one that it has taken up.
-		keys = []kube.Key{w.clusterKey(version), w.vclusterKey()}
-	} else if !errors.Is(err, kube.ErrNotServed) {
-		return err
-	}
-	for _, key := range keys {
-		if err := w.removeAndAwait(ctx, key, w.owns); err != nil && !errors.Is(err, kube.ErrNotServed) {
-			return err
-		}
-	}
-	// Helm's uninstall normally has done this.
-	if err := w.scale(ctx, w.client, 0, w.statefulSetKey()); err != nil {
-		return err
-	}
-	if err := w.drain(ctx); err != nil {
-		return err
-	}
-	left, err := find(ctx, w.client, claims.key(w.namespace, ""), "")
-	if err != nil {
-		return err
-	}
-	for _, key := range left {
-		if err := w.removeAndAwait(ctx, key, func(claim metav1.Object) bool { return isSynced(claim) || claim.GetName() == controlPlaneClaim }); err != nil {
-			return err
-		}
-	}
-	if err := w.remove(ctx, w.client, w.owns, w.loginKey()); err != nil {
+	if err := w.cluster().destroy(ctx); err != nil {
 		return err
 	}
 	return w.remember(ctx, (*workspace.Record).ForgetCluster)
+}
+
+func (w *Workspace) removeClusterObject(ctx context.Context) error {
+	w.report.Infof("Deleting the cluster")
+	version, err := w.clusterAPIVersion(ctx)
+	if err == nil {
+		err = w.removeAndAwait(ctx, w.clusterKey(version), w.owns)
+	}
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	return err
+}
+
+// removeInnerNamespace deletes the pods and volumes from a cluster that does not take them with it.
+func (w *Workspace) removeInnerNamespace(ctx context.Context) error {
+	inner, err := w.cluster().reach(ctx)
+	if errors.Is(err, errNotRunning) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer inner.close()
+	key := namespaces.key("", w.build.InnerNamespace())
+	if live, err := inner.Get(ctx, key); err != nil || live == nil || !w.owns(live) {
+		return err
+	}
+	w.report.Infof("Deleting namespace %s from the cluster", key.Name)
+	if err := w.remove(ctx, inner.Client, w.owns, key); err != nil {
+		return err
+	}
+	return awaitGone(ctx, w, inner.Client, key, namespaceTroubles)
 }
 
 func (w *Workspace) removeAndAwait(ctx context.Context, key kube.Key, doomed func(metav1.Object) bool) error {
@@ -120,7 +169,7 @@ func (w *Workspace) removeAndAwait(ctx context.Context, key kube.Key, doomed fun
 		return err
 	}
 	return awaitGone(ctx, w, w.client, key, func(object *metav1.PartialObjectMetadata) []trouble {
-		remedy := "The operator should check that Cluster API and the vcluster provider run, and that the Cluster is not paused."
+		remedy := "The operator should check that Cluster API and the cluster's provider run, and that the Cluster is not paused."
 		if key.Kind == claims.name {
 			remedy = "Delete the pods that use it."
 		}

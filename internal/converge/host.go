@@ -51,9 +51,9 @@ type Host struct {
 // NewHost returns a host. It looks for Kubernetes only when a build needs it.
 func NewHost(options Options) *Host { return &Host{options: options} }
 
-// Connect finds Kubernetes as kubectl does: in the given file, else by
+// findKubernetes looks as kubectl does: in the given file, else by
 // KUBECONFIG or ~/.kube/config, else by the pod's service account.
-func Connect(kubeconfig, kubeContext string) (*rest.Config, error) {
+func findKubernetes(kubeconfig, kubeContext string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: kubeContext}).ClientConfig()
@@ -70,12 +70,18 @@ func Connect(kubeconfig, kubeContext string) (*rest.Config, error) {
 	}
 }
 
+// Config returns how the host is reached.
+func (h *Host) Config() (*rest.Config, error) {
+	_, config, err := h.connect()
+	return config, err
+}
+
 // connect keeps a success only, so that a kubeconfig may appear later.
 func (h *Host) connect() (*kube.Client, *rest.Config, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.client == nil {
-		config, err := Connect(h.options.Kubeconfig, h.options.KubeContext)
+		config, err := findKubernetes(h.options.Kubeconfig, h.options.KubeContext)
 		if err != nil {
 			return nil, nil, err
 		}

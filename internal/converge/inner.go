@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -21,12 +22,13 @@ import (
 // probeTimeout bounds one attempt to reach a workspace's API server.
 const probeTimeout = 5 * time.Second
 
-var errNoLogin = errors.New("the vcluster provider has not written the cluster's kubeconfig yet")
+var errNoLogin = errors.New("the provider has not written the cluster's kubeconfig yet")
 
 // innerCluster is a connection to a workspace's cluster, as its administrator.
 type innerCluster struct {
 	*kube.Client
-	authority []byte
+	// server is how the published kubeconfig reaches the cluster.
+	server clientcmdv1.Cluster
 	// hangUp ends every connection. Idle ones would otherwise outlive the build.
 	hangUp context.CancelFunc
 }
@@ -37,10 +39,12 @@ func (c *innerCluster) close() {
 	}
 }
 
-func (w *Workspace) loginKey() kube.Key { return secrets.key(w.namespace, workspace.KubeconfigSecret) }
+func (w *Workspace) loginKey() kube.Key {
+	return secrets.key(w.namespace, w.build.ClusterName()+"-kubeconfig")
+}
 
-// connect tries once to reach the workspace's API server with the provider's login.
-func (w *Workspace) connect(ctx context.Context, login *corev1.Secret) (*innerCluster, error) {
+// connectVirtual tries once to reach a vcluster's API server with the provider's login.
+func (w *Workspace) connectVirtual(ctx context.Context, login *corev1.Secret) (*innerCluster, error) {
 	credentials, err := credentialsOf(login)
 	if err != nil {
 		return nil, err
@@ -53,19 +57,24 @@ func (w *Workspace) connect(ctx context.Context, login *corev1.Secret) (*innerCl
 			return (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, network, host+".svc:443")
 		}
 	}
-	open, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	client, err := kube.New(&rest.Config{
-		Host:            "https://" + host,
-		TLSClientConfig: credentials,
-		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
-		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dial(ctx, network, address)
-			if err == nil {
-				context.AfterFunc(open, func() { conn.Close() })
-			}
-			return conn, err
-		},
+	return dialInner(ctx, &rest.Config{
+		Host: "https://" + host, TLSClientConfig: credentials, Dial: dial,
+		Proxy: func(*http.Request) (*url.URL, error) { return nil, nil },
 	})
+}
+
+// dialInner returns a connection to an API server that is ready.
+func dialInner(ctx context.Context, config *rest.Config) (*innerCluster, error) {
+	open, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	dial := config.Dial
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(open, func() { conn.Close() })
+		}
+		return conn, err
+	}
+	client, err := kube.New(config)
 	if err == nil {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
@@ -75,7 +84,7 @@ func (w *Workspace) connect(ctx context.Context, login *corev1.Secret) (*innerCl
 		hangUp()
 		return nil, err
 	}
-	return &innerCluster{client, credentials.CAData, hangUp}, nil
+	return &innerCluster{client, clientcmdv1.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData, TLSServerName: config.ServerName}, hangUp}, nil
 }
 
 // credentialsOf takes the keys alone from a kubeconfig: no address, file or command.

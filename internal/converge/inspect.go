@@ -2,13 +2,14 @@ package converge
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
@@ -28,74 +29,69 @@ const (
 
 // Inspection is what the management cluster shows of a workspace.
 type Inspection struct {
-	State             State
-	KubernetesVersion string
-	Troubles          []string
+	State    State
+	Record   workspace.Record
+	Troubles []string
 }
 
-// Inspect looks at a workspace's namespace, and changes nothing.
-func Inspect(ctx context.Context, client *kube.Client, namespace *corev1.Namespace) Inspection {
-	var seen Inspection
-	var troubles []trouble
-	if namespace.DeletionTimestamp != nil {
-		seen.State, troubles = Deleting, namespaceTroubles(namespace)
-	} else {
-		w := &Workspace{client: client, namespace: namespace.Name}
-		w.build.WorkspaceID = namespace.Labels[workspace.LabelWorkspaceID]
-		record, _, recordErr := w.readRecord(ctx)
-		if record.ControlPlane != nil {
-			seen.KubernetesVersion = record.ControlPlane.KubernetesVersion
-		}
-		var err error
-		if seen.State, troubles, err = w.inspect(ctx); err != nil {
-			seen.State = Unknown
-		} else {
-			err = recordErr
-		}
-		if err != nil {
-			seen.Troubles = append(seen.Troubles, explain(err).Error())
-		}
-	}
+// Inspect looks at a workspace, and changes nothing. namespace is its own, or nil if it has none.
+func (h *Host) Inspect(ctx context.Context, layout workspace.Layout, namespace *corev1.Namespace) Inspection {
+	seen := Inspection{State: Unknown}
+	troubles, err := h.inspect(ctx, layout, namespace, &seen)
 	for _, t := range troubles {
 		seen.Troubles = append(seen.Troubles, t.Object+": "+t.Reason)
+	}
+	if err != nil {
+		seen.Troubles = append(seen.Troubles, explain(err).Error())
 	}
 	return seen
 }
 
-func (w *Workspace) inspect(ctx context.Context) (State, []trouble, error) {
-	v, err := kube.Get[vcluster](ctx, w.client, w.vclusterKey())
-	switch {
-	case err != nil || v == nil:
-		return Absent, nil, err
-	case v.DeletionTimestamp != nil:
-		return Deleting, finalizerTroubles(workspace.VClusterKind, v, ""), nil
-	case v.failure() != "":
-		return Failed, []trouble{helmTrouble(v, "")}, nil
+func (h *Host) inspect(ctx context.Context, layout workspace.Layout, namespace *corev1.Namespace, seen *Inspection) ([]trouble, error) {
+	if namespace != nil && namespace.DeletionTimestamp != nil {
+		seen.State = Deleting
+		return namespaceTroubles(namespace), nil
 	}
-	set, err := kube.Get[appsv1.StatefulSet](ctx, w.client, w.statefulSetKey())
-	switch {
-	case err != nil || set == nil:
-		return Starting, []trouble{idleControllers(w.vclusterKey(), v)}, err
-	case set.Spec.Replicas != nil && *set.Spec.Replicas == 0:
-		return Asleep, nil, nil
+	w, err := h.hold(Build{Build: workspace.Build{Layout: layout}}, report.New(report.Discard))
+	if err != nil {
+		return nil, err
 	}
-	all, podsErr := kube.List[corev1.Pod](ctx, w.client, pods.key(w.namespace, ""), "")
-	stored, claimsErr := kube.List[corev1.PersistentVolumeClaim](ctx, w.client, claims.key(w.namespace, ""), "")
-	happened, eventsErr := kube.List[corev1.Event](ctx, w.client, events.key(w.namespace, ""), "")
+	if seen.Record, _, err = w.readRecord(ctx); err != nil {
+		return nil, err
+	}
+	w.adopt(seen.Record)
+	state, troubles, err := w.cluster().inspect(ctx)
+	if err != nil {
+		return troubles, err
+	}
+	if seen.State = state; state != Running || len(w.record.Sources) == 0 {
+		return troubles, nil
+	}
+	drifted, err := w.drift(ctx)
+	return append(troubles, drifted...), err
+}
 
-	var troubles []trouble
-	for _, claim := range stored {
-		troubles = append(troubles, claimTroubles(claim, happened)...)
+// drift finds the objects from git that are no longer as they were applied.
+func (w *Workspace) drift(ctx context.Context) ([]trouble, error) {
+	inner, err := w.cluster().reach(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, pod := range all {
-		// The owner's own pods are the owner's business.
-		if !isReady(pod) && (isControlPlane(pod) || pod.Labels[workspace.LabelPod] != "") {
-			troubles = append(troubles, podTroubles(pod, happened, "")...)
+	defer inner.close()
+	var troubles []trouble
+	for _, address := range slices.Sorted(maps.Keys(w.record.Sources)) {
+		for _, tracked := range w.record.Sources[address].Objects {
+			key := keyOfRef(tracked.Ref)
+			change := "changed"
+			if live, err := inner.Get(ctx, key); err != nil {
+				return troubles, err
+			} else if live == nil {
+				change = "deleted"
+			} else if workspace.Track(live, kube.FieldManager).Fields == tracked.Fields {
+				continue
+			}
+			troubles = append(troubles, newTrouble(report.Blocked, address, fmt.Sprintf("%s was %s outside git", key, change), "", forever))
 		}
 	}
-	state := Running
-	if !slices.ContainsFunc(all, func(pod *corev1.Pod) bool { return isControlPlane(pod) && isReady(pod) }) {
-		state, troubles = Starting, append(troubles, statefulSetTroubles(set, happened)...)
-	}
-	return state, troubles, errors.Join(podsErr, claimsErr, eventsErr)
+	return troubles, nil
 }

@@ -24,6 +24,7 @@ var (
 	deployments  = kind{"apps/v1", "Deployment"}
 	statefulSets = kind{"apps/v1", "StatefulSet"}
 	adminRoles   = kind{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding"}
+	roleBindings = kind{"rbac.authorization.k8s.io/v1", "RoleBinding"}
 	vclusters    = kind{workspace.VClusterAPIVersion, workspace.VClusterKind}
 )
 
@@ -36,13 +37,21 @@ func (k kind) key(namespace, name string) kube.Key {
 	return kube.Key{GroupVersionKind: schema.FromAPIVersionAndKind(k.apiVersion, k.name), Namespace: namespace, Name: name}
 }
 
+func resourceSets(version string) kind {
+	return kind{addonsGroup + "/" + version, "ClusterResourceSet"}
+}
+
+func keyOfRef(ref workspace.Ref) kube.Key {
+	return kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
+}
+
 // clusterAPIVersion returns the newest version of Cluster API that the host serves.
 func (w *Workspace) clusterAPIVersion(ctx context.Context) (string, error) {
 	return w.client.FirstServed(ctx, schema.GroupKind{Group: clusterGroup, Kind: "Cluster"}, "v1beta2", "v1beta1")
 }
 
 func (w *Workspace) clusterKey(version string) kube.Key {
-	return kind{clusterGroup + "/" + version, "Cluster"}.key(w.namespace, workspace.ClusterName)
+	return kind{clusterGroup + "/" + version, "Cluster"}.key(w.namespace, w.build.ClusterName())
 }
 
 // vcluster is what the provisioner reads of the provider's object.
@@ -78,6 +87,7 @@ func (v *vcluster) deployed() bool {
 type condition struct {
 	Type    string `json:"type"`
 	Status  string `json:"status"`
+	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 

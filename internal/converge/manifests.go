@@ -21,11 +21,49 @@ func (s *starter) applyManifests(ctx context.Context) error {
 	if len(objects) > 0 {
 		s.report.Infof("Applying the manifests (%d objects)", len(objects))
 	}
-	return s.sync(ctx, s.inner.Client, workspace.TargetCluster, objects)
+	var spared []workspace.Ref
+	for _, object := range s.render.Confinement() {
+		spared = append(spared, workspace.RefTo(workspace.TargetCluster, object))
+	}
+	for _, manifest := range s.spec.Manifests {
+		for _, tracked := range s.record.Sources[manifest.Address].Objects {
+			if manifest.Unavailable {
+				spared = append(spared, tracked.Ref)
+			}
+		}
+	}
+	if err := s.sync(ctx, s.inner.Client, workspace.TargetCluster, objects, spared); err != nil {
+		return err
+	}
+	return s.rememberSources(ctx)
 }
 
-// sync applies a target's objects, and prunes those that it had before.
-func (s *starter) sync(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
+// rememberSources records the commits that were applied, and how their objects then stood.
+func (s *starter) rememberSources(ctx context.Context) error {
+	sources := map[string]workspace.Applied{}
+	for _, manifest := range s.spec.Manifests {
+		switch {
+		case manifest.Unavailable:
+			sources[manifest.Address] = s.record.Sources[manifest.Address]
+		case manifest.Git != nil:
+			live, err := readAll(ctx, s.inner.Client, keysOf(manifest.Placed()))
+			if err != nil {
+				return err
+			}
+			applied := workspace.Applied{Source: manifest.Git.Source}
+			for _, object := range live {
+				if object != nil {
+					applied.Objects = append(applied.Objects, workspace.Track(object, kube.FieldManager))
+				}
+			}
+			sources[manifest.Address] = applied
+		}
+	}
+	return s.remember(ctx, func(record *workspace.Record) { record.Sources = sources })
+}
+
+// sync applies a target's objects, and prunes those that it had before and that are not spared.
+func (s *starter) sync(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object, spared []workspace.Ref) error {
 	var first, rest []*kube.Object
 	for _, object := range objects {
 		if kind := object.GetKind(); kind == definitionKind || kind == namespaces.name {
@@ -44,7 +82,10 @@ func (s *starter) sync(ctx context.Context, client *kube.Client, target workspac
 			return err
 		}
 	}
-	return s.prune(ctx, client, target, objects)
+	for _, object := range objects {
+		spared = append(spared, workspace.RefTo(target, object))
+	}
+	return s.prune(ctx, client, target, spared)
 }
 
 // scope takes the namespace from an object that has no use for one. It waits
@@ -62,10 +103,10 @@ func (s *starter) scope(ctx context.Context, client *kube.Client, target workspa
 		switch {
 		case err != nil || resource.Namespaced:
 			return err
-		case target == workspace.TargetHost:
+		case target == workspace.TargetHost || s.build.Kind.Confined():
 			return &report.Failure{
 				Cause: report.Template, Object: kind.Kind + " " + object.GetName(),
-				Reason: "this kind has no namespace, and a host manifest cannot leave the workspace's own",
+				Reason: "this kind has no namespace, and this manifest cannot leave the workspace's own",
 				Remedy: "Remove it from the template.",
 			}
 		}
@@ -118,17 +159,17 @@ func holdsData(kind string) bool {
 	return slices.Contains([]string{claims.name, "PersistentVolume", namespaces.name, definitionKind}, kind)
 }
 
-func (s *starter) prune(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
+func (s *starter) prune(ctx context.Context, client *kube.Client, target workspace.Target, spared []workspace.Ref) error {
 	wanted := map[workspace.Ref]bool{}
-	for _, object := range objects {
-		wanted[workspace.RefTo(target, object).Identity()] = true
+	for _, ref := range spared {
+		wanted[ref.Identity()] = true
 	}
 	left := func(ref workspace.Ref) bool { return ref.Target == target && !wanted[ref.Identity()] }
 	for _, ref := range slices.Backward(s.record.Inventory) {
 		if !left(ref) {
 			continue
 		}
-		key := kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
+		key := keyOfRef(ref)
 		if holdsData(ref.Kind) {
 			s.report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
 			continue

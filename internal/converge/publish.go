@@ -36,12 +36,12 @@ func (s *starter) publish(ctx context.Context) (workspace.Facts, error) {
 		return workspace.Facts{}, err
 	}
 	s.report.Hide(granted.Status.Token)
-	return workspace.Facts{Endpoint: s.render.Endpoint(), Kubeconfig: s.render.Kubeconfig(s.inner.authority, granted.Status.Token)}, nil
+	return workspace.Facts{Endpoint: s.inner.server.Server, Kubeconfig: s.render.Kubeconfig(s.inner.server, granted.Status.Token)}, nil
 }
 
 // revoke deletes the service account of every published kubeconfig but one.
 func (w *Workspace) revoke(ctx context.Context, inner *innerCluster, spare string) error {
-	keys, err := find(ctx, inner.Client, accounts.key(workspace.AccessNamespace, ""), workspace.LabelAccess)
+	keys, err := find(ctx, inner.Client, accounts.key(w.build.AccessNamespace(), ""), workspace.LabelAccess)
 	if err != nil {
 		return err
 	}

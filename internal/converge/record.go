@@ -14,11 +14,11 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
-const recordEntry = "record.json"
-
 var errDamaged = errors.New("damaged record")
 
-func (w *Workspace) recordKey() kube.Key { return secrets.key(w.namespace, workspace.RecordSecret) }
+func (w *Workspace) recordKey() kube.Key {
+	return secrets.key(w.namespace, w.build.HostName(workspace.RecordSecret))
+}
 
 // readRecord also returns the Secret's resource version, which is empty if there is none.
 func (w *Workspace) readRecord(ctx context.Context) (workspace.Record, string, error) {
@@ -30,7 +30,7 @@ func (w *Workspace) readRecord(ctx context.Context) (workspace.Record, string, e
 	if err := w.checkOwn(w.recordKey(), secret); err != nil {
 		return record, "", err
 	}
-	err = json.Unmarshal(secret.Data[recordEntry], &record)
+	err = json.Unmarshal(secret.Data[workspace.RecordEntry], &record)
 	if record.Format > workspace.RecordFormat {
 		return workspace.Record{}, "", &report.Failure{
 			Cause: report.State, Object: w.recordKey().String(),
@@ -65,6 +65,7 @@ func (w *Workspace) claim(ctx context.Context) error {
 			// The holder is unknown to this build's state. Clocks decide only then.
 			return w.superseded()
 		}
+		record.Home = w.build.Home
 		record.Holder = workspace.Holder{BuildID: w.build.ID, Serial: max(holder.Serial, w.build.Serial) + 1, Began: w.build.Began}
 		if err := w.writeRecord(ctx, record, version); err != nil {
 			return err
@@ -114,13 +115,9 @@ func (w *Workspace) writeRecord(ctx context.Context, record workspace.Record, ve
 	if err != nil {
 		return err
 	}
-	secret := workspace.Object("v1", "Secret", &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: w.namespace, Name: workspace.RecordSecret, ResourceVersion: version,
-			Labels: workspace.Labels(w.build.WorkspaceID),
-		},
-		Data: map[string][]byte{recordEntry: data},
-	})
+	meta := metav1.ObjectMeta{Namespace: w.namespace, Name: w.recordKey().Name, ResourceVersion: version, Labels: workspace.Labels(w.build.WorkspaceID)}
+	meta.Labels[workspace.LabelRecord] = "true"
+	secret := workspace.Object("v1", "Secret", &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{workspace.RecordEntry: data}})
 	if _, err := put(ctx, w.client, secret); err != nil {
 		return err
 	}

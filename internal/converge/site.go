@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -23,30 +22,24 @@ const lookupTimeout = 2 * time.Second
 
 // survey learns what rendering needs of the management cluster, and fails
 // before the first write if an API is missing.
-func (s *starter) survey(ctx context.Context) (workspace.Site, error) {
-	site := workspace.Site{CoderNamespaces: s.host.options.CoderNamespaces}
-	var err error
-	if site.ClusterAPIVersion, err = s.clusterAPIVersion(ctx); err != nil {
-		return site, err
-	}
-	for _, needed := range []kind{vclusters, {addonsGroup + "/" + site.ClusterAPIVersion, "ClusterResourceSet"}} {
-		if _, err := s.client.Discover(ctx, needed.key("", "").GroupVersionKind); err != nil {
-			return site, err
-		}
-	}
-	cluster := s.spec.Cluster
-	if cluster.Expose != nil && cluster.Expose.Type == workspace.TLSRoute {
-		route := schema.GroupKind{Group: workspace.GatewayGroup, Kind: "TLSRoute"}
-		if site.TLSRouteVersion, err = s.client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2"); err != nil {
-			return site, err
-		}
-	}
+func (s *starter) survey(ctx context.Context) error {
+	site, cluster := &s.render.Site, s.spec.Cluster
+	site.CoderNamespaces = s.host.options.CoderNamespaces
 	if cluster.Isolation.NetworkPolicy {
 		for _, location := range []string{s.build.CoderURL, cluster.Proxy.HTTP, cluster.Proxy.HTTPS} {
 			site.Reachable = append(site.Reachable, s.resolve(ctx, location)...)
 		}
 	}
-	return site, nil
+	return s.cluster().survey(ctx, s)
+}
+
+func (s *starter) surveyClusterAPI(ctx context.Context) error {
+	version, err := s.clusterAPIVersion(ctx)
+	if err == nil {
+		s.render.Site.ClusterAPIVersion = version
+		_, err = s.client.Discover(ctx, resourceSets(version).key("", "").GroupVersionKind)
+	}
+	return err
 }
 
 // resolve returns the addresses behind a URL, since a NetworkPolicy knows no names.

@@ -19,11 +19,14 @@ type starter struct {
 	render workspace.Renderer
 
 	// watcher keeps the views, of the host and later of the workspace's cluster.
-	watcher    *kube.Watcher
+	watcher *kube.Watcher
+	// The host's views are nil unless the cluster is a vcluster.
 	hostPods   *kube.View[corev1.Pod]
 	hostClaims *kube.View[corev1.PersistentVolumeClaim]
 	hostEvents *kube.View[corev1.Event]
 
+	// fresh says that this build makes the cluster.
+	fresh bool
 	// before is the VCluster as this build found it, or nil.
 	before *vcluster
 	// stored lists the volumes that had a claim on the host when the build began.
@@ -56,14 +59,8 @@ func (w *Workspace) Start(ctx context.Context, spec *workspace.Spec, memory eval
 
 func (s *starter) run(ctx context.Context, memory eval.Memory) (workspace.Facts, error) {
 	var facts workspace.Facts
-	steps := []struct {
-		action, resource string
-		work             func(context.Context) error
-	}{
-		{"apply", "namespace", func(ctx context.Context) error { return s.prepare(ctx, memory) }},
-		{"apply", "cluster", s.applyCluster},
-		{"wait", "helm release", s.awaitRelease},
-		{"wait", "control plane", s.wakeControlPlane},
+	prepare := step{"apply", "namespace", func(ctx context.Context) error { return s.prepare(ctx, memory) }}
+	steps := slices.Concat([]step{prepare}, s.cluster().bringUp(s), []step{
 		{"apply", "volumes", s.applyVolumes},
 		{"apply", "manifests", s.applyManifests},
 		{"apply", "kubeconfig", func(ctx context.Context) (err error) {
@@ -72,22 +69,23 @@ func (s *starter) run(ctx context.Context, memory eval.Memory) (workspace.Facts,
 		}},
 		{"apply", "agents", s.deliverAgents},
 		{"wait", "agent pods", s.awaitAgents},
-	}
+	})
 	for _, step := range steps {
 		if err := s.step(step.action, step.resource, func() error { return step.work(ctx) }); err != nil {
 			return workspace.Facts{}, err
 		}
 	}
+	facts.Commits = s.record.Commits()
 	return facts, nil
 }
 
 // prepare makes the namespace, claims the workspace, and confines it before any pod exists.
 func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
-	var err error
-	if s.render.Site, err = s.survey(ctx); err != nil {
+	if err := s.survey(ctx); err != nil {
 		return err
 	}
-	if !s.existed {
+	own, virtual := !s.build.Shared(), s.build.Kind == workspace.KindVCluster
+	if own && !s.existed {
 		if err := s.createNamespace(ctx); err != nil {
 			return err
 		}
@@ -95,23 +93,27 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	if err := s.claim(ctx); err != nil {
 		return err
 	}
-	s.hostPods = kube.Watch[corev1.Pod](s.watcher, s.client, pods.key(s.namespace, ""), controlPlaneSelector())
-	s.hostClaims = kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.client, claims.key(s.namespace, ""), "")
-	s.hostEvents = kube.Watch[corev1.Event](s.watcher, s.client, events.key(s.namespace, ""), "")
-
+	if virtual {
+		s.hostPods = kube.Watch[corev1.Pod](s.watcher, s.client, pods.key(s.namespace, ""), controlPlaneSelector())
+		s.hostClaims = kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.client, claims.key(s.namespace, ""), "")
+		s.hostEvents = kube.Watch[corev1.Event](s.watcher, s.client, events.key(s.namespace, ""), "")
+	}
 	if err := s.remember(ctx, func(record *workspace.Record) {
-		record.Memory, record.DeleteTimeout = memory, s.spec.Cluster.Timeouts.Delete
+		record.Owner, record.Name, record.CoderURL = s.build.Owner, s.build.WorkspaceName, s.build.CoderURL
+		record.Memory, record.DeleteTimeout, record.Running = memory, s.spec.Cluster.Timeouts.Delete, s.spec.Fingerprints()
 	}); err != nil {
 		return err
 	}
-	if err := s.applyToHost(ctx, s.render.Namespace()); err != nil {
-		return err
+	if own {
+		if err := s.applyToHost(ctx, s.render.Namespace()); err != nil {
+			return err
+		}
 	}
 	objects := slices.Concat(s.render.Surroundings(), s.spec.ManifestObjects(workspace.TargetHost))
-	if err := s.sync(ctx, s.client, workspace.TargetHost, objects); err != nil {
+	if err := s.sync(ctx, s.client, workspace.TargetHost, objects, nil); err != nil {
 		return err
 	}
-	if !s.existed {
+	if virtual && !s.existed {
 		s.checkExternalIPs(ctx)
 	}
 	return s.awaitLoadBalancer(ctx)

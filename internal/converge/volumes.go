@@ -22,7 +22,7 @@ const (
 // hostClaim returns the host's copy of a volume's claim, or nil.
 func (s *starter) hostClaim(volume string) *corev1.PersistentVolumeClaim {
 	for _, claim := range s.hostClaims.All() {
-		if claim.Annotations[annotationInnerNamespace] == workspace.InnerNamespace && claim.Annotations[annotationInnerName] == volume {
+		if claim.Annotations[annotationInnerNamespace] == s.build.InnerNamespace() && claim.Annotations[annotationInnerName] == volume {
 			return claim
 		}
 	}
@@ -33,7 +33,7 @@ func (s *starter) hostClaim(volume string) *corev1.PersistentVolumeClaim {
 func (s *starter) boundVolumes() []string {
 	var names []string
 	for _, claim := range s.hostClaims.All() {
-		if claim.Annotations[annotationInnerNamespace] == workspace.InnerNamespace && claim.Spec.VolumeName != "" && claim.DeletionTimestamp == nil {
+		if claim.Annotations[annotationInnerNamespace] == s.build.InnerNamespace() && claim.Spec.VolumeName != "" && claim.DeletionTimestamp == nil {
 			names = append(names, claim.Annotations[annotationInnerName])
 		}
 	}
@@ -52,7 +52,13 @@ func (s *starter) applyVolumes(ctx context.Context) error {
 			return err
 		}
 	}
+	if live != nil && s.build.Kind.Confined() && !s.owns(live) {
+		return s.notOwn(key)
+	}
 	if err := s.apply(ctx, s.inner.Client, []*kube.Object{namespace}, nil); err != nil {
+		return err
+	}
+	if err := s.applyInventoried(ctx, s.inner.Client, workspace.TargetCluster, s.render.Confinement()); err != nil {
 		return err
 	}
 	for _, volume := range s.spec.Volumes {
@@ -69,13 +75,14 @@ func (s *starter) applyVolumes(ctx context.Context) error {
 }
 
 func (s *starter) applyVolume(ctx context.Context, volume workspace.Volume) error {
-	key := claims.key(workspace.InnerNamespace, volume.Name)
+	key := claims.key(s.build.InnerNamespace(), volume.Name)
 	claim, err := kube.Get[corev1.PersistentVolumeClaim](ctx, s.inner.Client, key)
 	if err != nil {
 		return err
 	}
 	_, recorded := s.record.Volume(volume.Name)
-	if recorded && (claim == nil || claim.DeletionTimestamp != nil || !slices.Contains(s.stored, volume.Name)) {
+	hollow := s.build.Kind == workspace.KindVCluster && !slices.Contains(s.stored, volume.Name)
+	if recorded && (claim == nil || claim.DeletionTimestamp != nil || hollow) {
 		s.report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
 	}
 	switch {
@@ -133,7 +140,7 @@ func (s *starter) awaitClaimGone(ctx context.Context, key kube.Key) error {
 
 // adjustVolume grows a volume that holds data, and refuses any other change.
 func (s *starter) adjustVolume(ctx context.Context, volume workspace.Volume, claim *corev1.PersistentVolumeClaim) error {
-	key := claims.key(workspace.InnerNamespace, volume.Name)
+	key := claims.key(s.build.InnerNamespace(), volume.Name)
 	if _, recorded := s.record.Volume(volume.Name); !recorded && !matches(claim, volume) {
 		return &report.Failure{
 			Cause: report.Data, Object: key.String(),
@@ -146,16 +153,18 @@ func (s *starter) adjustVolume(ctx context.Context, volume workspace.Volume, cla
 		return nil
 	}
 	grown := map[string]any{"spec": map[string]any{"resources": map[string]any{"requests": map[string]any{"storage": volume.Size.String()}}}}
-	// vcluster would accept the new size and then fail for ever to pass it on.
+	judge, judged := s.inner.Client, key
 	if host := s.hostClaim(volume.Name); host != nil {
-		_, err := s.client.Patch(ctx, claims.key(s.namespace, host.Name), &kube.Object{Object: grown}, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		if isStatus(err) && !kube.Transient(err) {
-			s.report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+		// vcluster would accept the new size and then fail for ever to pass it on.
+		judge, judged = s.client, claims.key(s.namespace, host.Name)
+	}
+	_, err := judge.Patch(ctx, judged, &kube.Object{Object: grown}, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	if isStatus(err) && !kube.Transient(err) {
+		s.report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
+		return nil
+	}
+	if err != nil {
+		return err
 	}
 	s.report.Infof("Growing volume %q from %s to %s", volume.Name, size, &volume.Size)
 	return s.patch(ctx, s.inner.Client, grown, key)
@@ -163,13 +172,13 @@ func (s *starter) adjustVolume(ctx context.Context, volume workspace.Volume, cla
 
 // keepVolume tells of a volume that has left the template, and forgets it once its owner has deleted it.
 func (s *starter) keepVolume(ctx context.Context, volume workspace.Volume) error {
-	claim, err := s.inner.Get(ctx, claims.key(workspace.InnerNamespace, volume.Name))
+	claim, err := s.inner.Get(ctx, claims.key(s.build.InnerNamespace(), volume.Name))
 	if err != nil {
 		return err
 	}
 	if claim != nil {
 		s.report.Warnf("Volume %q is no longer in the template. It is kept, with its files; to free its %s, run: kubectl -n %s delete pvc %s",
-			volume.Name, &volume.Size, workspace.InnerNamespace, volume.Name)
+			volume.Name, &volume.Size, s.build.InnerNamespace(), volume.Name)
 		return nil
 	}
 	return s.remember(ctx, func(record *workspace.Record) {

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ type Workspace struct {
 	build     Build
 	namespace string
 
-	// existed says that the namespace was there, and not being deleted, when opened.
+	// existed says that the workspace had a namespace that was not being deleted, or a record in a shared one.
 	existed bool
 	// foreign says that the namespace belongs to something else.
 	foreign bool
@@ -45,42 +46,52 @@ type Workspace struct {
 
 // Open reads what the management cluster remembers of a workspace.
 func (h *Host) Open(ctx context.Context, build Build, reporter *report.Reporter) (*Workspace, error) {
-	client, config, err := h.connect()
+	w, err := h.hold(build, reporter)
 	if err != nil {
 		return nil, err
-	}
-	w := &Workspace{
-		host: h, client: client, config: config, report: reporter, build: build,
-		namespace: workspace.HostNamespace(build.WorkspaceID),
 	}
 	return w, explain(w.open(w.announceOutages(ctx)))
 }
 
+func (h *Host) hold(build Build, reporter *report.Reporter) (*Workspace, error) {
+	client, config, err := h.connect()
+	return &Workspace{host: h, client: client, config: config, report: reporter, build: build, namespace: build.Namespace}, err
+}
+
 func (w *Workspace) open(ctx context.Context) error {
-	key := namespaces.key("", w.namespace)
-	namespace, err := kube.Get[corev1.Namespace](ctx, w.client, key)
-	if err != nil || namespace == nil {
-		return err
+	if !w.build.Shared() {
+		namespace, err := kube.Get[corev1.Namespace](ctx, w.client, namespaces.key("", w.namespace))
+		if err != nil || namespace == nil {
+			return err
+		}
+		if w.foreign = !w.owns(namespace); w.foreign || namespace.DeletionTimestamp != nil {
+			return nil
+		}
+		if err := w.grant(ctx); err != nil {
+			return err
+		}
 	}
-	if w.foreign = !w.owns(namespace); w.foreign || namespace.DeletionTimestamp != nil {
-		return nil
-	}
-	w.existed = true
-	if err := w.grant(ctx); err != nil {
-		return err
-	}
-	record, _, err := w.readRecord(ctx)
+	record, version, err := w.readRecord(ctx)
 	if errors.Is(err, errDamaged) {
 		w.unreadable, err = err, nil
 	}
-	w.record = record
+	w.existed = !w.build.Shared() || version != ""
+	w.adopt(record)
 	return err
 }
+
+// adopt takes the record's word for the kind of cluster, which lost state cannot tell.
+func (w *Workspace) adopt(record workspace.Record) {
+	w.record, w.build.Kind = record, cmp.Or(record.Home.Kind, w.build.Kind, workspace.KindVCluster)
+}
+
+// Home returns what the workspace's cluster is, and where.
+func (w *Workspace) Home() workspace.Home { return w.build.Home }
 
 // Record returns what is remembered of the workspace. It is empty for a new one.
 func (w *Workspace) Record() workspace.Record { return w.record }
 
-// Exists says whether the workspace has a namespace.
+// Exists says whether the management cluster holds anything of the workspace.
 func (w *Workspace) Exists() bool { return w.existed }
 
 // Serial returns the number that the next build's [Build] must be given.

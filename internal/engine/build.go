@@ -18,7 +18,7 @@ type build struct {
 	*Job
 	req   *proto.PlanRequest
 	state state
-	// hold is nil for a workspace that has no cluster and is to get none.
+	// hold is nil for a workspace that has nothing in a management cluster, and is to get nothing.
 	hold *converge.Workspace
 	// memory is what the evaluations start from.
 	memory eval.Memory
@@ -70,29 +70,34 @@ func (b *build) currentState() []byte {
 	return current.encode()
 }
 
-func (b *build) namespace() string { return workspace.HostNamespace(workspaceID(b.req)) }
-
+// open reads the workspace from where the state says that it is.
 func (b *build) open(ctx context.Context) error {
-	hold, err := b.engine.host.Open(ctx, converge.Build{Build: identify(b.req), Serial: b.state.Serial, Began: b.began}, b.report)
+	hold, err := b.engine.fleet.Open(ctx, b.claimant(), b.report)
 	if err == nil {
-		b.hold = hold
+		b.hold, b.state.Home = hold, hold.Home()
 	}
 	return err
 }
 
-func identify(req *proto.PlanRequest) workspace.Build {
+func (b *build) claimant() converge.Build {
+	return converge.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Began: b.began}
+}
+
+func identify(req *proto.PlanRequest, home workspace.Home) workspace.Build {
 	meta := req.GetMetadata()
 	return workspace.Build{
-		ID: meta.GetWorkspaceBuildId(), WorkspaceID: workspaceID(req),
+		ID: meta.GetWorkspaceBuildId(), Layout: workspace.Layout{WorkspaceID: workspaceID(req), Home: home},
 		WorkspaceName: meta.GetWorkspaceName(), Owner: meta.GetWorkspaceOwner(), CoderURL: meta.GetCoderUrl(),
 	}
 }
 
 func (b *build) record() workspace.Record {
-	if b.hold == nil {
-		return workspace.Record{}
+	var record workspace.Record
+	if b.hold != nil {
+		record = b.hold.Record()
 	}
-	return b.hold.Record()
+	record.Home = b.state.Home
+	return record
 }
 
 // evaluateWith evaluates from what the workspace remembers.
@@ -113,22 +118,40 @@ func (b *build) evaluateWith(ctx context.Context, facts *workspace.Facts) (*eval
 // a cluster. Only lost state, or a first build, needs the template to tell which.
 func (b *build) survey(ctx context.Context) (*eval.Result, error) {
 	b.memory = b.state.Memory
-	if b.state.Namespace == "" {
-		result, err := b.evaluateWith(ctx, nil)
-		if err != nil || len(instancesOf(result, workspace.TypeCluster)) == 0 {
-			return result, err
+	var result *eval.Result
+	if b.state.Kind == "" {
+		var err error
+		if result, err = b.evaluateWith(ctx, nil); err != nil {
+			return nil, err
 		}
-		b.state.Namespace = b.namespace()
-		if err := b.open(ctx); err != nil || len(b.record().Memory) == 0 {
-			return result, err
+		if err := b.findHome(ctx, result); err != nil {
+			return nil, err
 		}
-	} else if err := b.open(ctx); err != nil {
-		return nil, err
+	}
+	if b.state.Namespace != "" {
+		if err := b.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if result != nil && len(b.record().Memory) == 0 {
+		return result, nil
 	}
 	if remembered := b.record().Memory; len(remembered) > 0 {
 		b.memory = remembered
 	}
 	return b.evaluateWith(ctx, nil)
+}
+
+// findHome takes the template's word for where the workspace is, unless another management cluster has it.
+func (b *build) findHome(ctx context.Context, result *eval.Result) error {
+	home, diags := workspace.DecodeHome(result, workspace.Context{WorkspaceID: workspaceID(b.req), Policy: b.engine.policy})
+	if err := b.judge(diags); err != nil {
+		return err
+	}
+	if b.state.Home = home; home.Namespace != "" {
+		b.state.Host = b.engine.fleet.Locate(ctx, b.claimant())
+	}
+	return nil
 }
 
 // conclude evaluates again with what the cluster has told, and describes the workspace.
@@ -145,8 +168,11 @@ func (b *build) conclude(ctx context.Context, facts workspace.Facts) error {
 	return err
 }
 
-// rememberInState is the whole apply of a workspace without a cluster.
+// rememberInState is the whole apply of a workspace that has nothing in a management cluster.
 func (b *build) rememberInState(context.Context) error {
-	b.state.Namespace, b.state.Memory = "", b.outcome.result.Memory
+	if b.state.Kind != workspace.KindImported {
+		b.state.Home = workspace.Home{}
+	}
+	b.state.Memory = b.outcome.result.Memory
 	return nil
 }

@@ -26,6 +26,8 @@ type scene struct {
 	record  workspace.Record
 	facts   workspace.Facts
 	preview bool
+	// command installs the agents in an imported cluster.
+	command string
 }
 
 // describe tells Coder of an evaluated template.
@@ -87,6 +89,11 @@ func (s scene) items() map[string][]metadata.Item {
 		}
 		items[pod.Address] = list
 	}
+	for _, manifest := range s.spec.Manifests {
+		if git := manifest.Git; git != nil {
+			items[manifest.Address] = []metadata.Item{{Key: "repository", Value: git.URL}, {Key: "ref", Value: git.Ref}, {Key: "commit", Value: s.facts.Commits[manifest.Address]}}
+		}
+	}
 	return items
 }
 
@@ -100,16 +107,22 @@ func (s scene) clusterItems() []metadata.Item {
 		version.Value = cmp.Or(s.record.ControlPlane.KubernetesVersion, version.Value)
 	}
 	meta := s.req.GetMetadata()
+	namespace := cluster.Namespace
+	if cluster.Kind.Confined() {
+		namespace = identify(s.req, cluster.Home).InnerNamespace()
+	}
 	items := []metadata.Item{
 		version,
 		{Key: "endpoint", Value: s.facts.Endpoint},
-		{Key: "namespace", Value: workspace.HostNamespace(meta.GetWorkspaceId())},
+		{Key: "namespace", Value: namespace},
+		{Key: "management cluster", Value: cluster.Host},
+		{Key: "import command", Value: s.command, Sensitive: true},
 	}
 	if !cluster.PublishKubeconfig || s.facts.Kubeconfig == "" {
 		return items
 	}
 	command := "provisionerd kubeconfig --merge "
-	if cluster.Expose == nil {
+	if cluster.Kind == workspace.KindVCluster && cluster.Expose == nil {
 		command += "--tunnel "
 	}
 	return append(items,

@@ -17,6 +17,16 @@ type Settings struct {
 	HostKinds               []string
 	ChartRepos              []string
 	CoderNamespaces         []string
+	GivenNamespaces         []string
+	// ManagementClusters holds the path of each named one's kubeconfig.
+	ManagementClusters map[string]string
+}
+
+// Fleet returns the management clusters. None is looked for until it is used.
+func (s Settings) Fleet() converge.Fleet {
+	return converge.NewFleet(converge.Options{
+		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
+	}, s.ManagementClusters)
 }
 
 // DefaultSettings returns what holds where the operator has chosen nothing.
@@ -41,7 +51,7 @@ func (unobserved) Failure(string)              {}
 
 // Engine holds what all jobs of a process share. It is safe for concurrent use.
 type Engine struct {
-	host     *converge.Host
+	fleet    converge.Fleet
 	policy   workspace.Policy
 	observer Observer
 
@@ -54,12 +64,10 @@ func New(settings Settings, observer Observer) *Engine {
 	if observer == nil {
 		observer = unobserved{}
 	}
+	fleet := settings.Fleet()
 	return &Engine{
-		host: converge.NewHost(converge.Options{
-			Kubeconfig: settings.Kubeconfig, KubeContext: settings.KubeContext,
-			Access: settings.ClusterAccess, Role: settings.WorkspaceRole, CoderNamespaces: settings.CoderNamespaces,
-		}),
-		policy:   workspace.Policy{HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos},
+		fleet:    fleet,
+		policy:   workspace.Policy{HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named()},
 		observer: observer,
 
 		coderNamespaces: settings.CoderNamespaces,

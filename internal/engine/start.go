@@ -6,6 +6,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, error) {
@@ -19,10 +20,13 @@ func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, er
 	}
 	if spec == nil && b.hold != nil && b.hold.Exists() {
 		return nil, &report.Failure{
-			Cause: report.Data, Object: "Namespace " + b.namespace(),
+			Cause: report.Data, Object: "Namespace " + b.state.Namespace,
 			Reason: "it holds this workspace's cluster and data, but the template no longer has a workspace_cluster",
 			Remedy: "Put the block back, or delete the workspace and create a new one.",
 		}
+	}
+	if spec != nil && spec.Cluster.Kind == workspace.KindImported {
+		return nil, b.planImport(ctx, spec)
 	}
 	// Coder would find what is wrong with the description only after the apply, and then drop the state.
 	if b.outcome, err = b.describe(result, scene{req: b.req, spec: spec}); err != nil {
@@ -36,6 +40,9 @@ func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, er
 }
 
 func (b *build) start(ctx context.Context) error {
+	if err := b.fetchManifests(ctx); err != nil {
+		return err
+	}
 	facts, err := b.hold.Start(ctx, b.spec, b.outcome.result.Memory)
 	if err != nil {
 		return err

@@ -18,9 +18,12 @@ const stateFormat = 1
 type state struct {
 	Format int `json:"provisionerd"`
 	// Serial orders the builds that have claimed the workspace.
-	Serial int64 `json:"serial,omitempty"`
-	// Namespace is set once the workspace may have one on the host.
-	Namespace string `json:"namespace,omitempty"`
+	Serial      int64  `json:"serial,omitempty"`
+	WorkspaceID string `json:"workspace_id,omitempty"`
+	// Home is set once the workspace may have a cluster.
+	workspace.Home
+	// Import is here only for an imported cluster.
+	Import *importState `json:"import,omitempty"`
 	// Memory is here only for a workspace that has no namespace to keep it in.
 	Memory eval.Memory `json:"memory,omitempty"`
 }
@@ -40,7 +43,7 @@ func IsState(data []byte) bool {
 func isEmpty(data []byte) bool { return len(bytes.TrimSpace(data)) == 0 }
 
 func parseState(data []byte, workspaceID string) (state, error) {
-	parsed := state{Format: stateFormat}
+	parsed := state{Format: stateFormat, WorkspaceID: workspaceID}
 	if isEmpty(data) {
 		return parsed, nil
 	}
@@ -58,7 +61,7 @@ func parseState(data []byte, workspaceID string) (state, error) {
 			"Upgrade this provisioner.")
 	case err != nil || header.Format < 1 || json.Unmarshal(data, &parsed) != nil:
 		return refuse("it is damaged, or not provisionerd's", restore)
-	case parsed.Namespace != "" && parsed.Namespace != workspace.HostNamespace(workspaceID):
+	case parsed.WorkspaceID != workspaceID:
 		return refuse("it belongs to another workspace", restore)
 	}
 	return parsed, nil

@@ -16,7 +16,7 @@ const defaultStopTimeout = 10 * time.Minute
 func (b *build) planStop(ctx context.Context) error {
 	result, err := b.survey(ctx)
 	if err != nil && b.hold != nil && ctx.Err() == nil {
-		b.report.Warnf("The template cannot be evaluated, so the cluster is put to sleep without it.\n%v", err)
+		b.report.Warnf("The template cannot be evaluated, so the workspace is stopped without it.\n%v", err)
 		b.apply = func(ctx context.Context) error {
 			return b.hold.Stop(ctx, workspace.Sleep, defaultStopTimeout, b.memory)
 		}
@@ -41,14 +41,16 @@ func (b *build) planStop(ctx context.Context) error {
 		return err
 	}
 	if b.hold == nil {
-		b.apply = b.rememberInState
+		if b.apply = b.rememberInState; b.state.Kind == workspace.KindImported {
+			b.report.Infof("Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it")
+		}
 		return nil
 	}
 	b.apply = func(ctx context.Context) error {
 		if err := b.hold.Stop(ctx, onStop, deadline, result.Memory); err != nil {
 			return err
 		}
-		if err := b.conclude(ctx, workspace.Facts{Endpoint: b.record().Endpoint}); err != nil {
+		if err := b.conclude(ctx, workspace.Facts{Endpoint: b.record().Endpoint, Commits: b.record().Commits()}); err != nil {
 			b.report.Warnf("The workspace is stopped, but what the template makes of the cluster's endpoint and its empty kubeconfig is not shown.\n%v", err)
 		}
 		return nil

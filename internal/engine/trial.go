@@ -104,7 +104,7 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	if spec == nil {
 		return "# The template has no workspace_cluster, and so no Kubernetes objects.\n", nil
 	}
-	build := identify(req)
+	build := identify(req, spec.Cluster.Home)
 	build.ID = build.WorkspaceID
 	renderer := workspace.Renderer{Spec: spec, Build: build, Site: workspace.Site{
 		ClusterAPIVersion: "v1beta2", TLSRouteVersion: "v1", CoderNamespaces: j.engine.coderNamespaces,

@@ -31,3 +31,13 @@ func (m *Memo) Once(key string, compute func() (cty.Value, error)) (cty.Value, e
 	m.values[key] = value
 	return value, nil
 }
+
+// Set replaces the value under key.
+func (m *Memo) Set(key string, value cty.Value) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.values == nil {
+		m.values = map[string]cty.Value{}
+	}
+	m.values[key] = value
+}

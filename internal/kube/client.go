@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 )
@@ -90,6 +92,16 @@ func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 // Ready asks the server, once, whether it is ready and accepts the client.
 func (c *Client) Ready(ctx context.Context) error {
 	return c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+}
+
+// Version returns the API server's version, such as "1.34.3".
+func (c *Client) Version(ctx context.Context) (string, error) {
+	data, err := c.rest.Get().AbsPath("/version").Do(ctx).Raw()
+	var info version.Info
+	if err == nil {
+		err = json.Unmarshal(data, &info)
+	}
+	return strings.TrimPrefix(info.GitVersion, "v"), err
 }
 
 func (c *Client) resource(ctx context.Context, key Key) (dynamic.ResourceInterface, error) {

@@ -139,6 +139,9 @@ func (v *View[T]) Get(name string) *T {
 
 // All returns the objects in the order of their names.
 func (v *View[T]) All() []*T {
+	if v == nil {
+		return nil
+	}
 	v.watcher.mu.Lock()
 	defer v.watcher.mu.Unlock()
 	var all []*T

@@ -29,7 +29,7 @@ func (c Context) YAML() ([]byte, error) {
 	}
 	return clientcmd.Write(api.Config{
 		CurrentContext: c.Name,
-		Contexts:       map[string]*api.Context{c.Name: {Cluster: c.Name, AuthInfo: c.Name}},
+		Contexts:       map[string]*api.Context{c.Name: {Cluster: c.Name, AuthInfo: c.Name, Namespace: c.Workspace.namespace}},
 		Clusters:       map[string]*api.Cluster{c.Name: cluster},
 		AuthInfos: map[string]*api.AuthInfo{c.Name: {Exec: &api.ExecConfig{
 			APIVersion:      clientauth.SchemeGroupVersion.String(),

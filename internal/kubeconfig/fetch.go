@@ -25,6 +25,8 @@ type Workspace struct {
 	server     string
 	serverName string
 	authority  []byte
+	// namespace is set where the workspace has only that one.
+	namespace string
 	// agent runs inside the cluster, and is "" if none does.
 	agent string
 }
@@ -104,6 +106,7 @@ func (w *Workspace) parse() error {
 		}
 	}
 	cluster := config.Clusters[current.Cluster]
+	w.namespace = current.Namespace
 	w.server, w.serverName, w.authority = cluster.Server, cluster.TLSServerName, cluster.CertificateAuthorityData
 	w.Token = config.AuthInfos[current.AuthInfo].Token
 	return nil

@@ -1,6 +1,7 @@
 package modules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,14 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 )
 
+// ErrNoRef says that a repository answers, and has no such ref.
+var ErrNoRef = errors.New("the repository has no branch, tag or commit")
+
+var (
+	errRefused      = errors.New("the server refused access")
+	errNoRepository = errors.New("the server has no such repository")
+)
+
 var commitID = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
 
 // gitSession is one conversation with git-upload-pack. go-git's Clone is not
@@ -37,31 +46,77 @@ func (f *fetcher) fetchGit(ctx context.Context, u url.URL) (*archive.Files, erro
 			return nil, errors.New("a git source takes only the parameters ref, depth and sshkey")
 		}
 	}
-	session, err := f.openGit(ctx, u)
+	const private = "a private repository needs a login in the provisioner's ~/.netrc, or a git::ssh:// source"
+	files, _, err := f.clone(ctx, u, query.Get("ref"))
+	switch {
+	case errors.Is(err, ErrNoRef):
+		err = fmt.Errorf("%w; check ?ref= in the source", err)
+	case errors.Is(err, errRefused), errors.Is(err, errNoRepository):
+		err = fmt.Errorf("%w; %s", err, private)
+	case errors.Is(err, archive.ErrLimit):
+		err = fmt.Errorf("%w; with a branch or tag as ?ref=, the history is not downloaded", err)
+	}
+	return files, err
+}
+
+// Clone returns the files and the commit that a ref names, by default the default branch.
+func Clone(ctx context.Context, opts Options, repository url.URL, ref string) (*archive.Files, string, error) {
+	return newFetcher(opts).clone(ctx, repository, ref)
+}
+
+// Resolve returns the commit of a branch or tag without downloading it. It is empty for a ref that may be a commit.
+func Resolve(ctx context.Context, opts Options, repository url.URL, ref string) (string, error) {
+	session, refs, err := newFetcher(opts).advertised(ctx, repository)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer session.Close()
+	if hash, ok := refs.Peeled["refs/tags/"+strings.TrimPrefix(ref, "refs/tags/")]; ok {
+		return hash.String(), nil
+	}
+	if hash, ok := wantable(refs, ref); ok {
+		return hash.String(), nil
+	}
+	if commitID.MatchString(ref) {
+		return "", nil
+	}
+	return "", errNoRef(ref)
+}
 
+func (f *fetcher) advertised(ctx context.Context, u url.URL) (gitSession, *packp.AdvRefs, error) {
+	session, err := f.openGit(ctx, u)
+	if err != nil {
+		return nil, nil, err
+	}
 	refs, err := session.AdvertisedReferencesContext(ctx)
 	if err != nil {
-		return nil, explainGit(err)
+		session.Close()
+		return nil, nil, explainGit(err)
 	}
-	request, id, err := requestFor(refs, query.Get("ref"))
+	return session, refs, nil
+}
+
+func (f *fetcher) clone(ctx context.Context, u url.URL, ref string) (*archive.Files, string, error) {
+	session, refs, err := f.advertised(ctx, u)
 	if err != nil {
-		return nil, err
+		return nil, "", err
+	}
+	defer session.Close()
+	request, id, err := requestFor(refs, ref)
+	if err != nil {
+		return nil, "", err
 	}
 	response, err := session.UploadPack(ctx, request)
 	if err != nil && strings.Contains(err.Error(), "not our ref") {
-		return nil, errNoRef(id)
+		return nil, "", errNoRef(id)
 	}
 	if err != nil {
-		return nil, explainGit(err)
+		return nil, "", explainGit(err)
 	}
 	defer response.Close()
 	pack, err := io.ReadAll(response)
 	if err != nil {
-		return nil, explainGit(err)
+		return nil, "", explainGit(err)
 	}
 	return checkout(ctx, pack, id, func(submodule string) {
 		f.log("Warning: the git submodule %q of %s%s is not downloaded", submodule, u.Host, u.Path)
@@ -98,9 +153,6 @@ func requestFor(refs *packp.AdvRefs, ref string) (*packp.UploadPackRequest, stri
 		}
 		return request, hash.String(), nil
 	}
-	if ref == "" {
-		return nil, "", errors.New("the repository has no default branch; name a branch or tag with ?ref=")
-	}
 	if !commitID.MatchString(ref) {
 		return nil, "", errNoRef(ref)
 	}
@@ -131,20 +183,17 @@ func wantable(refs *packp.AdvRefs, ref string) (plumbing.Hash, bool) {
 		slices.Contains(slices.Collect(maps.Values(refs.References)), hash)
 }
 
-func errNoRef(ref string) error {
-	return fmt.Errorf("the repository has no branch, tag or commit %q; check ?ref= in the source", ref)
-}
+func errNoRef(ref string) error { return fmt.Errorf("%w %q", ErrNoRef, cmp.Or(ref, "HEAD")) }
 
 // explainGit also keeps a server's error page out of the message.
 func explainGit(err error) error {
-	const advice = "a private repository needs a login in the provisioner's ~/.netrc, or a git::ssh:// source"
 	switch {
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
-		return errors.New("the server refused access; " + advice)
+		return errRefused
 	case errors.Is(err, transport.ErrRepositoryNotFound):
-		return errors.New("the server has no such repository; " + advice)
+		return errNoRepository
 	case errors.Is(err, archive.ErrLimit):
-		return fmt.Errorf("%w; with a branch or tag as ?ref=, the history is not downloaded", err)
+		return err
 	}
 	return fmt.Errorf("git: %.300s", withoutURL(err).Error())
 }

@@ -23,10 +23,10 @@ const (
 	maxGitBytes   = 128 << 20
 )
 
-// checkout returns the files of the commit, or tag, whose id starts with id.
-func checkout(ctx context.Context, pack []byte, id string, skipped func(submodule string)) (*archive.Files, error) {
+// checkout returns the files and the id of the commit, or tagged commit, whose id starts with id.
+func checkout(ctx context.Context, pack []byte, id string, skipped func(submodule string)) (*archive.Files, string, error) {
 	if err := measurePack(ctx, pack); err != nil {
-		return nil, fmt.Errorf("read the repository: %w", err)
+		return nil, "", fmt.Errorf("read the repository: %w", err)
 	}
 	store := memory.NewStorage()
 	parser, err := packfile.NewParserWithStorage(packfile.NewScanner(bytes.NewReader(pack)), store)
@@ -34,17 +34,17 @@ func checkout(ctx context.Context, pack []byte, id string, skipped func(submodul
 		_, err = parser.Parse()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the repository: %w", err)
+		return nil, "", fmt.Errorf("read the repository: %w", err)
 	}
 	commit, err := findCommit(store, id)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	w := worktree{store: store, files: archive.New(), skipped: skipped}
 	if err := w.addTree(commit.TreeHash, ""); err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return w.files, nil
+	return w.files, commit.Hash.String(), nil
 }
 
 // measurePack refuses a pack that would unpack to too much, before go-git

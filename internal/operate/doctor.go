@@ -23,7 +23,9 @@ const (
 
 // A Check is one finding of the doctor.
 type Check struct {
-	Name   string `json:"name"`
+	Name string `json:"name"`
+	// Host names the management cluster, unless it is the default one.
+	Host   string `json:"management_cluster,omitempty"`
 	Status Status `json:"status"`
 	Detail string `json:"detail"`
 	Remedy string `json:"remedy,omitempty"`

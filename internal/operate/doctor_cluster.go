@@ -10,30 +10,35 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 const installProviders = "Run `clusterctl init --infrastructure vcluster`."
 
-// ClusterExam is the management cluster's half of the doctor's checks.
+// ClusterExam is the management clusters' half of the doctor's checks.
 type ClusterExam struct {
-	// Connect finds the cluster.
-	Connect       func() (*rest.Config, error)
+	Estate
 	WorkspaceRole string
 }
 
 func (e ClusterExam) run(ctx context.Context) []Check {
+	return slices.Concat(mapParallel(e.Fleet.InUse(), func(name string) []Check {
+		checks := e.examine(ctx, e.Fleet[name])
+		for i := range checks {
+			checks[i].Host = name
+		}
+		return checks
+	})...)
+}
+
+func (e ClusterExam) examine(ctx context.Context, cluster *converge.Host) []Check {
 	const name = "Kubernetes"
-	config, err := e.Connect()
-	if err != nil {
-		return []Check{check(name, Failed, "%v", err)}
-	}
-	host, err := Reach(ctx, config)
+	host, address, err := reach(ctx, cluster)
 	if err != nil {
 		return []Check{check(name, Failed, "%v", err)}
 	}
@@ -41,7 +46,7 @@ func (e ClusterExam) run(ctx context.Context) []Check {
 
 	return slices.Concat(
 		[]Check{
-			check(name, OK, "the API server at %s is ready", config.Host),
+			check(name, OK, "the API server at %s is ready", address),
 			checkServed(ctx, host, "Cluster API", schema.GroupKind{Group: clusterv1.GroupVersion.Group, Kind: "Cluster"}, installProviders, "v1beta2", "v1beta1"),
 			checkServed(ctx, host, "ClusterResourceSet", schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}, installProviders, "v1beta2", "v1beta1"),
 			checkServed(ctx, host, "vcluster provider", vclusterKind().GroupKind(), installProviders, vclusterKind().Version),

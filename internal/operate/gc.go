@@ -14,7 +14,6 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
@@ -40,23 +39,20 @@ type Finding struct {
 // lookupTimeout bounds one question to Coder.
 const lookupTimeout = 30 * time.Second
 
-// FindOrphans asks Coder about every workspace in the management cluster, and
-// leaves out those that are alive.
-func FindOrphans(ctx context.Context, host *kube.Client, api *codersdk.Client) ([]Finding, error) {
+// FindOrphans asks Coder about every workspace in the management clusters, and
+// leaves out those that are alive. With an error it returns those that it found.
+func (e Estate) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding, error) {
 	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	info, err := daemon.Identify(asking, api)
 	if err != nil {
 		return nil, err
 	}
-	found, err := workspaces(ctx, host)
-	if err != nil {
-		return nil, err
-	}
+	found, err := e.workspaces(ctx)
 	// Builds are told the access URL, which may not be where this command reaches Coder.
 	own := cmp.Or(info.DashboardURL, api.URL.String())
 	findings := mapParallel(found, func(w Workspace) Finding { return judge(ctx, api, own, w) })
-	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), ctx.Err()
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), errors.Join(err, ctx.Err())
 }
 
 // judge gives no verdict on a workspace that is alive.
@@ -87,13 +83,13 @@ func judge(ctx context.Context, api *codersdk.Client, accessURL string, w Worksp
 
 // DeleteOrphans deletes the orphans as a build would, and returns the findings
 // with what became of them. progress may be called concurrently.
-func DeleteOrphans(ctx context.Context, host *converge.Host, findings []Finding, progress func(Workspace) report.Sink) []Finding {
+func (e Estate) DeleteOrphans(ctx context.Context, findings []Finding, progress func(Workspace) report.Sink) []Finding {
 	return mapParallel(findings, func(f Finding) Finding {
 		if f.Verdict != Orphan {
 			return f
 		}
-		build := converge.Build{Build: workspace.Build{ID: "gc-" + uuid.NewString(), WorkspaceID: f.ID}, Began: time.Now()}
-		held, err := host.Open(ctx, build, report.New(progress(f.Workspace)))
+		build := converge.Build{Build: workspace.Build{ID: "gc-" + uuid.NewString(), Layout: f.layout()}, Began: time.Now()}
+		held, err := e.Fleet.Open(ctx, build, report.New(progress(f.Workspace)))
 		if err == nil {
 			err = held.Delete(ctx)
 		}

@@ -1,82 +1,69 @@
 package operate
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"sync"
 
 	"github.com/coder-vcluster/provisionerd/internal/converge"
-	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/gitops"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
-
-// A Workspace is a namespace that this program made. Its names are those of its last start.
-type Workspace struct {
-	ID        string    `json:"workspace_id"`
-	Owner     string    `json:"owner"`
-	Name      string    `json:"name"`
-	Namespace string    `json:"namespace"`
-	CoderURL  string    `json:"coder_url"`
-	Created   time.Time `json:"created_at"`
-
-	object *corev1.Namespace
-}
 
 // A Cluster is a workspace's cluster, and how it fares.
 type Cluster struct {
 	Workspace
+	Kind              workspace.Kind `json:"kind"`
 	State             converge.State `json:"state"`
 	KubernetesVersion string         `json:"kubernetes_version"`
 	Troubles          []string       `json:"troubles"`
 }
 
-// List returns every workspace's cluster, by owner and name.
-func List(ctx context.Context, host *kube.Client) ([]Cluster, error) {
-	found, err := workspaces(ctx, host)
-	if err != nil {
-		return nil, err
-	}
+// List returns every workspace's cluster, by owner and name. With an error it
+// returns those that it found. environ may name a netrc file for git.
+func (e Estate) List(ctx context.Context, environ []string) ([]Cluster, error) {
+	found, err := e.workspaces(ctx)
+	refs := refs{environ: environ, asked: map[workspace.Source]func() string{}}
 	clusters := mapParallel(found, func(w Workspace) Cluster {
-		seen := converge.Inspect(ctx, host, w.object)
-		return Cluster{w, seen.State, seen.KubernetesVersion, append([]string{}, seen.Troubles...)}
-	})
-	return clusters, ctx.Err()
-}
-
-func workspaces(ctx context.Context, host *kube.Client) ([]Workspace, error) {
-	selector := labels.FormatLabels(map[string]string{workspace.LabelManagedBy: workspace.ManagedBy})
-	namespaces, err := kube.List[corev1.Namespace](ctx, host, kube.Key{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace")}, selector)
-	var found []Workspace
-	for _, namespace := range namespaces {
-		// A namespace that only bears a workspace's labels is somebody's copy.
-		if id := namespace.Labels[workspace.LabelWorkspaceID]; namespace.Name == workspace.HostNamespace(id) {
-			found = append(found, Workspace{
-				ID: id, Namespace: namespace.Name, Created: namespace.CreationTimestamp.UTC(), object: namespace,
-				Owner:    namespace.Annotations[workspace.AnnotationOwner],
-				Name:     namespace.Annotations[workspace.AnnotationWorkspace],
-				CoderURL: namespace.Annotations[workspace.AnnotationCoderURL],
-			})
+		seen := e.Fleet[w.Host].Inspect(ctx, w.layout(), w.own)
+		cluster := Cluster{Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...)}
+		if seen.Record.ControlPlane != nil {
+			cluster.KubernetesVersion = seen.Record.ControlPlane.KubernetesVersion
 		}
-	}
-	slices.SortStableFunc(found, func(a, b Workspace) int { return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name)) })
-	return found, err
+		for _, address := range slices.Sorted(maps.Keys(seen.Record.Sources)) {
+			if trouble := refs.check(ctx, seen.Record.Sources[address].Source); trouble != "" {
+				cluster.Troubles = append(cluster.Troubles, address+": "+trouble)
+			}
+		}
+		return cluster
+	})
+	return clusters, errors.Join(err, ctx.Err())
 }
 
-func mapParallel[From, To any](all []From, convert func(From) To) []To {
-	converted := make([]To, len(all))
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i, one := range all {
-		group.Go(func() error {
-			converted[i] = convert(one)
-			return nil
+// refs asks about a revision once, however many workspaces have it.
+type refs struct {
+	environ []string
+	mu      sync.Mutex
+	asked   map[workspace.Source]func() string
+}
+
+func (r *refs) check(ctx context.Context, source workspace.Source) string {
+	r.mu.Lock()
+	if r.asked[source] == nil {
+		r.asked[source] = sync.OnceValue(func() string {
+			switch commit, err := gitops.Moved(ctx, source, r.environ); {
+			case err != nil:
+				return fmt.Sprintf("cannot tell whether its ref has moved: %v", err)
+			case commit != "":
+				return fmt.Sprintf("its ref has moved from %.12s to %.12s", source.Commit, commit)
+			}
+			return ""
 		})
 	}
-	_ = group.Wait() // No task returns an error.
-	return converted
+	ask := r.asked[source]
+	r.mu.Unlock()
+	return ask()
 }

@@ -19,6 +19,9 @@ const maxLine = 1024
 // Sink receives a job's log, line by line.
 type Sink func(level proto.LogLevel, line string)
 
+// Discard is a [Sink] that keeps nothing.
+func Discard(proto.LogLevel, string) {}
+
 // Reporter serves one job. It is safe for concurrent use.
 type Reporter struct {
 	sink Sink

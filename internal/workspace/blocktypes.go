@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/google/uuid"
@@ -13,26 +14,50 @@ import (
 type Facts struct {
 	Endpoint   string
 	Kubeconfig string
+	// Commits holds the commit of each manifest from git, by its address.
+	Commits map[string]string
 }
 
 // Types returns the workspace_* block types for one evaluation. With nil facts
-// the cluster's endpoint and kubeconfig are unknown.
+// the results that come from them are unknown.
 func Types(workspaceID string, facts *Facts) eval.Types {
-	cluster := map[string]cty.Value{
-		"namespace":  cty.StringVal(HostNamespace(workspaceID)),
-		"endpoint":   cty.UnknownVal(cty.String),
-		"kubeconfig": cty.UnknownVal(cty.String),
+	fact := func(read func() string) cty.Value {
+		if facts == nil {
+			return cty.UnknownVal(cty.String)
+		}
+		return cty.StringVal(read())
 	}
-	if facts != nil {
-		cluster["endpoint"] = cty.StringVal(facts.Endpoint)
-		cluster["kubeconfig"] = cty.StringVal(facts.Kubeconfig)
+	cluster := func(_ string, values map[string]cty.Value) {
+		layout := layoutOf(workspaceID, values)
+		values["name"], values["pod_namespace"] = cty.StringVal(layout.ClusterName()), cty.StringVal(layout.InnerNamespace())
+		values["namespace"] = cty.StringVal(layout.Namespace)
+		values["endpoint"], values["kubeconfig"] = fact(func() string { return facts.Endpoint }), fact(func() string { return facts.Kubeconfig })
+	}
+	manifest := func(address string, values map[string]cty.Value) {
+		values["commit"] = fact(func() string { return facts.Commits[address] })
 	}
 	return eval.Types{
 		{Mode: eval.Managed, Name: TypeCluster}:  blockType{clusterSchema(), workspaceID, cluster},
 		{Mode: eval.Managed, Name: TypeVolume}:   blockType{volumeSchema(), workspaceID, nil},
 		{Mode: eval.Managed, Name: TypePod}:      blockType{podSchema(), workspaceID, nil},
-		{Mode: eval.Managed, Name: TypeManifest}: blockType{manifestSchema(), workspaceID, nil},
+		{Mode: eval.Managed, Name: TypeManifest}: blockType{manifestSchema(), workspaceID, manifest},
 	}
+}
+
+// layoutOf reads a cluster's arguments, which may be unknown or wrong.
+func layoutOf(workspaceID string, values map[string]cty.Value) Layout {
+	layout := Layout{workspaceID, Home{Kind: KindVCluster, Namespace: HostNamespace(workspaceID)}}
+	for _, kind := range []Kind{KindClusterAPI, KindExisting, KindImported} {
+		if block := cty.UnknownAsNull(values[string(kind)]); !block.IsNull() {
+			if layout.Kind = kind; kind == KindClusterAPI && !block.GetAttr("namespace").IsNull() {
+				layout.Namespace = cmp.Or(block.GetAttr("namespace").AsString(), layout.Namespace)
+			}
+		}
+	}
+	if layout.Kind == KindImported {
+		layout.Namespace = ""
+	}
+	return layout
 }
 
 // blockType only fills in results. Arguments are checked by [Decode], which
@@ -40,7 +65,7 @@ func Types(workspaceID string, facts *Facts) eval.Types {
 type blockType struct {
 	schema      *eval.Schema
 	workspaceID string
-	results     map[string]cty.Value
+	complete    func(address string, values map[string]cty.Value)
 }
 
 func (b blockType) Schema() *eval.Schema { return b.schema }
@@ -48,8 +73,8 @@ func (b blockType) Schema() *eval.Schema { return b.schema }
 func (b blockType) Evaluate(_ context.Context, req *eval.Request) (eval.Response, error) {
 	values := req.Config.AsValueMap()
 	values["id"] = cty.StringVal(uuid.NewSHA1(uuid.NameSpaceURL, []byte(b.workspaceID+"/"+req.Address)).String())
-	for name, value := range b.results {
-		values[name] = value
+	if b.complete != nil {
+		b.complete(req.Address, values)
 	}
 	return eval.Response{Value: cty.ObjectVal(values)}, nil
 }

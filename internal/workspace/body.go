@@ -39,6 +39,11 @@ func (b body) fail(name, summary, detail string, args ...any) {
 	})
 }
 
+func (b body) warn(name, summary, detail string, args ...any) {
+	b.fail(name, summary, detail, args...)
+	(*b.diags)[len(*b.diags)-1].Severity = hcl.DiagWarning
+}
+
 func (b body) invalid(name, detail string, args ...any) {
 	b.fail(name, "Invalid "+b.path+name, detail, args...)
 }

@@ -27,6 +27,10 @@ type Policy struct {
 	HostKinds []string
 	// ChartRepos lists the chart repositories. Empty allows all.
 	ChartRepos []string
+	// GivenNamespaces lists the existing namespaces that a template may name.
+	GivenNamespaces []string
+	// Hosts names the management clusters besides the default one.
+	Hosts []string
 }
 
 // Decode checks a template's workspace_* blocks and returns their spec, or nil
@@ -34,16 +38,7 @@ type Policy struct {
 // *eval.Instance at fault. With errors, the spec is incomplete.
 func Decode(result *eval.Result, ctx Context) (*Spec, hcl.Diagnostics) {
 	var diags hcl.Diagnostics
-	bodies := func(typeName string, schema *eval.Schema) []body {
-		var list []body
-		for _, instance := range result.Instances {
-			if instance.Block.Mode == eval.Managed && instance.Block.Type == typeName {
-				value, _ := instance.Value.Unmark()
-				list = append(list, body{instance: instance, schema: schema, value: value, diags: &diags})
-			}
-		}
-		return list
-	}
+	bodies := func(typeName string, schema *eval.Schema) []body { return bodiesOf(result, typeName, schema, &diags) }
 	clusters, volumes := bodies(TypeCluster, clusterSchema()), bodies(TypeVolume, volumeSchema())
 	pods, manifests := bodies(TypePod, podSchema()), bodies(TypeManifest, manifestSchema())
 
@@ -62,17 +57,28 @@ func Decode(result *eval.Result, ctx Context) (*Spec, hcl.Diagnostics) {
 		spec.Volumes = append(spec.Volumes, decodeVolume(b, spec, ctx.Record))
 	}
 	if spec.Cluster.OnStop == Delete && (len(spec.Volumes) > 0 || len(ctx.Record.Volumes) > 0) {
-		clusters[0].invalid("on_stop", `"delete" would destroy the workspace's volumes at every stop. Use "sleep".`)
+		clusters[0].invalid("on_stop", `"delete" would destroy the workspace's volumes at every stop. Remove on_stop.`)
 	}
 	agents := agentsByID(result)
 	for _, b := range pods {
 		spec.Pods = append(spec.Pods, decodePod(b, spec, agents, ctx.WorkspaceID))
 	}
-	declared := map[Ref]string{}
+	layout := Layout{ctx.WorkspaceID, spec.Cluster.Home}
 	for _, b := range manifests {
-		spec.Manifests = append(spec.Manifests, decodeManifest(b, ctx, declared))
+		decodeManifest(b, spec, layout, ctx.Policy)
 	}
 	return spec, diags
+}
+
+func bodiesOf(result *eval.Result, typeName string, schema *eval.Schema, diags *hcl.Diagnostics) []body {
+	var list []body
+	for _, instance := range result.Instances {
+		if instance.Block.Mode == eval.Managed && instance.Block.Type == typeName {
+			value, _ := instance.Value.Unmark()
+			list = append(list, body{instance: instance, schema: schema, value: value, diags: diags})
+		}
+	}
+	return list
 }
 
 func decodeVolume(b body, spec *Spec, record Record) Volume {

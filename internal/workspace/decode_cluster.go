@@ -22,18 +22,33 @@ const (
 )
 
 func decodeCluster(b body, ctx Context) Cluster {
-	timeouts := b.block("timeouts")
+	timeouts, home := b.block("timeouts"), decodeHome(b, ctx)
 	cluster := Cluster{
 		Address:           b.instance.Address,
-		OnStop:            choice(b, "on_stop", Sleep, Keep, Delete),
+		Home:              home,
+		OnStop:            decodeOnStop(b, home.Kind),
 		PublishKubeconfig: b.flag("publish_kubeconfig"),
 		RegistryMirror:    strings.TrimSuffix(b.text("registry_mirror"), "/"),
 		CACertificates:    b.text("ca_certificates"),
-		VCluster:          decodeVCluster(b.block("vcluster"), ctx),
 		Expose:            decodeExpose(b.block("expose")),
 		Isolation:         decodeIsolation(b.block("isolation")),
 		Proxy:             decodeProxy(b.block("proxy")),
 		Timeouts:          Timeouts{timeouts.duration("start"), timeouts.duration("stop"), timeouts.duration("delete")},
+	}
+	// After a refused change of kind, the block of the recorded one is absent.
+	switch block := b.block(string(home.Kind)); {
+	case home.Kind == KindVCluster:
+		cluster.VCluster = decodeVCluster(block, ctx)
+	case !block.present():
+	case home.Kind == KindClusterAPI:
+		cluster.ClusterAPI, cluster.Isolation = decodeClusterAPI(block), Isolation{PodSecurity: baseline}
+	case home.Kind == KindExisting:
+		cluster.Existing = decodeExisting(block, ctx)
+	default:
+		cluster.Rotation, cluster.Isolation = block.text("rotation"), Isolation{}
+	}
+	if home.Kind != KindVCluster {
+		refuseForeign(b, home.Kind)
 	}
 	if strings.Contains(cluster.RegistryMirror, "://") || strings.ContainsAny(cluster.RegistryMirror, "@ \n") {
 		b.invalid("registry_mirror", `Write a host and an optional path, such as "mirror.example.com/proxy". Credentials go in image_pull_secret.`)

@@ -139,10 +139,10 @@ func podEnv(b body, cluster Cluster, agent agent) map[string]string {
 		}
 	}
 	maps.Copy(env, b.textMap("env"))
-	if token, ok := env["CODER_AGENT_TOKEN"]; ok && token != agent.token {
+	if token, ok := env[TokenVariable]; ok && token != agent.token {
 		b.invalid("env", "CODER_AGENT_TOKEN comes from agent_id. Remove it here.")
 	}
-	env["CODER_AGENT_TOKEN"] = agent.token
+	env[TokenVariable] = agent.token
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		b.valid("env", name, validation.IsEnvVarName(name))
 		if len(env[name]) > maxEnvValue || strings.ContainsRune(env[name], 0) {

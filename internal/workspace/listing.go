@@ -13,17 +13,23 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 
-// ManifestObjects returns copies of a target's objects, each with a namespace.
-// Only the API server can tell which of them have no use for one.
+// Placed returns copies of the objects, each with a namespace. Only the API
+// server can tell which of them have no use for one.
+func (m Manifest) Placed() []*unstructured.Unstructured {
+	objects := make([]*unstructured.Unstructured, len(m.Objects))
+	for i, object := range m.Objects {
+		objects[i] = object.DeepCopy()
+		objects[i].SetNamespace(cmp.Or(object.GetNamespace(), m.Namespace))
+	}
+	return objects
+}
+
+// ManifestObjects returns what [Manifest.Placed] does, for all of a target's manifests.
 func (s *Spec) ManifestObjects(target Target) []*unstructured.Unstructured {
 	var objects []*unstructured.Unstructured
 	for _, manifest := range s.Manifests {
-		for _, object := range manifest.Objects {
-			if manifest.Target == target {
-				object = object.DeepCopy()
-				object.SetNamespace(cmp.Or(object.GetNamespace(), manifest.Namespace))
-				objects = append(objects, object)
-			}
+		if manifest.Target == target {
+			objects = append(objects, manifest.Placed()...)
 		}
 	}
 	return objects
@@ -32,27 +38,26 @@ func (s *Spec) ManifestObjects(target Target) []*unstructured.Unstructured {
 // Listing returns YAML for people to read: the objects after a "start", "stop"
 // or "destroy". mask hides the secrets in a text.
 func (r Renderer) Listing(transition string, mask func(string) string) string {
-	if transition == "destroy" {
-		return "# Nothing remains: the Cluster is deleted, and then the namespace " + HostNamespace(r.Build.WorkspaceID) + ".\n"
+	if transition == "destroy" && r.Build.Kind != KindImported {
+		return "# Nothing of the workspace remains.\n"
 	}
-	written := func(target Target) []*unstructured.Unstructured {
-		var objects []*unstructured.Unstructured
-		for _, manifest := range r.Spec.Manifests {
-			if manifest.Target == target {
-				objects = append(objects, manifest.Objects...)
-			}
-		}
-		return objects
+	var host []*unstructured.Unstructured
+	if r.Build.Namespace == HostNamespace(r.Build.WorkspaceID) {
+		host = append(host, r.Namespace())
 	}
-	host := slices.Concat([]*unstructured.Unstructured{r.Namespace()}, r.Surroundings(), r.Spec.ManifestObjects(TargetHost))
-	inner := []*unstructured.Unstructured{r.InnerNamespace()}
+	host = slices.Concat(host, r.Surroundings(), r.Spec.ManifestObjects(TargetHost))
+	inner := append([]*unstructured.Unstructured{r.InnerNamespace()}, r.Confinement()...)
 	for _, volume := range r.Spec.Volumes {
 		inner = append(inner, r.Claim(volume))
 	}
-	inner = append(inner, written(TargetCluster)...)
+	for _, manifest := range r.Spec.Manifests {
+		if manifest.Target == TargetCluster {
+			inner = append(inner, manifest.Objects...)
+		}
+	}
 
 	switch {
-	case transition == "start":
+	case transition == "start" || r.Build.Kind == KindImported:
 		host, inner = append(host, r.ClusterObjects()...), append(inner, r.Agents()...)
 	case r.Spec.Cluster.OnStop == Delete:
 		inner = nil

@@ -15,13 +15,16 @@ const (
 	PayloadKey = "objects.yaml"
 	// ExposeName names the object that exposes the API server.
 	ExposeName = "public"
-	// RecordSecret holds the [Record].
+	// RecordSecret holds the [Record], under RecordEntry.
 	RecordSecret = "provisionerd"
+	RecordEntry  = "record.json"
 
-	// InnerNamespace holds the pods and volumes in the workspace's cluster.
-	InnerNamespace = "coder"
+	// ownNamespace holds the pods and volumes in a cluster of the workspace's own.
+	ownNamespace = "coder"
 	// AgentContainer runs the agent.
 	AgentContainer = "dev"
+	// TokenVariable gives the agent its token.
+	TokenVariable = "CODER_AGENT_TOKEN"
 	// ControlPlanePort is where the control plane's pod serves the API.
 	ControlPlanePort = 8443
 )
@@ -33,6 +36,7 @@ const (
 	ManagedBy        = "provisionerd"
 	LabelPod         = "provisionerd/pod"
 	LabelVolume      = "provisionerd/volume"
+	LabelRecord      = "provisionerd/record"
 	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
 	// policy refuses a Service's externalIPs.
 	LabelExternalIPs = "provisionerd/external-ips"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -20,8 +21,16 @@ const RecordFormat = 1
 type Record struct {
 	Format int `json:"format"`
 	// Holder is the newest build that has begun. Only it may write.
-	Holder       Holder        `json:"holder"`
+	Holder Holder `json:"holder"`
+	Home   Home   `json:"home"`
+	// Owner, Name and CoderURL are those of the last start.
+	Owner        string        `json:"owner,omitempty"`
+	Name         string        `json:"name,omitempty"`
+	CoderURL     string        `json:"coder_url,omitempty"`
 	ControlPlane *ControlPlane `json:"control_plane,omitempty"`
+	Login        *Login        `json:"login,omitempty"`
+	// Sources holds what was last applied from each repository, by its block's address.
+	Sources map[string]Applied `json:"sources,omitempty"`
 	// Endpoint is the URL that the last start published.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Volumes lists the volumes that may hold data, also those that have left the template.
@@ -32,6 +41,39 @@ type Record struct {
 	Memory        eval.Memory   `json:"memory,omitempty"`
 	// Running holds a fingerprint of each thing that the last start left running.
 	Running map[string]Fingerprint `json:"running,omitempty"`
+}
+
+// Applied is a commit whose objects a start applied.
+type Applied struct {
+	Source
+	Objects []Tracked `json:"objects"`
+}
+
+// Tracked is an object, with a digest of which fields the provisioner owned after
+// it applied it. Whoever changes a field takes it over, and so changes the digest.
+type Tracked struct {
+	Ref
+	Fields string `json:"fields"`
+}
+
+// Track returns what to record of an object as the API server has it.
+func Track(live *unstructured.Unstructured, manager string) Tracked {
+	tracked := Tracked{Ref: RefTo(TargetCluster, live)}
+	for _, entry := range live.GetManagedFields() {
+		if entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply {
+			tracked.Fields = digest(entry.FieldsV1)
+		}
+	}
+	return tracked
+}
+
+// Commits returns the commit of each manifest from git, by its address.
+func (r Record) Commits() map[string]string {
+	commits := map[string]string{}
+	for address, applied := range r.Sources {
+		commits[address] = applied.Commit
+	}
+	return commits
 }
 
 // Clone returns a copy whose fields and lists can be changed.
@@ -56,6 +98,7 @@ func (r *Record) ForgetCluster() {
 		last.Ran = false
 		r.ControlPlane = &last
 	}
+	r.Sources = nil
 	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref Ref) bool { return ref.Target == TargetCluster })
 }
 

@@ -17,8 +17,8 @@ import (
 
 // Build identifies the build that objects are rendered for.
 type Build struct {
-	ID            string
-	WorkspaceID   string
+	ID string
+	Layout
 	WorkspaceName string
 	Owner         string
 	CoderURL      string
@@ -51,8 +51,12 @@ const pullSecretName = "image-pull"
 
 // Namespace returns the workspace's host namespace.
 func (r Renderer) Namespace() *unstructured.Unstructured {
+	return r.confinedNamespace(r.Build.Namespace)
+}
+
+func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 	isolation := r.Spec.Cluster.Isolation
-	meta := r.meta("", HostNamespace(r.Build.WorkspaceID))
+	meta := r.meta("", name)
 	meta.Labels["pod-security.kubernetes.io/enforce"] = isolation.PodSecurity
 	meta.Labels[LabelExternalIPs] = map[bool]string{false: "deny", true: "allow"}[isolation.ExternalIPs]
 	meta.Annotations = map[string]string{
@@ -66,7 +70,10 @@ func (r Renderer) Namespace() *unstructured.Unstructured {
 // Surroundings returns the host objects that must exist before any pod does,
 // and that come and go with the template's settings.
 func (r Renderer) Surroundings() []*unstructured.Unstructured {
-	objects := append(r.quotas(), r.networkPolicies()...)
+	if r.Build.Kind != KindVCluster {
+		return nil
+	}
+	objects := append(r.quotas(r.Build.Namespace), r.networkPolicies(r.Build.Namespace)...)
 	if logins := r.Spec.Cluster.PullSecrets; len(logins) > 0 {
 		auths := map[string]map[string]string{}
 		for _, login := range logins {
@@ -84,7 +91,15 @@ func (r Renderer) Surroundings() []*unstructured.Unstructured {
 	return objects
 }
 
-// Endpoint returns the URL that the published kubeconfig names.
+// Confinement returns what keeps a workspace to its share of an existing cluster.
+func (r Renderer) Confinement() []*unstructured.Unstructured {
+	if r.Build.Kind != KindExisting {
+		return nil
+	}
+	return append(r.quotas(r.Build.InnerNamespace()), r.networkPolicies(r.Build.InnerNamespace())...)
+}
+
+// Endpoint returns the URL that a vcluster's published kubeconfig names.
 func (r Renderer) Endpoint() string {
 	if host := r.publicHost(); host != "" {
 		return "https://" + net.JoinHostPort(host, strconv.Itoa(int(r.Spec.Cluster.Expose.Port)))
@@ -97,7 +112,7 @@ func (r Renderer) meta(namespace, name string) metav1.ObjectMeta {
 }
 
 func (r Renderer) hostMeta(name string) metav1.ObjectMeta {
-	return r.meta(HostNamespace(r.Build.WorkspaceID), name)
+	return r.meta(r.Build.Namespace, name)
 }
 
 // Object converts a typed object to what is sent to an API server.

@@ -13,37 +13,46 @@ import (
 
 // The identity behind the published kubeconfig.
 const (
-	AccessNamespace = metav1.NamespaceSystem
-	AccessBinding   = "coder-kubeconfig"
-	LabelAccess     = "provisionerd/kubeconfig"
+	AccessBinding = "coder-kubeconfig"
+	LabelAccess   = "provisionerd/kubeconfig"
 )
 
 // Access returns this build's service account for the published kubeconfig,
 // and the binding that makes it, and no earlier one, an administrator.
 func (r Renderer) Access() (account, binding *unstructured.Unstructured) {
-	meta := r.meta(AccessNamespace, AccessBinding+"-"+r.Build.ID)
+	meta := r.meta(r.Build.AccessNamespace(), AccessBinding+"-"+r.Build.ID)
 	meta.Labels[LabelAccess] = "true"
 	account = Object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: meta})
 	meta.Namespace, meta.Name = "", AccessBinding
-	return account, adminBinding(meta, AccessNamespace, account.GetName())
+	return account, r.adminBinding(meta, r.Build.AccessNamespace(), account.GetName())
 }
 
-func adminBinding(meta metav1.ObjectMeta, namespace, account string) *unstructured.Unstructured {
-	return Object(rbacv1.SchemeGroupVersion.String(), "ClusterRoleBinding", &rbacv1.ClusterRoleBinding{
+// adminBinding makes an account the administrator of all that is the workspace's own.
+func (r Renderer) adminBinding(meta metav1.ObjectMeta, namespace, account string) *unstructured.Unstructured {
+	kind, role := "ClusterRoleBinding", "cluster-admin"
+	if r.Build.Kind.Confined() {
+		kind, role, meta.Namespace = "RoleBinding", "admin", namespace
+	}
+	// Both kinds have the same fields.
+	return Object(rbacv1.SchemeGroupVersion.String(), kind, &rbacv1.RoleBinding{
 		ObjectMeta: meta,
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}},
 	})
 }
 
 // Kubeconfig returns the kubeconfig to publish.
-func (r Renderer) Kubeconfig(authority []byte, token string) string {
+func (r Renderer) Kubeconfig(server clientcmdv1.Cluster, token string) string {
 	name := "coder-" + r.Build.Owner + "-" + r.Build.WorkspaceName
+	context := clientcmdv1.Context{Cluster: name, AuthInfo: name}
+	if r.Build.Kind.Confined() {
+		context.Namespace = r.Build.InnerNamespace()
+	}
 	return string(must(yaml.Marshal(clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
-		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: r.Endpoint(), CertificateAuthorityData: authority}}},
+		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: server}},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{Token: token}}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: context}},
 	})))
 }
 

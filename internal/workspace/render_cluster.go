@@ -25,25 +25,34 @@ const (
 // agents, in the order in which to apply them. The Cluster comes last, since
 // it sets the controllers to work.
 func (r Renderer) ClusterObjects() []*unstructured.Unstructured {
-	// The provider (v0.2.2) would write this Secret without the label, and
-	// Cluster API then never see it.
-	kubeconfig := &corev1.Secret{ObjectMeta: r.hostMeta(KubeconfigSecret), Type: clusterv1.ClusterSecretType}
-	kubeconfig.Labels[clusterv1.ClusterNameLabel] = ClusterName
-
-	// ApplyOnce applies each Secret once, so every volume has its own.
-	storage := []*unstructured.Unstructured{r.Payload(StorageSet, r.InnerNamespace())}
-	for _, volume := range r.Spec.Volumes {
-		storage = append(storage, r.Payload(StorageSet+"-"+volume.Name, r.Claim(volume)))
+	switch r.Build.Kind {
+	case KindVCluster:
+		// The provider (v0.2.2) would write this Secret without the label, and
+		// Cluster API then never see it.
+		kubeconfig := &corev1.Secret{ObjectMeta: r.hostMeta(KubeconfigSecret), Type: clusterv1.ClusterSecretType}
+		kubeconfig.Labels[clusterv1.ClusterNameLabel] = ClusterName
+		return append(r.delivery(), Object("v1", "Secret", kubeconfig), r.vcluster(), r.cluster())
+	case KindClusterAPI:
+		written, meta := r.Spec.Cluster.ClusterAPI, r.hostMeta(r.Build.ClusterName())
+		meta.Labels = overlay(written.Labels, meta.Labels)
+		return append(r.delivery(), custom(clusterv1.GroupVersion.Group+"/"+written.Version, "Cluster", meta, written.Spec))
 	}
-	agents := r.Payload(AgentSet, r.Agents()...)
+	return nil
+}
 
-	objects := append([]*unstructured.Unstructured{Object("v1", "Secret", kubeconfig)}, storage...)
-	return append(objects,
+// delivery returns the ClusterResourceSets, after their Secrets.
+func (r Renderer) delivery() []*unstructured.Unstructured {
+	storageSet, agentSet := r.Build.HostName(StorageSet), r.Build.HostName(AgentSet)
+	// ApplyOnce applies each Secret once, so every volume has its own.
+	storage := []*unstructured.Unstructured{r.Payload(storageSet, r.InnerNamespace())}
+	for _, volume := range r.Spec.Volumes {
+		storage = append(storage, r.Payload(storageSet+"-"+volume.Name, r.Claim(volume)))
+	}
+	agents := r.Payload(agentSet, r.Agents()...)
+	return append(storage,
 		agents,
-		r.resourceSet(StorageSet, addonsv1.ClusterResourceSetStrategyApplyOnce, storage...),
-		r.resourceSet(AgentSet, addonsv1.ClusterResourceSetStrategyReconcile, agents),
-		r.vcluster(),
-		r.cluster(),
+		r.resourceSet(storageSet, addonsv1.ClusterResourceSetStrategyApplyOnce, storage...),
+		r.resourceSet(agentSet, addonsv1.ClusterResourceSetStrategyReconcile, agents),
 	)
 }
 
@@ -64,7 +73,7 @@ func PayloadHash(objects []*unstructured.Unstructured) string {
 
 func encodePayload(objects []*unstructured.Unstructured) []byte {
 	// Cluster API (1.14) fails on a payload of fewer than 32 bytes.
-	documents := [][]byte{[]byte("# Written by provisionerd at every build.\n")}
+	documents := [][]byte{[]byte("# Written by provisionerd for one workspace.\n")}
 	for _, object := range objects {
 		documents = append(documents, must(yaml.Marshal(object.Object)))
 	}

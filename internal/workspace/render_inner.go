@@ -9,12 +9,15 @@ import (
 
 // InnerNamespace returns the namespace of the pods and volumes.
 func (r Renderer) InnerNamespace() *unstructured.Unstructured {
-	return Object("v1", "Namespace", &corev1.Namespace{ObjectMeta: r.meta("", InnerNamespace)})
+	if r.Build.Kind == KindExisting {
+		return r.confinedNamespace(r.Build.InnerNamespace())
+	}
+	return Object("v1", "Namespace", &corev1.Namespace{ObjectMeta: r.meta("", r.Build.InnerNamespace())})
 }
 
 // Claim returns a volume's PersistentVolumeClaim.
 func (r Renderer) Claim(volume Volume) *unstructured.Unstructured {
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: r.meta(InnerNamespace, volume.Name), Spec: corev1.PersistentVolumeClaimSpec{
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: r.meta(r.Build.InnerNamespace(), volume.Name), Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{volume.AccessMode},
 		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size}},
 	}}
@@ -36,19 +39,19 @@ func (r Renderer) Agents() []*unstructured.Unstructured {
 			meta.Annotations = map[string]string{AnnotationBuild: r.Build.ID}
 			return meta
 		}
-		secret := &corev1.Secret{ObjectMeta: meta(InnerNamespace, pod.SecretName), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{}}
+		secret := &corev1.Secret{ObjectMeta: meta(r.Build.InnerNamespace(), pod.SecretName), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{}}
 		for name, value := range pod.Env {
 			secret.Data[name] = []byte(value)
 		}
 		objects = append(objects,
 			Object("v1", "Secret", secret),
-			Object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: meta(InnerNamespace, pod.Name)}),
+			Object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: meta(r.Build.InnerNamespace(), pod.Name)}),
 		)
 		if pod.ClusterAdmin {
-			objects = append(objects, adminBinding(meta("", "coder-pod-"+pod.Name), InnerNamespace, pod.Name))
+			objects = append(objects, r.adminBinding(meta("", "coder-pod-"+pod.Name), r.Build.InnerNamespace(), pod.Name))
 		}
 		objects = append(objects, Object("apps/v1", "Deployment", &appsv1.Deployment{
-			ObjectMeta: meta(InnerNamespace, pod.Name),
+			ObjectMeta: meta(r.Build.InnerNamespace(), pod.Name),
 			Spec: appsv1.DeploymentSpec{
 				Replicas:             new(int32(1)),
 				RevisionHistoryLimit: new(int32(0)),

@@ -23,7 +23,7 @@ func resources(pairs ...string) corev1.ResourceList {
 	return list
 }
 
-func (r Renderer) quotas() []*unstructured.Unstructured {
+func (r Renderer) quotas(namespace string) []*unstructured.Unstructured {
 	isolation := r.Spec.Cluster.Isolation
 	if !isolation.ResourceQuota {
 		return nil
@@ -53,10 +53,10 @@ func (r Renderer) quotas() []*unstructured.Unstructured {
 		hard = overlay(hard, resources("services.loadbalancers", "1", "services.nodeports", "1"))
 	}
 	return []*unstructured.Unstructured{
-		Object("v1", "LimitRange", &corev1.LimitRange{ObjectMeta: r.hostMeta(ClusterName), Spec: corev1.LimitRangeSpec{
+		Object("v1", "LimitRange", &corev1.LimitRange{ObjectMeta: r.meta(namespace, ClusterName), Spec: corev1.LimitRangeSpec{
 			Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Default: isolation.DefaultLimits, DefaultRequest: isolation.DefaultRequests}},
 		}}),
-		Object("v1", "ResourceQuota", &corev1.ResourceQuota{ObjectMeta: r.hostMeta(ClusterName), Spec: corev1.ResourceQuotaSpec{
+		Object("v1", "ResourceQuota", &corev1.ResourceQuota{ObjectMeta: r.meta(namespace, ClusterName), Spec: corev1.ResourceQuotaSpec{
 			Hard: overlay(hard, isolation.Quota),
 		}}),
 	}
@@ -96,15 +96,19 @@ func named(names ...string) peers {
 	return namespaces(corev1.LabelMetadataName, metav1.LabelSelectorOpIn, names...)
 }
 
-func (r Renderer) networkPolicies() []*unstructured.Unstructured {
+func (r Renderer) networkPolicies(namespace string) []*unstructured.Unstructured {
 	if !r.Spec.Cluster.Isolation.NetworkPolicy {
 		return nil
 	}
 	policy := func(name string, spec networkingv1.NetworkPolicySpec) *unstructured.Unstructured {
 		spec.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress}
-		return Object("networking.k8s.io/v1", "NetworkPolicy", &networkingv1.NetworkPolicy{ObjectMeta: r.hostMeta(name), Spec: spec})
+		return Object("networking.k8s.io/v1", "NetworkPolicy", &networkingv1.NetworkPolicy{ObjectMeta: r.meta(namespace, name), Spec: spec})
 	}
-	return []*unstructured.Unstructured{policy(ClusterName, r.everyPod()), policy(controlPlanePolicy, r.controlPlane())}
+	policies := []*unstructured.Unstructured{policy(ClusterName, r.everyPod())}
+	if r.Build.Kind == KindVCluster {
+		policies = append(policies, policy(controlPlanePolicy, r.controlPlane()))
+	}
+	return policies
 }
 
 // everyPod is the policy of all pods in the host namespace.

@@ -66,20 +66,38 @@ const idDescription = "Identifies the resource, for `coder_metadata`."
 
 func clusterSchema() *eval.Schema {
 	return &eval.Schema{
-		Description: "The workspace's Kubernetes cluster. A template has at most one.",
+		Description: "The workspace's Kubernetes cluster. A template has at most one. Its kind is that of its `vcluster`, `cluster_api`, `existing` or `imported` block, and a vcluster without any.",
 		Attributes: attributes{
-			"on_stop": defaulted(cty.StringVal(string(Sleep)),
-				"What a stop does: `sleep` removes every pod and keeps all data, `keep` stops only the `workspace_pod`s, and `delete` destroys the cluster, which only a workspace without volumes may ask for."),
+			"on_stop": optional(cty.String,
+				"What a stop does. `sleep`, a vcluster's default, removes every pod and keeps all data. `keep`, the default of other kinds, stops only the `workspace_pod`s. `delete` destroys a cluster that was made for the workspace, which must then have no volume."),
+			"management_cluster": optional(cty.String, "One of the management clusters that the operator has named, or else the default one. A workspace stays where it was created."),
+			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every `workspace_pod` trusts besides those of its image."),
 			"id":                 result(idDescription),
-			"namespace":          result("The workspace's namespace in the management cluster."),
+			"namespace":          result("The cluster's namespace in the management cluster."),
+			"pod_namespace":      result("The namespace of the pods and volumes, in the workspace's cluster."),
 			"endpoint":           late("The URL of the cluster's API server."),
 			"kubeconfig":         sensitive(late("An administrator's kubeconfig that the next build revokes. Empty while the workspace is stopped.")),
 		},
 		Blocks: blocks{
-			"vcluster":  vclusterBlock(),
+			"vcluster": vclusterBlock(),
+			"cluster_api": single("A cluster made by any Cluster API provider.", attributes{
+				"spec":        required(cty.String, "The Cluster's `spec` as YAML, such as a `topology`."),
+				"api_version": defaulted(cty.StringVal("v1beta2"), "The version that `spec` is written in: `v1beta2` or `v1beta1`."),
+				"labels":      optional(cty.Map(cty.String), "The Cluster's labels, by which other ClusterResourceSets select it."),
+				"namespace":   optional(cty.String, "An existing namespace that the operator has given to templates. Without one, the workspace gets its own."),
+			}, nil),
+			"existing": single("A namespace of the workspace's own, in a cluster that exists already.", attributes{
+				"namespace": required(cty.String, "The Secret's namespace, which the operator must have given to templates."),
+				"secret":    required(cty.String, "The Secret that holds the cluster's kubeconfig."),
+				"key":       optional(cty.String, "The Secret's entry, if it is not `value`, `config` or `kubeconfig`."),
+				"server":    optional(cty.String, "The API server's URL, if not the kubeconfig's."),
+			}, nil),
+			"imported": single("A cluster that the provisioner cannot reach. Its owner runs the command in the workspace's metadata.", attributes{
+				"rotation": optional(cty.String, "Any text. When it changes, the agents get new tokens, and the command must be run again."),
+			}, nil),
 			"expose":    exposeBlock(),
 			"isolation": isolationBlock(),
 			"image_pull_secret": repeated("Credentials with which the control plane and all pods of the cluster pull images. They stay outside the cluster, where its owner cannot read them.", attributes{
@@ -154,7 +172,7 @@ func isolationBlock() *eval.NestedBlock {
 
 func volumeSchema() *eval.Schema {
 	return &eval.Schema{
-		Description: "A PersistentVolumeClaim in the cluster's `" + InnerNamespace + "` namespace. Only deleting the workspace destroys it.",
+		Description: "A PersistentVolumeClaim in the workspace's namespace of the cluster. Only deleting the workspace destroys it.",
 		Attributes: attributes{
 			"name":          required(cty.String, "The claim's name, and the volume's identity wherever the block moves."),
 			"size":          required(cty.String, "A quantity such as `10Gi`. It can grow and never shrink."),
@@ -167,7 +185,7 @@ func volumeSchema() *eval.Schema {
 
 func podSchema() *eval.Schema {
 	return &eval.Schema{
-		Description: "A pod that runs a Coder agent in the cluster's `" + InnerNamespace + "` namespace while the workspace is started.",
+		Description: "A pod that runs a Coder agent in the workspace's namespace of the cluster while the workspace is started.",
 		Attributes: attributes{
 			"agent_id":      required(cty.String, "The `id` of the `coder_agent` to run. Coder shows the agent under this resource."),
 			"image":         required(cty.String, "An image with `sh`, and `curl` or `wget`."),
@@ -175,7 +193,7 @@ func podSchema() *eval.Schema {
 			"env":           optional(cty.Map(cty.String), "Environment variables. They are kept in a Secret and arrive exactly as written."),
 			"requests":      optional(cty.Map(cty.String), "The container's resource requests."),
 			"limits":        optional(cty.Map(cty.String), "The container's resource limits."),
-			"cluster_admin": defaulted(cty.True, "Whether the pod's service account administers the workspace's cluster."),
+			"cluster_admin": defaulted(cty.True, "Whether the pod's service account administers the workspace's cluster, or its namespace in an `existing` or `imported` one."),
 			"patch":         optional(cty.String, "A strategic merge patch of the pod template, as YAML. The container is `"+AgentContainer+"`."),
 			"id":            result(idDescription),
 		},
@@ -194,10 +212,20 @@ func manifestSchema() *eval.Schema {
 	return &eval.Schema{
 		Description: "Kubernetes objects that each start applies server-side, Namespaces and CRDs first. An object that leaves the template is deleted, unless it is a PersistentVolumeClaim, PersistentVolume, Namespace or CRD.",
 		Attributes: attributes{
-			"content":   required(cty.String, "YAML or JSON, with any number of documents and `List`s."),
+			"content":   optional(cty.String, "YAML or JSON, with any number of documents and `List`s. Give this or a `git` block."),
+			"commit":    late("The commit that was applied from `git`."),
 			"target":    defaulted(cty.StringVal(string(TargetCluster)), "`cluster`, or `host` for the workspace's namespace in the management cluster."),
-			"namespace": defaulted(cty.StringVal("default"), "The namespace of objects in the cluster that name none."),
+			"namespace": optional(cty.String, "The namespace of objects that name none: by default `default`, or the workspace's own in an `existing` or `imported` cluster."),
 			"id":        result(idDescription),
+		},
+		Blocks: blocks{
+			"git": single("Takes the objects from a repository, anew at each start.", attributes{
+				"url":      required(cty.String, "The repository's HTTPS URL."),
+				"ref":      optional(cty.String, "A branch, tag or commit, or else the default branch."),
+				"path":     optional(cty.String, "A folder with a Kustomization, a folder of YAML and JSON files, or one such file. By default the root."),
+				"username": defaulted(cty.StringVal("oauth2"), "The user name that goes with `token`."),
+				"token":    sensitive(optional(cty.String, "A password or token, such as the `access_token` of a `coder_external_auth`.")),
+			}, nil),
 		},
 	}
 }

@@ -17,6 +17,9 @@ type Spec struct {
 	Volumes   []Volume
 	Pods      []Pod
 	Manifests []Manifest
+
+	// declared holds the address of the manifest that has each object.
+	declared map[Ref]string
 }
 
 // OnStop says what a stop does to the cluster.
@@ -31,17 +34,23 @@ const (
 
 // Cluster is a workspace_cluster.
 type Cluster struct {
-	Address           string
+	Address string
+	Home
 	OnStop            OnStop
 	PublishKubeconfig bool
 	RegistryMirror    string
 	CACertificates    string
-	VCluster          VCluster
-	Expose            *Expose
-	Isolation         Isolation
-	PullSecrets       []PullSecret
-	Proxy             Proxy
-	Timeouts          Timeouts
+	// Of VCluster, ClusterAPI, Existing and Rotation, the one of Kind is set.
+	VCluster   VCluster
+	ClusterAPI ClusterAPI
+	Existing   Login
+	// Rotation is the text whose change renews the tokens of an imported cluster.
+	Rotation    string
+	Expose      *Expose
+	Isolation   Isolation
+	PullSecrets []PullSecret
+	Proxy       Proxy
+	Timeouts    Timeouts
 }
 
 // VCluster is the control plane of a virtual cluster.
@@ -51,6 +60,22 @@ type VCluster struct {
 	Values            Values
 	NodeSelector      map[string]string
 	Tolerations       []corev1.Toleration
+}
+
+// ClusterAPI is a Cluster as the template wrote it.
+type ClusterAPI struct {
+	Version string
+	Spec    Values
+	Labels  map[string]string
+}
+
+// Login names the Secret with the kubeconfig of an existing cluster.
+type Login struct {
+	Namespace string `json:"namespace"`
+	Secret    string `json:"secret"`
+	Key       string `json:"key,omitempty"`
+	// Server replaces the kubeconfig's address.
+	Server string `json:"server,omitempty"`
 }
 
 // Chart locates a Helm chart.
@@ -156,4 +181,23 @@ type Manifest struct {
 	// Namespace is for namespaced objects that name none.
 	Namespace string
 	Objects   []*unstructured.Unstructured
+	// Git is set if the objects come from a repository, and are filled in by a start.
+	Git *Git
+	// Unavailable says that they could not be fetched, so that those of the last start stay.
+	Unavailable bool
+}
+
+// Source is a revision of a repository.
+type Source struct {
+	URL string `json:"url"`
+	Ref string `json:"ref,omitempty"`
+	// Commit is what Ref led to, and is empty until it has been fetched.
+	Commit string `json:"commit"`
+}
+
+// Git is a git block.
+type Git struct {
+	Source
+	Path            string
+	Username, Token string
 }

@@ -28,11 +28,11 @@ spec:
           n.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'provisionerd' &&
           n.metadata.name == 'coder-' + n.metadata.?labels[?'com.coder.workspace.id'].orValue(''))
     - name: given
-      expression: {{ printf "!variables.onNamespace && request.namespace in %s" (toJson .Values.admissionPolicy.givenNamespaces) | quote }}
+      expression: {{ printf "!variables.onNamespace && request.namespace in %s" (toJson (concat .Values.admissionPolicy.givenNamespaces (default list .Values.settings.givenNamespaces) | default list)) | quote }}
   validations:
     - expression: variables.given || variables.own
       reason: Forbidden
-      message: provisionerd may write only in the namespaces of its workspaces, and in admissionPolicy.givenNamespaces
+      message: provisionerd may write only in the namespaces of its workspaces, and in the givenNamespaces of its chart
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -29,4 +29,21 @@ metadata:
 rules:
   {{- .Files.Get "rbac/workspace.yaml" | trim | nindent 2 }}
   {{- with .Values.rbac.extraWorkspaceRules }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- range .Values.settings.givenNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "provisionerd.clusterName" $ }}
+  namespace: {{ quote . }}
+  labels: {{- include "provisionerd.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "provisionerd.workspaceRole" $ }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "provisionerd.serviceAccount" $ }}
+    namespace: {{ include "provisionerd.serviceAccountNamespace" $ | quote }}
+{{- end }}
 {{- end }}

@@ -11,17 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
-	addonsv1beta1 "sigs.k8s.io/cluster-api/api/addons/v1beta1"
+	addonsv1beta1 "sigs.k8s.io/cluster-api/api/addons/v1beta1" //nolint:staticcheck // It is served too.
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
-	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // It is served too.
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/core/reconcilers/cluster"
+	"sigs.k8s.io/cluster-api/core/reconcilers/clusterclass"
 	"sigs.k8s.io/cluster-api/core/reconcilers/clusterresourceset"
 	"sigs.k8s.io/cluster-api/core/reconcilers/clusterresourcesetbinding"
+	topology "sigs.k8s.io/cluster-api/core/reconcilers/topology/cluster"
 	"sigs.k8s.io/cluster-api/core/setup"
 	"sigs.k8s.io/cluster-api/core/webhooks/admission"
 	"sigs.k8s.io/cluster-api/core/webhooks/conversion"
+	"sigs.k8s.io/cluster-api/feature"
 	"sigs.k8s.io/cluster-api/util/index"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -38,6 +41,9 @@ func runCAPI(certDir, webhookPort string) error {
 	ctrl.SetLogger(klog.Background())
 	port, err := strconv.Atoi(webhookPort)
 	if err != nil {
+		return err
+	}
+	if err := feature.MutableGates.Set("ClusterTopology=true"); err != nil {
 		return err
 	}
 	types := runtime.NewScheme()
@@ -100,6 +106,9 @@ func register(ctx context.Context, mgr ctrl.Manager) error {
 			SetupWithManager(ctx, mgr, workers),
 		(&clusterresourceset.Reconciler{Client: client, ClusterCache: clusters}).SetupWithManager(ctx, mgr, workers, payloads),
 		(&clusterresourcesetbinding.Reconciler{Client: client}).SetupWithManager(ctx, mgr, workers),
+		(&clusterclass.Reconciler{Client: client}).SetupWithManager(ctx, mgr, workers),
+		(&topology.Reconciler{Client: client, APIReader: mgr.GetAPIReader(), ClusterCache: clusters}).SetupWithManager(ctx, mgr, workers),
+		(&admission.ClusterClass{Client: client}).SetupWebhookWithManager(mgr),
 		(&admission.Cluster{Client: client, ClusterCacheReader: clusters}).SetupWebhookWithManager(mgr),
 		(&admission.ClusterResourceSet{}).SetupWebhookWithManager(mgr),
 		(&admission.ClusterResourceSetBinding{}).SetupWebhookWithManager(mgr),

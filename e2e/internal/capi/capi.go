@@ -69,9 +69,9 @@ func Start(ctx context.Context, o Options) error {
 
 // manifests reads what the controllers need, with webhooks pointed at endpoint.
 func manifests(config string, endpoint func(path string) map[string]any) ([]*unstructured.Unstructured, error) {
-	served := []string{"cluster", "clusterresourceset", "clusterresourcesetbinding"}
-	// The Cluster controller watches these, though none is ever made.
-	watched := []string{"machine", "machineset", "machinedeployment", "machinepool"}
+	served := []string{"cluster", "clusterclass", "clusterresourceset", "clusterresourcesetbinding"}
+	// The controllers watch these, though none is ever made.
+	watched := []string{"machine", "machineset", "machinedeployment", "machinepool", "machinehealthcheck"}
 
 	var objects []*unstructured.Unstructured
 	for _, kind := range slices.Concat(served, watched) {
@@ -79,7 +79,7 @@ func manifests(config string, endpoint func(path string) map[string]any) ([]*uns
 		if strings.HasPrefix(kind, "clusterresourceset") {
 			group = "addons." + group
 		}
-		crds, err := read(filepath.Join(config, "crd", "bases", group+"_"+kind+"s.yaml"))
+		crds, err := read(filepath.Join(config, "crd", "bases", group+"_"+strings.Replace(kind, "class", "classe", 1)+"s.yaml"))
 		if err != nil {
 			return nil, err
 		}

@@ -148,6 +148,22 @@ func (e *Env) WithOwnCoder(t T, options coderd.Options) *Env {
 	return &own
 }
 
+// WithOwnHost returns the same Coder with a second sandbox as its management cluster.
+func (e *Env) WithOwnHost(t T) *Env {
+	t.Helper()
+	scope, err := process.NewScope("")
+	must(t, err)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+	t.Cleanup(func() {
+		cancel()
+		must(t, scope.Close())
+	})
+	own := &Env{Binary: e.Binary, Checkout: e.Checkout, Scope: scope}
+	must(t, own.startSandbox(ctx, io.Discard))
+	own.Coder, own.Coderd, own.URL, own.Token = e.Coder, e.Coderd, e.URL, e.Token
+	return own
+}
+
 func (e *Env) joinRealStack() error {
 	cli := os.Getenv("E2E_CODER")
 	e.Kubeconfig, e.URL, e.Token = os.Getenv("E2E_KUBECONFIG"), os.Getenv("E2E_CODER_URL"), os.Getenv("E2E_CODER_TOKEN")

@@ -164,7 +164,7 @@ func (p *Provider) converge(ctx context.Context, v *vCluster) error {
 	inner, err := p.syncKubeconfig(ctx, v)
 	if err != nil {
 		status.fail(kubeconfigReady, "CheckFailed", "Warning", err.Error())
-		return nil //nolint:nilerr // The provider counts waiting as success.
+		return nil // The provider counts waiting as success.
 	}
 	status.pass(kubeconfigReady)
 	if p.Main.Load() {

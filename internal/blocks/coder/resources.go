@@ -14,8 +14,11 @@ import (
 
 var agentScripts = sync.OnceValue(provisionersdk.AgentScriptEnv)
 
+// TokenKey is where a job's memo holds the token of the agent with an address.
+func TokenKey(address string) string { return address + ".token" }
+
 func (j job) agent(in *instance) error {
-	token, err := in.Memo.Once(in.Address+".token", func() (cty.Value, error) {
+	token, err := in.Memo.Once(TokenKey(in.Address), func() (cty.Value, error) {
 		// A claim hands over the token of the prebuild's agent, which keeps running.
 		if running := j.req.GetMetadata().GetRunningAgentAuthTokens(); len(running) == 1 && running[0].GetToken() != "" {
 			return cty.StringVal(running[0].GetToken()), nil

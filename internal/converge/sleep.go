@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -16,6 +17,52 @@ import (
 
 // drainGrace caps the seconds that the owner's pods get to end.
 const drainGrace = 30
+
+// sleep removes every pod. It needs no Helm run, and the provider leaves it so.
+func (w *Workspace) sleep(ctx context.Context) error {
+	w.report.Infof("Putting the cluster to sleep")
+	if err := w.holdRelease(ctx); err != nil {
+		return err
+	}
+	if err := w.scale(ctx, w.client, 0, w.statefulSetKey()); err != nil {
+		return err
+	}
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
+	w.report.Infof("No pod remains; all data does")
+	return nil
+}
+
+// holdRelease keeps a Helm run that a failed or cancelled start left pending
+// from starting the control plane after the stop.
+func (w *Workspace) holdRelease(ctx context.Context) error {
+	key := w.vclusterKey()
+	before, err := kube.Get[vcluster](ctx, w.client, key)
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	if err != nil || before == nil || before.deployed() || before.DeletionTimestamp != nil {
+		return err
+	}
+	values, err := workspace.ParseValues(before.Spec.HelmRelease.Values)
+	if err != nil {
+		return nil // Helm cannot run with such values either.
+	}
+	values.SetReplicas(0)
+	if err := w.patch(ctx, w.client, map[string]any{"spec": map[string]any{"helmRelease": map[string]any{"values": values.String()}}}, key); err != nil {
+		return err
+	}
+	watcher := kube.NewWatcher(ctx)
+	defer watcher.Stop()
+	view := kube.Watch[vcluster](watcher, w.client, key, "")
+	began := time.Now()
+	return w.await(ctx, watcher, "the vcluster provider to finish an earlier Helm run", func() (outlook, error) {
+		v := view.Get(key.Name)
+		// A provider that is away finds the new values when it returns.
+		return outlook{done: v == nil || v.deployed() || v.failure() != "" || len(v.Finalizers) == 0 || time.Since(began) > awhile}, nil
+	})
+}
 
 func isSynced(object metav1.Object) bool {
 	return object.GetLabels()[workspace.LabelSynced] == workspace.ClusterName

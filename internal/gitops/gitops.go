@@ -1,0 +1,104 @@
+// Package gitops turns a revision of a git repository into Kubernetes objects,
+// in memory and with no subprocess.
+package gitops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/modules"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// patience bounds one conversation with a repository.
+const patience = time.Minute
+
+// ErrUnavailable says that a repository did not answer, or not to these credentials.
+var ErrUnavailable = errors.New("the repository is unavailable")
+
+// Fetch returns the commit that a git block's ref names now, and its objects.
+// The operator's own credentials are never sent: a parameter may have chosen the repository.
+func Fetch(ctx context.Context, git workspace.Git) (string, []*unstructured.Unstructured, error) {
+	address, err := url.Parse(git.URL)
+	if err != nil {
+		return "", nil, err
+	}
+	if git.Token != "" {
+		address.User = url.UserPassword(git.Username, git.Token)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	files, commit, err := modules.Clone(ctx, modules.Options{}, *address, git.Ref)
+	if errors.Is(err, modules.ErrNoRef) || errors.Is(err, archive.ErrLimit) {
+		return "", nil, err
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("%w (%w)", ErrUnavailable, err)
+	}
+	objects, err := Objects(ctx, files, git.Path)
+	if err != nil {
+		return "", nil, fmt.Errorf("commit %s: %w", commit, err)
+	}
+	return commit, objects, nil
+}
+
+// Moved returns the commit that a source's ref names now, or "" if it is still
+// the same. environ may name a netrc file.
+func Moved(ctx context.Context, source workspace.Source, environ []string) (string, error) {
+	address, err := url.Parse(source.URL)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	commit, err := modules.Resolve(ctx, modules.Options{Environ: environ}, *address, source.Ref)
+	if commit == source.Commit {
+		return "", nil
+	}
+	return commit, err
+}
+
+// Objects builds the Kustomization in a folder, or else reads the YAML and JSON files at or below a path.
+func Objects(ctx context.Context, files fs.FS, root string) ([]*unstructured.Unstructured, error) {
+	if hasKustomization(files, root) {
+		return kustomize(ctx, files, root)
+	}
+	var objects []*unstructured.Unstructured
+	read := 0
+	err := fs.WalkDir(files, root, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != root && entry.Name()[0] == '.':
+			return fs.SkipDir
+		case entry.IsDir() && hasKustomization(files, name):
+			return fmt.Errorf("%s has a Kustomization and %s has none; name the one to build as the path", name, root)
+		case entry.IsDir() || name != root && (entry.Name()[0] == '.' || !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))):
+			return nil
+		}
+		data, err := fs.ReadFile(files, name)
+		if err != nil {
+			return err
+		}
+		more, err := workspace.ParseObjects(string(data))
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		objects, read = append(objects, more...), read+1
+		return nil
+	})
+	if err == nil && read == 0 {
+		// Taken as empty, a wrong path would prune everything.
+		err = fmt.Errorf("%s holds no Kustomization, and no YAML or JSON file", root)
+	}
+	return objects, err
+}
