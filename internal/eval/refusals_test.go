@@ -135,7 +135,7 @@ func TestFoldersThatAreNoTemplate(t *testing.T) {
 func TestJoinedErrorsOfABlockTypeAreLocatedOneByOne(t *testing.T) {
 	got := refusal(t, withEcho(thing(`name = "fail twice";item { key = 1 };item {;key = 2;}`)), eval.Input{})
 	require.Contains(t, got, "main.tf:5: Invalid argument of test_thing.a: item.1.key: first.")
-	require.Contains(t, got, "main.tf:3: Invalid argument of test_thing.a: item.0.token: second.")
+	require.Contains(t, got, "main.tf:3: Invalid argument of test_thing.a: item.0.token is not acceptable. The details are hidden")
 }
 
 func TestIndependentErrorsAreAllReportedUpToABound(t *testing.T) {

@@ -1,6 +1,7 @@
 package eval_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -68,12 +69,14 @@ func TestModuleVariables(t *testing.T) {
 	require.Contains(t, refusal(t, template(`v = 1`), eval.Input{}), `main.tf:1: Missing required argument: The argument "most"`)
 }
 
-func TestValidationsMayReferToEachOthersVariables(t *testing.T) {
-	main := declaring(`validation {;condition = var.v != var.w;error_message = "Same.";}`) +
-		lines(`variable "w" {;default = "w";validation {;condition = local.v != "z" || var.w == "";error_message = "Z.";};};locals { v = var.v }`)
+func TestAValidationMayReferToOtherVariables(t *testing.T) {
+	main := declaring(`validation {;condition = var.v != local.w;error_message = "Same.";}`) + lines(`locals { w = var.w };variable "w" {;default = "w";}`)
 	require.Equal(t, `"a"`, out(t, evaluate(t, root(main), setting("a"))))
 	require.Contains(t, refusal(t, root(main), setting("w")), "Same.")
-	require.Contains(t, refusal(t, root(main), setting("z")), "Z.")
+
+	// Terraform (1.11) calls this a cycle too.
+	mutual := strings.Replace(main, `default = "w"`, lines(`default = "w";validation {;condition = var.v != var.w;error_message = "Same.";}`), 1)
+	require.Contains(t, refusal(t, root(mutual), setting("a")), "Cycle")
 }
 
 func TestLaterSourcesOfAValueWin(t *testing.T) {

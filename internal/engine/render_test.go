@@ -1,0 +1,90 @@
+package engine_test
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+func TestShippedTemplatesRender(t *testing.T) {
+	for name, want := range map[string]string{
+		"vcluster": "kind: VCluster", "regions": "kind: VCluster", "git": "kind: VCluster",
+		"cluster-api": "class: default-worker", "existing": "kind: RoleBinding", "imported": "kind: Deployment",
+	} {
+		files, err := archive.ReadDir("../../templates/" + name)
+		require.NoError(t, err)
+		require.Contains(t, render(t, engine.Trial{Files: files, Log: report.Discard}), want, name)
+	}
+}
+
+func TestPodsReachTheInternetAndNoLocalAddress(t *testing.T) {
+	reaches := func(isolation, text string) bool {
+		holds := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(text)) }
+		for _, policy := range objectsOf[networkingv1.NetworkPolicy](t, render(t, trial(t, block("cluster", "isolation {;"+isolation+";}"))), "NetworkPolicy") {
+			for _, rule := range policy.Spec.Egress {
+				if everyPod := len(policy.Spec.PodSelector.MatchLabels) == 0; everyPod && (len(rule.To) == 0 || slices.ContainsFunc(rule.To, func(to networkingv1.NetworkPolicyPeer) bool {
+					return to.IPBlock != nil && holds(to.IPBlock.CIDR) && !slices.ContainsFunc(to.IPBlock.Except, holds)
+				})) {
+					return true
+				}
+			}
+		}
+		return false
+	}
+	for address, want := range map[string]bool{
+		"203.0.113.7": true, "2001:db8::1": true, "169.254.0.1": false, "169.254.255.254": false, "fe80::1": false, "fd00::1": false, "10.1.2.3": false,
+	} {
+		require.Equal(t, want, reaches("", address), address)
+	}
+	require.True(t, reaches(`allow_cidrs = ["10.1.0.0/16"]`, "10.1.2.3"))
+	require.False(t, reaches("internet = false", "203.0.113.7"))
+}
+
+func TestFilesFromWindowsGiveTheSameObjects(t *testing.T) {
+	clean := map[string]string{
+		"main.tf": lines(pod(`env = { FILE = file("run.sh"), TEMPLATE = templatefile("run.sh", {}), TEXT = local.text, VALUE = var.a }`) +
+			block("manifest", `content = file("objects.yaml")`) + `variable "a" {};locals {;text = <<-END;  one;  two;END;}`),
+		"run.sh":           "#!/bin/sh\necho\n",
+		"terraform.tfvars": "a = <<END\nthree\nEND\n",
+		"objects.yaml":     "# nothing\n---\n---\nkind: List\nitems:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\ndata:\n  c: |\n    d\n    e\n",
+	}
+	windows := map[string]string{}
+	for name, content := range clean {
+		windows[name] = "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")
+	}
+	want, got := render(t, engine.Trial{Files: filesOf(t, clean), Log: report.Discard}), render(t, engine.Trial{Files: filesOf(t, windows), Log: report.Discard})
+	require.Equal(t, "one\ntwo\n", variables(t, want)["TEXT"])
+	require.Equal(t, variables(t, want), variables(t, got))
+	require.Len(t, objectsOf[corev1.ConfigMap](t, want, "ConfigMap"), 2)
+	require.Equal(t, objectsOf[corev1.ConfigMap](t, want, "ConfigMap"), objectsOf[corev1.ConfigMap](t, got, "ConfigMap"))
+}
+
+// variables returns those of the one pod.
+func variables(t *testing.T, rendered string) map[string]string {
+	secrets := objectsOf[corev1.Secret](t, rendered, "Secret")
+	return secrets[len(secrets)-1].StringData
+}
+
+func TestAnyParameterStaysText(t *testing.T) {
+	pieces := []string{`"`, "'", "\n", "\r\n", "\t", " ", "$(X)", "$$", "${x}", "%{if}", "\\", "---", ": ", "- ", "#", "|", "&a", "{", "null", "0x1", "ü", "🙂"}
+	random := rand.New(rand.NewPCG(1, 2))
+	attempt := trial(t, `data "coder_parameter" "a" { name = "a" };`+pod(`env = { A = data.coder_parameter.a.value }`))
+	for range 30 {
+		var text strings.Builder
+		for range 1 + random.IntN(8) {
+			text.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		attempt.Parameters = map[string]string{"a": text.String()}
+		require.Equal(t, text.String(), variables(t, render(t, attempt))["A"])
+	}
+}
