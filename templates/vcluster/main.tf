@@ -7,9 +7,11 @@ terraform {
 data "coder_workspace" "me" {}
 data "coder_workspace_owner" "me" {}
 
-# Routes this template's jobs to provisionerd's daemons.
+# Routes this template's jobs to provisionerd's daemons. Coder's built-in
+# provisioners want no tags, and refuse a map that is not written out.
 data "coder_workspace_tags" "route" {
-  tags = var.provisioner_tag == "" ? {} : { provisioner = var.provisioner_tag }
+  count = var.provisioner_tag == "" ? 0 : 1
+  tags  = { provisioner = var.provisioner_tag }
 }
 
 resource "workspace_cluster" "main" {

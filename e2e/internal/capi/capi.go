@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -71,15 +72,15 @@ func Start(ctx context.Context, o Options) error {
 func manifests(config string, endpoint func(path string) map[string]any) ([]*unstructured.Unstructured, error) {
 	served := []string{"cluster", "clusterclass", "clusterresourceset", "clusterresourcesetbinding"}
 	// The controllers watch these, though none is ever made.
-	watched := []string{"machine", "machineset", "machinedeployment", "machinepool", "machinehealthcheck"}
+	watched := []string{"machine", "machineset", "machinedeployment", "machinepool", "machinehealthcheck", "extensionconfig"}
 
 	var objects []*unstructured.Unstructured
 	for _, kind := range slices.Concat(served, watched) {
-		group := "cluster.x-k8s.io"
-		if strings.HasPrefix(kind, "clusterresourceset") {
-			group = "addons." + group
+		files, _ := filepath.Glob(filepath.Join(config, "crd", "bases", "*_"+strings.Replace(kind, "class", "classe", 1)+"s.yaml"))
+		if len(files) != 1 {
+			return nil, fmt.Errorf("%s has %d CRDs for %s", config, len(files), kind)
 		}
-		crds, err := read(filepath.Join(config, "crd", "bases", group+"_"+strings.Replace(kind, "class", "classe", 1)+"s.yaml"))
+		crds, err := read(files[0])
 		if err != nil {
 			return nil, err
 		}

@@ -79,7 +79,7 @@ func (e *Env) LaunchDaemon(t T, options DaemonOptions) *Daemon {
 	must(t, err)
 	t.Cleanup(func() {
 		if d.Kill(); t.Failed() {
-			t.Logf("the daemon's log ends:\n%s", process.Tail(d.Output(), 30))
+			t.Logf("the daemon's log ends:\n%s", process.Tail(d.Output(), 15))
 		}
 	})
 	return d

@@ -13,7 +13,8 @@ variable "image" {
 }
 
 data "coder_workspace_tags" "route" {
-  tags = var.provisioner_tag == "" ? {} : { provisioner = var.provisioner_tag }
+  count = var.provisioner_tag == "" ? 0 : 1
+  tags  = { provisioner = var.provisioner_tag }
 }
 
 data "coder_workspace" "me" {}
