@@ -2,7 +2,7 @@ GOLANGCI_LINT ?= golangci-lint
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod e2e/go.mod e2e/*/go.mod))
 each = set -e; for module in $(1); do (cd $$module && $(2)); done
 
-.PHONY: help build dist demo test unit e2e faults docs lint vet tidy clean
+.PHONY: help build dist demo test unit e2e faults bench docs lint vet tidy clean
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -30,6 +30,11 @@ e2e: ## Run the e2e suite; RUN=regexp picks tests
 
 faults: ## Fail and kill every transition at each of its writes
 	cd e2e && FAULTS=all go test -vet=off -count=1 -parallel=4 -timeout=4h -run='Fault|RandomHistories|Reaped' ./sandboxed
+
+BENCH ?= Growth|AgainstTerraform|HundredInFlight|Scale
+bench: ## Measure what docs/performance.md reports; BENCH=regexp picks benchmarks
+	go test -run=^$$ -bench='$(BENCH)' ./internal/engine
+	cd e2e && go test -run=^$$ -bench='$(BENCH)' -benchtime=1x -timeout=2h ./bench
 
 docs: ## Rewrite the generated parts of docs/
 	go test ./internal/cli ./internal/workspace -run=PageIsCurrent -update

@@ -55,12 +55,13 @@ func clamp(n int64) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt3
 
 func (o object) textMap(name string) map[string]string {
 	value, _ := o.get(name).UnmarkDeep()
-	if !value.IsKnown() || value.IsNull() {
+	// In a plan of Coder's provider, one unknown element makes the whole map unknown.
+	if !value.IsWhollyKnown() || value.IsNull() {
 		return nil
 	}
 	texts := map[string]string{}
 	for key, element := range value.AsValueMap() {
-		if element.IsKnown() && !element.IsNull() {
+		if !element.IsNull() {
 			texts[key] = element.AsString()
 		}
 	}

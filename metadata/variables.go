@@ -20,7 +20,7 @@ func TemplateVariables(variables []eval.Variable) ([]*proto.TemplateVariable, er
 		return cmp.Or(cmp.Compare(a.Range.Filename, b.Range.Filename), cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte))
 	}) {
 		variable := &proto.TemplateVariable{Name: v.Name, Description: v.Description, Type: v.Type, Sensitive: v.Sensitive}
-		switch value, _ := v.Default.UnmarkDeep(); {
+		switch value, _ := v.WrittenDefault.UnmarkDeep(); {
 		case value.IsNull():
 			variable.Required = true
 		case value.Type() == cty.String:

@@ -3,6 +3,7 @@ package compare
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/txtar"
+
+	"github.com/coder-vcluster/provisionerd/e2e/compare/internal/mirror"
 )
 
 const providers = `terraform {
@@ -77,7 +80,7 @@ func readCase(t *testing.T, file string) (tpl template, want outcome) {
 // provisioner, where they lie in its Go module.
 func TestCoderFixtures(t *testing.T) {
 	t.Parallel()
-	module, err := output(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/coder/coder/v2")
+	module, err := mirror.Output(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/coder/coder/v2")
 	require.NoError(t, err)
 	root := filepath.Join(module, "provisioner/terraform/testdata/resources")
 	fixtures, err := os.ReadDir(root)
@@ -89,7 +92,7 @@ func TestCoderFixtures(t *testing.T) {
 		"presets-multiple-defaults":   refusedByBoth,
 		"resource-metadata-duplicate": refusedByBoth,
 	}
-	for _, fixture := range fixtures {
+	for _, fixture := range slices.DeleteFunc(fixtures, func(entry os.DirEntry) bool { return !entry.IsDir() }) {
 		t.Run(fixture.Name(), func(t *testing.T) {
 			t.Parallel()
 			want, ok := notEqual[fixture.Name()]

@@ -20,6 +20,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/coder-vcluster/provisionerd/e2e/compare/internal/mirror"
 )
 
 const (
@@ -105,7 +107,7 @@ func serveRegistry(mux *http.ServeMux, clone string) {
 		writeJSON(w, map[string]string{"modules.v1": "/modules/"})
 	})
 	mux.HandleFunc(module+"versions", func(w http.ResponseWriter, r *http.Request) {
-		tags, err := output(r.Context(), "git", "-C", clone, "tag", "--list", tag(r)+"*")
+		tags, err := mirror.Output(r.Context(), "git", "-C", clone, "tag", "--list", tag(r)+"*")
 		if err != nil || tags == "" {
 			http.NotFound(w, r)
 			return

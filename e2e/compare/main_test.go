@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/coder-vcluster/provisionerd/e2e/compare/internal/mirror"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 )
 
 // stock is set once, before the tests: it changes the process's environment.
-var stock *terraform
+var stock *mirror.Terraform
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -32,7 +34,7 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if stock, err = findTerraform(context.Background(), dir); err != nil {
+	if stock, err = mirror.Find(context.Background(), dir, "http", "null", "random"); err != nil {
 		return err
 	}
 	stop, err := startInternet(dir, os.Getenv(modulesVariable))

@@ -29,7 +29,7 @@ func TestModules(t *testing.T) {
 	var mu sync.Mutex
 	verdicts := map[verdict][]string{}
 	t.Cleanup(func() {
-		t.Logf("%s: %d of %d modules equal", stock.version, len(verdicts[equal]), len(modules))
+		t.Logf("%s: %d of %d modules equal", stock.Version, len(verdicts[equal]), len(modules))
 		for _, v := range []verdict{refusedByName, refusedByBoth, different} {
 			t.Logf("%d %s %v", len(verdicts[v]), v, slices.Sorted(slices.Values(verdicts[v])))
 		}

@@ -39,7 +39,7 @@ func theirs(t *testing.T, tpl template) outcome {
 	compute := func() outcome {
 		return play(t, tpl, func(ctx context.Context, options *provisionersdk.ServeOptions) error {
 			return stockprovisioner.Serve(ctx, &stockprovisioner.ServeOptions{
-				ServeOptions: options, BinaryPath: stock.binary, CliConfigPath: stock.cliConfig,
+				ServeOptions: options, BinaryPath: stock.Binary, CliConfigPath: stock.CLIConfig,
 			})
 		})
 	}
@@ -47,7 +47,7 @@ func theirs(t *testing.T, tpl template) outcome {
 	if cache == "" {
 		return compute()
 	}
-	key, err := json.Marshal([]any{stock.version, tpl, tpl.importRequest(), tpl.buildRequest(proto.WorkspaceTransition_START, nil)})
+	key, err := json.Marshal([]any{stock.Version, tpl, tpl.importRequest(), tpl.buildRequest(proto.WorkspaceTransition_START, nil)})
 	require.NoError(t, err)
 	file := filepath.Join(cache, fmt.Sprintf("%x.json", sha256.Sum256(key)))
 	var got outcome

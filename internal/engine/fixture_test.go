@@ -31,7 +31,7 @@ func pod(body string) string {
 	return agent + block("cluster", "") + block("pod", `agent_id = coder_agent.main.id;image = "dev";`+body)
 }
 
-func filesOf(t *testing.T, contents map[string]string) *archive.Files {
+func filesOf(t testing.TB, contents map[string]string) *archive.Files {
 	files := archive.New()
 	for name, content := range contents {
 		require.NoError(t, files.WriteFile(name, []byte(content), 0o644))
@@ -39,7 +39,7 @@ func filesOf(t *testing.T, contents map[string]string) *archive.Files {
 	return files
 }
 
-func trial(t *testing.T, main string) engine.Trial {
+func trial(t testing.TB, main string) engine.Trial {
 	return engine.Trial{Files: filesOf(t, map[string]string{"main.tf": lines(main)}), Log: report.Discard}
 }
 

@@ -99,7 +99,9 @@ type Variable struct {
 	// Type is the type constraint as written, and empty without one.
 	Type string
 	// Default is cty.NilVal for a required variable.
-	Default   cty.Value
-	Sensitive bool
-	Range     hcl.Range
+	Default cty.Value
+	// WrittenDefault is the default before its type converts and completes it.
+	WrittenDefault cty.Value
+	Sensitive      bool
+	Range          hcl.Range
 }

@@ -64,6 +64,7 @@ func (r *reader) readDefault(v *variable, expr hcl.Expression) {
 	if !r.add(diags) {
 		return
 	}
+	v.WrittenDefault = value
 	var err error
 	switch limit := r.meter.Run(func() { v.Default, err = v.convert(r.meter, value) }); {
 	case limit != nil:

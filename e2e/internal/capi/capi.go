@@ -34,7 +34,7 @@ type Options struct {
 
 // Start installs and runs Cluster API, which ends with the scope.
 func Start(ctx context.Context, o Options) error {
-	module, err := process.Output(ctx, o.Checkout.Path("e2e"), nil, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api")
+	config, err := configDir(ctx, o.Checkout)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func Start(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	objects, err := manifests(filepath.Join(module, "core", "config"), func(path string) map[string]any {
+	objects, err := manifests(config, func(path string) map[string]any {
 		return map[string]any{"url": "https://" + process.Loopback(port) + path, "caBundle": base64.StdEncoding.EncodeToString(o.Host.CA.Cert)}
 	})
 	if err != nil {
@@ -66,6 +66,24 @@ func Start(ctx context.Context, o Options) error {
 		return err
 	}
 	return manager.Await(ctx, kube.Listening(process.Loopback(port)))
+}
+
+func configDir(ctx context.Context, checkout process.Checkout) (string, error) {
+	module, err := process.Output(ctx, checkout.Path("e2e"), nil, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api")
+	return filepath.Join(module, "core", "config"), err
+}
+
+// Definitions returns the CRDs alone, for a cluster in which no controller runs.
+func Definitions(ctx context.Context, checkout process.Checkout) ([]*unstructured.Unstructured, error) {
+	config, err := configDir(ctx, checkout)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := manifests(config, func(string) map[string]any { return nil })
+	for _, object := range objects {
+		unstructured.RemoveNestedField(object.Object, "spec", "conversion")
+	}
+	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() != "CustomResourceDefinition" }), err
 }
 
 // manifests reads what the controllers need, with webhooks pointed at endpoint.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
@@ -53,9 +54,11 @@ type Report struct {
 	Status codersdk.ProvisionerJobStatus
 	Error  string
 	// Worker is the name of the daemon that took the job.
-	Worker    string
-	Logs      []codersdk.ProvisionerJobLog
-	Resources []codersdk.WorkspaceResource
+	Worker string
+	// Queued and Ended are set in the sandbox alone.
+	Queued, Ended time.Time
+	Logs          []codersdk.ProvisionerJobLog
+	Resources     []codersdk.WorkspaceResource
 	// Timings and State are a build's.
 	Timings []codersdk.ProvisionerTiming
 	State   []byte

@@ -37,7 +37,7 @@ type Job struct {
 func (s *Server) enqueue(v *version, acquired *proto.AcquiredJob, completed func()) *Job {
 	acquired.JobId, acquired.CreatedAt, acquired.UserName = uuid.NewString(), time.Now().UnixMilli(), Username
 	acquired.Provisioner, acquired.TemplateSourceArchive = string(codersdk.ProvisionerTypeTerraform), v.archive
-	job := &Job{server: s, acquired: acquired, tags: v.tags, completed: completed, report: coder.Report{Status: codersdk.ProvisionerJobPending}}
+	job := &Job{server: s, acquired: acquired, tags: v.tags, completed: completed, report: coder.Report{Status: codersdk.ProvisionerJobPending, Queued: time.Now()}}
 	s.jobs = append(s.jobs, job)
 	return job
 }
@@ -75,6 +75,7 @@ func (j *Job) Reap() {
 
 // end counts a canceled job that gives an error as failed, as Coder does.
 func (j *Job) end(failure string) {
+	j.report.Ended = time.Now()
 	switch j.report.Error = failure; {
 	case failure != "":
 		j.report.Status = codersdk.ProvisionerJobFailed

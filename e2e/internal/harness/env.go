@@ -63,8 +63,12 @@ type Env struct {
 // Options say how to bring up an Env.
 type Options struct {
 	// Sandbox ignores a real stack that the environment names.
-	Sandbox  bool
-	Progress io.Writer
+	Sandbox bool
+	// Instant makes it a sandbox for benchmarks, in which all but the API server answers at once.
+	Instant bool
+	// ClusterOnly takes a real stack's cluster, with the stand-in for Coder.
+	ClusterOnly bool
+	Progress    io.Writer
 }
 
 // Run brings up an Env with a daemon, calls f, and takes it all down.
@@ -87,10 +91,15 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 			return err
 		}
 	}
-	if !options.Sandbox && os.Getenv("E2E_KUBECONFIG")+os.Getenv("E2E_CODER") != "" {
-		err = e.joinRealStack()
-	} else {
-		err = e.startSandbox(ctx, options.Progress)
+	switch {
+	case options.ClusterOnly:
+		e.useCoderd(coderd.Options{})
+		context.AfterFunc(ctx, e.Coderd.Close)
+		err = e.joinRealCluster()
+	case !options.Sandbox && os.Getenv("E2E_KUBECONFIG")+os.Getenv("E2E_CODER") != "":
+		err = errors.Join(e.joinRealCoder(), e.joinRealCluster())
+	default:
+		err = e.startSandbox(ctx, options)
 	}
 	if err != nil {
 		return err
@@ -120,8 +129,8 @@ func Main(m interface{ Run() int }, env **Env, options Options) (code int) {
 	return code
 }
 
-func (e *Env) startSandbox(ctx context.Context, progress io.Writer) (err error) {
-	if e.Sandbox, err = sandbox.Start(ctx, e.Scope, e.Checkout, progress); err != nil {
+func (e *Env) startSandbox(ctx context.Context, options Options) (err error) {
+	if e.Sandbox, err = sandbox.Start(ctx, e.Scope, e.Checkout, options.Progress, options.Instant); err != nil {
 		return err
 	}
 	e.network = e.Sandbox.Network
@@ -134,7 +143,9 @@ func (e *Env) startSandbox(ctx context.Context, progress io.Writer) (err error) 
 }
 
 func (e *Env) useCoderd(options coderd.Options) {
-	options.Agent = e.Sandbox.Agent
+	if e.Sandbox != nil {
+		options.Agent = e.Sandbox.Agent
+	}
 	e.Coderd = coderd.Start(options)
 	e.Coder, e.URL, e.Token, e.Daemon = e.Coderd, e.Coderd.URL, e.Coderd.SessionToken, nil
 }
@@ -159,22 +170,29 @@ func (e *Env) WithOwnHost(t T) *Env {
 		must(t, scope.Close())
 	})
 	own := &Env{Binary: e.Binary, Checkout: e.Checkout, Scope: scope}
-	must(t, own.startSandbox(ctx, io.Discard))
+	must(t, own.startSandbox(ctx, Options{Progress: io.Discard}))
 	own.Coder, own.Coderd, own.URL, own.Token = e.Coder, e.Coderd, e.URL, e.Token
 	return own
 }
 
-func (e *Env) joinRealStack() error {
+func (e *Env) joinRealCoder() error {
 	cli := os.Getenv("E2E_CODER")
-	e.Kubeconfig, e.URL, e.Token = os.Getenv("E2E_KUBECONFIG"), os.Getenv("E2E_CODER_URL"), os.Getenv("E2E_CODER_TOKEN")
-	if cli == "" || e.Kubeconfig == "" || e.URL == "" || e.Token == "" {
-		return errors.New("a real stack needs all of E2E_KUBECONFIG, E2E_CODER, E2E_CODER_URL and E2E_CODER_TOKEN")
+	e.URL, e.Token = os.Getenv("E2E_CODER_URL"), os.Getenv("E2E_CODER_TOKEN")
+	if cli == "" || e.URL == "" || e.Token == "" {
+		return errors.New("a real stack needs all of E2E_CODER, E2E_CODER_URL and E2E_CODER_TOKEN")
 	}
 	address, err := url.Parse(e.URL)
 	if err != nil {
 		return fmt.Errorf("E2E_CODER_URL: %w", err)
 	}
 	e.Coder = &coder.Real{CLI: cli, Client: codersdk.New(address, codersdk.WithSessionToken(e.Token)), Dir: e.Scope.Dir}
+	return nil
+}
+
+func (e *Env) joinRealCluster() error {
+	if e.Kubeconfig = os.Getenv("E2E_KUBECONFIG"); e.Kubeconfig == "" {
+		return errors.New("a real stack needs E2E_KUBECONFIG")
+	}
 	config, err := clientcmd.BuildConfigFromFlags("", e.Kubeconfig)
 	if err != nil {
 		return fmt.Errorf("E2E_KUBECONFIG: %w", err)

@@ -21,10 +21,20 @@ import (
 // LogsRoute is where an API server asks a kubelet for a container's log.
 const LogsRoute = "GET /containerLogs/{namespace}/{pod}/{container}"
 
+// PortForwardRoute is where an API server asks a kubelet to forward a port.
+const PortForwardRoute = "/portForward/{namespace}/{pod}"
+
 func (n *Node) kubelet() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc(LogsRoute, n.logs)
-	mux.HandleFunc("/portForward/{namespace}/{pod}", n.portForward)
+	mux.Handle(PortForwardRoute, PortForward(func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
+		conn, err := n.Dial(ctx, namespace, pod, port)
+		if detour, ok := n.Detours.Load(namespace); ok && err == nil {
+			conn.Close()
+			return new(net.Dialer).DialContext(ctx, "tcp", detour.(string))
+		}
+		return conn, err
+	}))
 	return mux
 }
 
@@ -42,8 +52,11 @@ func (n *Node) logs(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, text)
 }
 
-// portForward serves a session, in which each connection is an error stream and then a data stream.
-func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
+// PortForward forwards the connections that it dials.
+type PortForward func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error)
+
+// ServeHTTP serves a session, in which each connection is an error stream and then a data stream.
+func (dial PortForward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
 		return // Handshake has answered
 	}
@@ -65,11 +78,7 @@ func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
 				failures = s.(httpstream.Stream)
 			}
 			port, _ := strconv.ParseInt(stream.Headers().Get(corev1.PortHeader), 10, 32) // nothing listens on port 0
-			conn, err := n.Dial(ctx, r.PathValue("namespace"), r.PathValue("pod"), int32(port))
-			if detour, ok := n.Detours.Load(r.PathValue("namespace")); ok && err == nil {
-				conn.Close()
-				conn, err = new(net.Dialer).DialContext(ctx, "tcp", detour.(string))
-			}
+			conn, err := dial(ctx, r.PathValue("namespace"), r.PathValue("pod"), int32(port))
 			if err != nil {
 				_, _ = io.WriteString(failures, "error forwarding port: "+err.Error())
 				return

@@ -14,7 +14,10 @@ import (
 	"path/filepath"
 	"sync"
 
+	"k8s.io/client-go/dynamic"
+
 	"github.com/coder-vcluster/provisionerd/e2e/internal/capi"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/instant"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
@@ -26,6 +29,8 @@ import (
 type Sandbox struct {
 	Host     *kube.ControlPlane
 	Provider *vcluster.Provider
+	// Instant is set, in place of Provider and all controllers, in a sandbox for benchmarks.
+	Instant  *instant.Provider
 	Network  network.Network
 	Binaries kube.Binaries
 	// ProxyEnv lets a process reach the cluster's Services and loopback, and nothing else.
@@ -39,7 +44,7 @@ type Sandbox struct {
 }
 
 // Start builds what is missing and starts it all. The stand-ins end with ctx, and the processes with the scope.
-func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer) (_ *Sandbox, err error) {
+func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer, instantly bool) (_ *Sandbox, err error) {
 	s := &Sandbox{}
 	if s.Binaries, err = kube.FindBinaries(ctx, progress); err != nil {
 		return nil, err
@@ -56,7 +61,11 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	if err != nil {
 		return nil, err
 	}
-	if s.Host, err = runtime.Start(ctx, kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}); err != nil {
+	options := kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}
+	if instantly {
+		return s, s.startInstant(ctx, runtime, options, checkout)
+	}
+	if s.Host, err = runtime.Start(ctx, options); err != nil {
 		return nil, err
 	}
 	logFile, err := os.Create(scope.LogFile("stand-ins"))
@@ -97,4 +106,18 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	}
 	// Started last, the garbage collector knows every kind from the first.
 	return s, s.Host.StartControllers("resourcequota")
+}
+
+func (s *Sandbox) startInstant(ctx context.Context, runtime *kube.Runtime, options kube.Options, checkout process.Checkout) (err error) {
+	options.Flags = []string{"--disable-admission-plugins=ServiceAccount"}
+	if s.Host, err = runtime.Start(ctx, options); err != nil {
+		return err
+	}
+	definitions, capiErr := capi.Definitions(ctx, checkout)
+	provider, err := kube.Decode(vcluster.Definition())
+	if err := errors.Join(capiErr, err, kube.Apply(ctx, dynamic.NewForConfigOrDie(s.Host.Config), "clusterctl", append(definitions, provider...)...)); err != nil {
+		return err
+	}
+	s.Instant, err = instant.Start(ctx, s.Host)
+	return err
 }

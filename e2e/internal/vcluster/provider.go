@@ -65,6 +65,9 @@ type visit struct {
 	next            time.Time
 }
 
+// Definition returns the VCluster CRD.
+func Definition() string { return crd }
+
 // StartProvider installs the VCluster CRD, and runs the provider until ctx ends.
 func StartProvider(ctx context.Context, host *kube.ControlPlane, services network.Network, log *slog.Logger) (*Provider, error) {
 	p := &Provider{network: services, client: host.Client, dynamic: dynamic.NewForConfigOrDie(host.Config), loop: loop.New(), visits: map[types.UID]visit{}}

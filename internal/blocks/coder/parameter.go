@@ -59,7 +59,15 @@ func (j job) parameter(in *instance) error {
 	in.attrs["value"] = cty.StringVal(value)
 	in.attrs["form_type"] = cty.StringVal(string(param.FormType))
 	in.attrs["optional"] = cty.BoolVal(param.Default != nil)
+	in.nullIfEmpty("option")
 	return nil
+}
+
+// nullIfEmpty does what the provider's data sources do with a block that is not written.
+func (in *instance) nullIfEmpty(block string) {
+	if value := in.attrs[block]; len(nested(value)) == 0 {
+		in.attrs[block] = cty.NullVal(value.Type())
+	}
 }
 
 func nested(blocks cty.Value) []cty.Value {

@@ -133,6 +133,7 @@ func (job) provisioner(in *instance) error {
 }
 
 func (job) preset(in *instance) error {
+	in.nullIfEmpty("prebuilds")
 	in.attrs["id"] = in.attrs["name"]
 	return nil
 }

@@ -1,4 +1,5 @@
-package compare
+// Package mirror sets Terraform up with every provider that it needs, so that it asks no registry.
+package mirror
 
 import (
 	"context"
@@ -13,50 +14,51 @@ import (
 
 const coderProvider = "github.com/coder/terraform-provider-coder/v2"
 
-// terraform is the program behind Coder's stock provisioner, with a mirror that
+// Terraform is the program behind Coder's stock provisioner, with a mirror that
 // holds all of its providers.
-type terraform struct {
-	binary, cliConfig string
-	version           string
+type Terraform struct {
+	Binary, CLIConfig string
+	Version           string
 }
 
-func findTerraform(ctx context.Context, dir string) (*terraform, error) {
+// Find fills dir with Coder's provider and the named ones of HashiCorp, and points the process's environment at it.
+func Find(ctx context.Context, dir string, providers ...string) (*Terraform, error) {
 	binary, err := exec.LookPath("terraform")
 	if err != nil {
 		if binary, err = exec.LookPath("tofu"); err != nil {
 			return nil, errors.New("neither terraform nor tofu is on PATH; conda-forge has the package opentofu")
 		}
 	}
-	tf := &terraform{binary: binary, cliConfig: filepath.Join(dir, "terraformrc")}
+	tf := &Terraform{Binary: binary, CLIConfig: filepath.Join(dir, "terraformrc")}
 	mirror := filepath.Join(dir, "mirror")
-	if err := fillMirror(ctx, mirror); err != nil {
+	if err := fillMirror(ctx, mirror, providers); err != nil {
 		return nil, err
 	}
 	// With a mirror alone, Terraform asks no registry for a provider.
 	config := fmt.Sprintf("disable_checkpoint = true\nprovider_installation {\n  filesystem_mirror { path = %q }\n}\n", mirror)
-	if err := os.WriteFile(tf.cliConfig, []byte(config), 0o600); err != nil {
+	if err := os.WriteFile(tf.CLIConfig, []byte(config), 0o600); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Setenv("TF_CLI_CONFIG_FILE", tf.cliConfig), os.Setenv("CHECKPOINT_DISABLE", "1")); err != nil {
+	if err := errors.Join(os.Setenv("TF_CLI_CONFIG_FILE", tf.CLIConfig), os.Setenv("CHECKPOINT_DISABLE", "1")); err != nil {
 		return nil, err
 	}
-	version, err := output(ctx, binary, "version")
-	tf.version, _, _ = strings.Cut(version, "\n")
+	version, err := Output(ctx, binary, "version")
+	tf.Version, _, _ = strings.Cut(version, "\n")
 	return tf, err
 }
 
-func fillMirror(ctx context.Context, mirror string) error {
+func fillMirror(ctx context.Context, mirror string, providers []string) error {
 	// This builds the provider once, and names it in Go's build cache.
-	coder, err := output(ctx, "go", "tool", "-n", coderProvider)
+	coder, err := Output(ctx, "go", "tool", "-n", coderProvider)
 	if err != nil {
 		return err
 	}
-	version, err := output(ctx, "go", "list", "-m", "-f", "{{.Version}}", coderProvider)
+	version, err := Output(ctx, "go", "list", "-m", "-f", "{{.Version}}", coderProvider)
 	if err != nil {
 		return err
 	}
 	errs := []error{link(mirror, "coder/coder", strings.TrimPrefix(version, "v"), coder)}
-	for _, name := range []string{"http", "null", "random"} {
+	for _, name := range providers {
 		binary, err := installedProvider(name)
 		if err != nil {
 			return err
@@ -96,7 +98,8 @@ func link(mirror, source, version, binary string) error {
 	return nil
 }
 
-func output(ctx context.Context, name string, args ...string) (string, error) {
+// Output runs a program and returns what it prints.
+func Output(ctx context.Context, name string, args ...string) (string, error) {
 	out, err := exec.CommandContext(ctx, name, args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return "", fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, exit.Stderr)

@@ -1,0 +1,116 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/stretchr/testify/require"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+)
+
+// burst begins a build of each workspace at once.
+func burst(t *scoped, workspaces []*harness.Workspace, transition codersdk.WorkspaceTransition) (jobs []*harness.Job) {
+	for _, w := range workspaces {
+		jobs = append(jobs, w.Begin(t, transition))
+	}
+	return jobs
+}
+
+func finish(t *scoped, jobs []*harness.Job) time.Duration {
+	began := jobs[0].Succeed(t).Queued
+	for _, job := range jobs {
+		job.Succeed(t)
+	}
+	return time.Since(began).Round(100 * time.Millisecond)
+}
+
+func several(t *scoped, template *harness.Template, count int) (workspaces []*harness.Workspace) {
+	for range count {
+		workspaces = append(workspaces, template.Workspace(t))
+	}
+	return workspaces
+}
+
+func BenchmarkHundredInFlight(b *testing.B) {
+	within(b, instantly(), func(t *scoped, env *harness.Env) {
+		own := env.WithOwnCoder(t, coderd.Options{})
+		daemon := own.StartDaemon(t, harness.DaemonOptions{Args: []string{"--concurrency=100"}})
+		template := own.Push(t, own.Shipped(t, "vcluster"))
+		idle := mebibytes(t, daemon.PID(), "VmRSS")
+		release := env.Sandbox.Instant.Hold()
+		jobs := burst(t, several(t, template, 100), harness.Start)
+		for _, job := range jobs {
+			job.AwaitLog(t, "Waiting for the agent's pod")
+		}
+		release()
+		finish(t, jobs)
+		fmt.Printf("100 workers: %.0f MiB idle, and at most %.0f MiB with a build each\n", idle, mebibytes(t, daemon.PID(), "VmHWM"))
+	})
+}
+
+// wide matches a request for a collection that names no namespace.
+var wide = regexp.MustCompile(`^/(api/v1|apis/[^/]+/[^/]+)/[a-z]+$`)
+
+func BenchmarkScale(b *testing.B) {
+	within(b, instantly(), func(t *scoped, env *harness.Env) {
+		var requests, lists atomic.Int64
+		counted := env.WithOwnCoder(t, coderd.Options{})
+		counted.StartDaemon(t, harness.DaemonOptions{Env: map[string]string{"KUBECONFIG": env.ProxyHost(t, func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if requests.Add(1); r.Method == http.MethodGet && wide.MatchString(r.URL.Path) {
+					lists.Add(1)
+				}
+				next.ServeHTTP(w, r)
+			})
+		})}})
+		probes := counted.Push(t, harness.Minimal())
+		probe := func() (time.Duration, int64) {
+			var walls []time.Duration
+			requests.Store(0)
+			for _, w := range several(t, probes, 11) {
+				walls = append(walls, took(w.Start(t)))
+			}
+			return median(walls), requests.Load() / 11
+		}
+		probe()
+		few, fewRequests := probe()
+
+		port, err := process.FreePort(t.Context())
+		require.NoError(t, err)
+		own := env.WithOwnCoder(t, coderd.Options{})
+		daemon := own.StartDaemon(t, harness.DaemonOptions{Args: []string{"--concurrency=50", "--prometheus-enable", "--prometheus-address=" + process.Loopback(port)}})
+		workspaces, builds := several(t, own.Push(t, harness.Minimal()), 1000), 0
+		for _, transition := range []codersdk.WorkspaceTransition{harness.Start, harness.Stop} {
+			for _, half := range [][]*harness.Workspace{workspaces[:500], workspaces[500:]} {
+				wall := finish(t, burst(t, half, transition))
+				builds += len(half)
+				metrics := scrape(t, port)
+				fmt.Printf("500 x %-5s in %6s; after %4d builds: %.0f MiB resident, %.0f MiB live heap, %.0f goroutines\n", transition, wall, builds,
+					mebibytes(t, daemon.PID(), "VmRSS"), figure(t, metrics, "go_memstats_next_gc_bytes")/2/(1<<20), figure(t, metrics, "go_goroutines"))
+			}
+		}
+		many, manyRequests := probe()
+		compare("create among 1,000 workspaces, and among 10", many, few)
+		fmt.Printf("requests of a create: %d and %d; lists of the whole cluster: %d\n", manyRequests, fewRequests, lists.Load())
+	})
+}
+
+func scrape(t *scoped, port int) string {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+process.Loopback(port)+"/metrics", nil)
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(text)
+}

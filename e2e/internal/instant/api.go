@@ -1,0 +1,164 @@
+package instant
+
+import (
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
+)
+
+type object = unstructured.Unstructured
+
+// api is a workspace's API server, in memory. Its claims are bound and its Deployments' pods run at once.
+type api struct {
+	mu       sync.Mutex
+	version  int
+	objects  map[string]*object
+	watchers map[chan<- event]bool
+	// held is closed when pods may be seen.
+	held <-chan struct{}
+}
+
+type event struct {
+	Type   string  `json:"type"`
+	Object *object `json:"object"`
+}
+
+var (
+	kinds = map[string][]string{
+		"/api/v1":       {"Namespace", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Pod", "Event"},
+		"/apis/apps/v1": {"Deployment"}, "/apis/rbac.authorization.k8s.io/v1": {"ClusterRoleBinding"},
+	}
+	route = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/v1)(?:/namespaces/[^/]+)?/([a-z]+)(?:/([^/]+))?(/token)?$`)
+)
+
+func plural(kind string) string { return strings.ToLower(kind) + "s" }
+
+func keyOf(o *object) string { return plural(o.GetKind()) + "/" + o.GetName() }
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	match := route.FindStringSubmatch(r.URL.Path)
+	if match == nil {
+		var list metav1.APIResourceList
+		for _, kind := range kinds[r.URL.Path] {
+			list.APIResources = append(list.APIResources, metav1.APIResource{Name: plural(kind), Kind: kind, Namespaced: kind != "Namespace" && kind != "ClusterRoleBinding"})
+		}
+		coderd.Reply(w, http.StatusOK, list)
+		return
+	}
+	selector, _ := labels.Parse(r.URL.Query().Get("labelSelector"))
+	selects := func(o *object) bool {
+		return plural(o.GetKind()) == match[2] && selector.Matches(labels.Set(o.GetLabels()))
+	}
+	if r.URL.Query().Has("watch") {
+		if match[2] == "pods" {
+			<-a.held
+		}
+		a.watch(w, r, selects)
+		return
+	}
+	body, _ := io.ReadAll(r.Body)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	live := a.objects[match[2]+"/"+match[3]]
+	switch {
+	case match[4] != "":
+		coderd.Reply(w, http.StatusCreated, map[string]any{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "status": map[string]string{"token": "instant-token"}})
+	case r.Method == http.MethodGet && match[3] == "":
+		coderd.Reply(w, http.StatusOK, map[string]any{"apiVersion": "v1", "kind": "List", "items": a.list(selects)})
+	case live == nil && (r.Method == http.MethodGet || r.Method == http.MethodDelete):
+		http.NotFound(w, r)
+	case r.Method == http.MethodGet:
+		coderd.Reply(w, http.StatusOK, live)
+	case r.Method == http.MethodDelete:
+		a.remove(live)
+		coderd.Reply(w, http.StatusOK, live)
+	default:
+		if live != nil && r.Method == http.MethodPatch {
+			old, _ := live.MarshalJSON()
+			body, _ = jsonpatch.MergePatch(old, body)
+		}
+		written := &object{}
+		if err := written.UnmarshalJSON(body); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		a.put(written)
+		coderd.Reply(w, http.StatusOK, written)
+	}
+}
+
+func (a *api) list(selects func(*object) bool) []*object {
+	return slices.DeleteFunc(slices.AppendSeq([]*object{}, maps.Values(a.objects)), func(o *object) bool { return !selects(o) })
+}
+
+func (a *api) put(o *object) {
+	switch spec, _ := o.Object["spec"].(map[string]any); o.GetKind() {
+	case "PersistentVolumeClaim":
+		spec["volumeName"] = o.GetName()
+	case "Deployment":
+		pod := &object{Object: o.DeepCopy().Object["spec"].(map[string]any)["template"].(map[string]any)}
+		pod.SetAPIVersion("v1")
+		pod.SetKind("Pod")
+		pod.SetName(o.GetName())
+		pod.Object["status"] = map[string]any{"containerStatuses": []any{map[string]any{"name": "dev", "state": map[string]any{"running": map[string]any{}}}}}
+		if a.put(pod); spec["replicas"] == int64(0) {
+			a.remove(pod)
+		}
+	}
+	a.version++
+	o.SetResourceVersion(strconv.Itoa(a.version))
+	a.objects[keyOf(o)] = o
+	a.tell(event{"MODIFIED", o})
+}
+
+func (a *api) remove(o *object) {
+	delete(a.objects, keyOf(o))
+	a.tell(event{"DELETED", o})
+}
+
+func (a *api) tell(e event) {
+	for watcher := range a.watchers {
+		watcher <- e
+	}
+}
+
+// watch begins with all that there is, and the bookmark that ends client-go's first read.
+func (a *api) watch(w http.ResponseWriter, r *http.Request, selects func(*object) bool) {
+	w.Header().Set("Content-Type", "application/json")
+	out, events := json.NewEncoder(w), make(chan event, 256)
+	a.mu.Lock()
+	for _, o := range a.list(selects) {
+		_ = out.Encode(event{"ADDED", o})
+	}
+	a.watchers[events] = true
+	a.mu.Unlock()
+	defer func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.watchers, events)
+	}()
+	_, _ = io.WriteString(w, `{"type":"BOOKMARK","object":{"apiVersion":"v1","kind":"Bookmark","metadata":{"resourceVersion":"1","annotations":{"k8s.io/initial-events-end":"true"}}}}`+"\n")
+	for http.NewResponseController(w).Flush() == nil {
+		select {
+		case e := <-events:
+			if selects(e.Object) {
+				_ = out.Encode(e)
+			}
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
