@@ -89,7 +89,7 @@ func BenchmarkRegistryModules(b *testing.B) {
 			}
 			loaded = loaded.With(name+".tf", fmt.Sprintf("module %q {\ncount = data.coder_workspace.me.start_count\nsource = \"./%[1]s\"\nagent_id = coder_agent.main.id\n%s\n}\n", name, map[string]string{
 				"vscode-web": "accept_license = true", "git-clone": `url = "https://example.com/a.git"`,
-				"vscode-desktop-core": "protocol = \"vscode\"\ncoder_app_icon = \"a\"\ncoder_app_slug = \"a\"\ncoder_app_display_name = \"a\"",
+				"vscode-desktop-core": "protocol = \"vscode\"\ncoder_app_icon = \"a\"\ncoder_app_slug = \"a\"\ncoder_app_display_name = \"a\"\nconfig_dir = \"a\"",
 			}[name]))
 		}
 		var with, without []time.Duration

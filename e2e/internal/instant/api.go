@@ -62,10 +62,10 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	selects := func(o *object) bool {
 		return plural(o.GetKind()) == match[2] && selector.Matches(labels.Set(o.GetLabels()))
 	}
+	if match[2] == "pods" {
+		<-a.held
+	}
 	if r.URL.Query().Has("watch") {
-		if match[2] == "pods" {
-			<-a.held
-		}
 		a.watch(w, r, selects)
 		return
 	}
@@ -135,7 +135,7 @@ func (a *api) tell(e event) {
 	}
 }
 
-// watch begins with all that there is, and the bookmark that ends client-go's first read.
+// watch begins with all that there is, so that nothing since the client's list is missed.
 func (a *api) watch(w http.ResponseWriter, r *http.Request, selects func(*object) bool) {
 	w.Header().Set("Content-Type", "application/json")
 	out, events := json.NewEncoder(w), make(chan event, 256)
@@ -150,7 +150,6 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request, selects func(*object
 		defer a.mu.Unlock()
 		delete(a.watchers, events)
 	}()
-	_, _ = io.WriteString(w, `{"type":"BOOKMARK","object":{"apiVersion":"v1","kind":"Bookmark","metadata":{"resourceVersion":"1","annotations":{"k8s.io/initial-events-end":"true"}}}}`+"\n")
 	for http.NewResponseController(w).Flush() == nil {
 		select {
 		case e := <-events:
