@@ -53,7 +53,8 @@ func BenchmarkHundredInFlight(b *testing.B) {
 		}
 		release()
 		finish(t, jobs)
-		fmt.Printf("100 workers: %.0f MiB idle, and at most %.0f MiB with a build each\n", idle, mebibytes(t, daemon.PID(), "VmHWM"))
+		fmt.Printf("100 workers: %.0f MiB idle, and at most %.0f MiB with a build each; %.0f MiB of either is the program's file\n",
+			idle, mebibytes(t, daemon.PID(), "VmHWM"), mebibytes(t, daemon.PID(), "RssFile"))
 	})
 }
 
@@ -94,8 +95,8 @@ func BenchmarkScale(b *testing.B) {
 				wall := finish(t, burst(t, half, transition))
 				builds += len(half)
 				metrics := scrape(t, port)
-				fmt.Printf("500 x %-5s in %6s; after %4d builds: %.0f MiB resident, %.0f MiB live heap, %.0f goroutines\n", transition, wall, builds,
-					mebibytes(t, daemon.PID(), "VmRSS"), figure(t, metrics, "go_memstats_next_gc_bytes")/2/(1<<20), figure(t, metrics, "go_goroutines"))
+				fmt.Printf("500 x %-5s in %6s; after %4d builds: %.0f MiB resident, %.0f MiB of heap, %.0f goroutines\n", transition, wall, builds,
+					mebibytes(t, daemon.PID(), "VmRSS"), figure(t, metrics, "go_memstats_next_gc_bytes")/(1<<20), figure(t, metrics, "go_goroutines"))
 			}
 		}
 		many, manyRequests := probe()

@@ -53,6 +53,9 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 		return fmt.Errorf("set up the log: %w", err)
 	}
 	defer closeLog()
+	if inv.Environ.Get("GOGC") == "" {
+		daemon.TuneCollector()
+	}
 
 	options := daemon.Options{Dial: coder.Dial, Workers: workers, WorkDir: f.workDir(), DrainTimeout: f.settings.DrainTimeout, Logger: log}
 	if f.trace {

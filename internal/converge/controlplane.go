@@ -91,6 +91,7 @@ func (s *starter) inspectCluster(ctx context.Context) error {
 func (s *starter) awaitRelease(ctx context.Context) error {
 	key := s.vclusterKey()
 	view := kube.Watch[vcluster](s.watcher, s.client, key, "")
+	defer view.Stop()
 	began := time.Now()
 	return s.await(ctx, s.watcher, "the vcluster provider to install the chart", func() (outlook, error) {
 		switch v := view.Get(key.Name); {
@@ -122,6 +123,10 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 	}
 	sets := kube.Watch[appsv1.StatefulSet](s.watcher, s.client, key, "")
 	logins := kube.Watch[corev1.Secret](s.watcher, s.client, s.loginKey(), "")
+	s.hostPods = kube.Watch[corev1.Pod](s.watcher, s.client, pods.key(s.namespace, ""), controlPlaneSelector())
+	defer sets.Stop()
+	defer logins.Stop()
+	defer s.hostPods.Stop()
 	var tried, nudged time.Time
 	var refused []trouble
 	err := s.await(ctx, s.watcher, "the cluster's API server", func() (outlook, error) {

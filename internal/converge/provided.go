@@ -94,6 +94,8 @@ func (p provided) applyCluster(ctx context.Context, s *starter, key kube.Key) er
 func (p provided) awaitCluster(ctx context.Context, s *starter, key kube.Key) error {
 	clusters := kube.Watch[capiCluster](s.watcher, p.client, key, "")
 	logins := kube.Watch[corev1.Secret](s.watcher, p.client, p.loginKey(), "")
+	defer clusters.Stop()
+	defer logins.Stop()
 	var inner *innerCluster
 	var tried time.Time
 	var refused []trouble

@@ -94,7 +94,6 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 		return err
 	}
 	if virtual {
-		s.hostPods = kube.Watch[corev1.Pod](s.watcher, s.client, pods.key(s.namespace, ""), controlPlaneSelector())
 		s.hostClaims = kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.client, claims.key(s.namespace, ""), "")
 		s.hostEvents = kube.Watch[corev1.Event](s.watcher, s.client, events.key(s.namespace, ""), "")
 	}

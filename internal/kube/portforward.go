@@ -2,91 +2,125 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/coder/websocket"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/portforward"
-	"k8s.io/client-go/transport/spdy"
-	"k8s.io/streaming/pkg/httpstream"
 )
 
 // DialFunc opens a connection, as [rest.Config] wants it.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+// The first byte of each message names its channel.
+const (
+	dataChannel  = 0
+	errorChannel = 1
+)
+
 // PortForward returns a dialer that reaches a pod's port through the API
 // server, whatever address it is given. It opens no local port, and each
 // connection has a tunnel of its own, so a dropped one is simply dialled again.
+//
+// It speaks the kubelet's WebSocket protocol. client-go has only SPDY, whose
+// header compression holds 0.8 MiB for each connection.
 func PortForward(config *rest.Config, namespace, pod string, port int) DialFunc {
-	return func(context.Context, string, string) (net.Conn, error) {
-		tunnel, err := dialTunnel(config, namespace, pod)
+	return func(ctx context.Context, _, _ string) (net.Conn, error) {
+		socket, err := dialSocket(ctx, config, namespace, pod, port)
 		if err != nil {
 			return nil, fmt.Errorf("forward a port to pod %s/%s: %w", namespace, pod, err)
 		}
-		stream, err := openStream(tunnel, port)
-		if err != nil {
-			tunnel.Close()
-			return nil, fmt.Errorf("forward a port to pod %s/%s: %w", namespace, pod, err)
-		}
-		// A pipe has the deadlines that a stream lacks.
-		near, far := net.Pipe()
-		relay := func(to io.Writer, from io.Reader) {
-			_, _ = io.Copy(to, from) // The other end sees any failure as a closed connection.
-			far.Close()
-			tunnel.Close()
-		}
-		go relay(stream, far)
-		go relay(far, stream)
-		return near, nil
+		// The connection outlasts its dial.
+		ctx = context.WithoutCancel(ctx)
+		return &tunnel{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), socket: socket}, nil
 	}
 }
 
-func dialTunnel(config *rest.Config, namespace, pod string) (httpstream.Connection, error) {
+func dialSocket(ctx context.Context, config *rest.Config, namespace, pod string, port int) (*websocket.Conn, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
 	location := server.JoinPath("/api/v1/namespaces", namespace, "pods", pod, "portforward")
-	if location.Path[0] != '/' {
-		location.Path = "/" + location.Path
-	}
-	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(location, config)
+	location.RawQuery = "ports=" + strconv.Itoa(port)
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	transport, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, err
 	}
-	transport, upgrader, err := spdy.RoundTripperFor(config)
-	if err != nil {
-		return nil, err
+	//nolint:bodyclose // The library has closed it, and keeps the start of a refusal.
+	socket, response, err := websocket.Dial(ctx, location.String(), &websocket.DialOptions{
+		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{"v4.channel.k8s.io"},
+	})
+	if err != nil && response != nil && response.Body != nil {
+		text, _ := io.ReadAll(response.Body)
+		return nil, fmt.Errorf("%s: %s", response.Status, text)
 	}
-	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, location)
-	tunnel, _, err := portforward.NewFallbackDialerForStreaming(websocket, plain, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	}).Dial(portforward.PortForwardProtocolV1Name)
-	return tunnel, err
+	return socket, err
 }
 
-// openStream returns the data stream. The kubelet wants an error stream beside it.
-func openStream(tunnel httpstream.Connection, port int) (httpstream.Stream, error) {
-	open := func(kind string) (httpstream.Stream, error) {
-		headers := http.Header{}
-		headers.Set(corev1.StreamType, kind)
-		headers.Set(corev1.PortHeader, strconv.Itoa(port))
-		headers.Set(corev1.PortForwardRequestIDHeader, "0")
-		return tunnel.CreateStream(headers)
-	}
-	failures, err := open(corev1.StreamTypeError)
-	if err != nil {
-		return nil, err
-	}
-	failures.Close()
-	go func() {
-		if n, _ := io.Copy(io.Discard, failures); n > 0 {
-			tunnel.Close()
-		}
-	}()
-	return open(corev1.StreamTypeData)
+// tunnel is the data channel of a port forward. Conn gives it addresses and deadlines.
+type tunnel struct {
+	net.Conn
+	socket  *websocket.Conn
+	message io.Reader
+	greeted [2]bool
 }
+
+func (t *tunnel) Write(data []byte) (int, error) {
+	if _, err := t.Conn.Write(append([]byte{dataChannel}, data...)); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+func (t *tunnel) Read(data []byte) (int, error) {
+	for {
+		if t.message == nil {
+			if err := t.next(); err != nil {
+				return 0, err
+			}
+		}
+		n, err := t.message.Read(data)
+		if errors.Is(err, io.EOF) {
+			t.message, err = nil, nil
+		}
+		if n > 0 || err != nil || len(data) == 0 {
+			return n, err
+		}
+	}
+}
+
+// next finds the next message with data. Each channel's first holds only the port's number.
+func (t *tunnel) next() error {
+	for {
+		_, message, err := t.socket.Reader(context.Background())
+		if err != nil {
+			return err
+		}
+		var channel [1]byte
+		if _, err := io.ReadFull(message, channel[:]); err != nil || channel[0] > errorChannel {
+			return errors.New("the port forward sent a malformed message")
+		}
+		if t.greeted[channel[0]] && channel[0] == dataChannel {
+			t.message = message
+			return nil
+		}
+		text, err := io.ReadAll(message)
+		if err != nil {
+			return err
+		}
+		if t.greeted[channel[0]] {
+			return errors.New(string(text))
+		}
+		t.greeted[channel[0]] = true
+	}
+}
+
+// Close does not wait for the other side's farewell.
+func (t *tunnel) Close() error { return t.socket.CloseNow() }

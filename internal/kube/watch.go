@@ -52,7 +52,7 @@ func (w *Watcher) Status() (current bool, err error) {
 			return false, &Error{*key, cause}
 		}
 	}
-	return len(w.pending) == 0, nil
+	return len(w.pending) == 0 && w.ctx.Err() == nil, nil
 }
 
 func (w *Watcher) change(edit func()) {
@@ -70,19 +70,25 @@ type View[T any] struct {
 	watcher *Watcher
 	key     *Key
 	objects map[string]*T
+	stop    func()
 }
+
+// Stop ends the watch ahead of the watcher's others.
+func (v *View[T]) Stop() { v.stop() }
 
 // Watch follows the object that key names, or without a name the objects in its
 // namespace that match a label selector.
 func Watch[T any](w *Watcher, c *Client, key Key, selector string) *View[T] {
-	view := &View[T]{watcher: w, key: &key, objects: map[string]*T{}}
+	ctx, stop := context.WithCancel(w.ctx)
+	view := &View[T]{watcher: w, key: &key, objects: map[string]*T{}, stop: stop}
 	w.change(func() { w.pending[view.key] = nil })
 	w.running.Go(func() {
+		defer w.change(func() { delete(w.pending, view.key) })
 		for backoff := Backoff(); ; {
-			if err := view.follow(c, selector); err != nil && !apierrors.IsResourceExpired(err) {
+			if err := view.follow(ctx, c, selector); err != nil && ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
 				w.change(func() { w.pending[view.key] = err })
 			}
-			if Pause(w.ctx, backoff()) != nil {
+			if Pause(ctx, backoff()) != nil {
 				return
 			}
 		}
@@ -90,8 +96,8 @@ func Watch[T any](w *Watcher, c *Client, key Key, selector string) *View[T] {
 	return view
 }
 
-func (v *View[T]) follow(c *Client, selector string) error {
-	resource, err := c.resource(v.watcher.ctx, *v.key)
+func (v *View[T]) follow(ctx context.Context, c *Client, selector string) error {
+	resource, err := c.resource(ctx, *v.key)
 	if err != nil {
 		return err
 	}
@@ -102,7 +108,7 @@ func (v *View[T]) follow(c *Client, selector string) error {
 		}
 		return options
 	}
-	ctx, cancel := context.WithCancelCause(v.watcher.ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	source := listWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 	"net"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/coder/websocket"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/streaming/pkg/httpstream"
@@ -55,8 +57,12 @@ func (n *Node) logs(w http.ResponseWriter, r *http.Request) {
 // PortForward forwards the connections that it dials.
 type PortForward func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error)
 
-// ServeHTTP serves a session, in which each connection is an error stream and then a data stream.
+// ServeHTTP serves a WebSocket, or an SPDY session in which each connection is an error stream and then a data stream.
 func (dial PortForward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Upgrade") == "websocket" {
+		dial.serveWebSocket(w, r)
+		return
+	}
 	if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
 		return // Handshake has answered
 	}
@@ -91,5 +97,41 @@ func (dial PortForward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if session != nil {
 		defer session.Close()
 		<-session.CloseChan()
+	}
+}
+
+// serveWebSocket serves one connection. A message begins with its channel, 0 for data
+// and 1 for errors, and each channel begins with the port.
+func (dial PortForward) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"v4.channel.k8s.io"}})
+	if err != nil {
+		return // Accept has answered
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	defer cancel()
+	defer socket.CloseNow() //nolint:errcheck // It may be closed already.
+	socket.SetReadLimit(-1)
+	send := func(channel byte, data []byte) bool {
+		return socket.Write(ctx, websocket.MessageBinary, append([]byte{channel}, data...)) == nil
+	}
+	port, _ := strconv.ParseUint(r.FormValue("port"), 10, 16) // nothing listens on port 0
+	for channel := range byte(2) {
+		send(channel, binary.LittleEndian.AppendUint16(nil, uint16(port)))
+	}
+	conn, err := dial(ctx, r.PathValue("namespace"), r.PathValue("pod"), int32(port))
+	if err != nil {
+		send(1, []byte("error forwarding port: "+err.Error()))
+		return
+	}
+	go func() {
+		defer conn.Close()
+		for _, message, err := socket.Read(ctx); err == nil; _, message, err = socket.Read(ctx) {
+			_, _ = conn.Write(message[1:]) // The reader below sees a failure.
+		}
+	}()
+	for buffer := make([]byte, 32<<10); ; {
+		if n, err := conn.Read(buffer); err != nil || !send(0, buffer[:n]) {
+			return
+		}
 	}
 }
