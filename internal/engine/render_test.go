@@ -78,13 +78,17 @@ func variables(t *testing.T, rendered string) map[string]string {
 func TestAnyParameterStaysText(t *testing.T) {
 	pieces := []string{`"`, "'", "\n", "\r\n", "\t", " ", "$(X)", "$$", "${x}", "%{if}", "\\", "---", ": ", "- ", "#", "|", "&a", "{", "null", "0x1", "ü", "🙂"}
 	random := rand.New(rand.NewPCG(1, 2))
-	attempt := trial(t, `data "coder_parameter" "a" { name = "a" };`+pod(`env = { A = data.coder_parameter.a.value }`))
+	shared := trial(t, `data "coder_parameter" "a" { name = "a" };`+pod(`env = { A = data.coder_parameter.a.value }`))
 	for range 30 {
 		var text strings.Builder
 		for range 1 + random.IntN(8) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
-		attempt.Parameters = map[string]string{"a": text.String()}
-		require.Equal(t, text.String(), variables(t, render(t, attempt))["A"])
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			attempt := shared
+			attempt.Parameters = map[string]string{"a": text.String()}
+			require.Equal(t, text.String(), variables(t, render(t, attempt))["A"])
+		})
 	}
 }

@@ -39,9 +39,7 @@ func Text(content []byte) ([]byte, error) {
 	return bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), nil
 }
 
-// ParseFile parses native syntax, or JSON if the name says so. The file is nil
-// if the content is refused before parsing.
-func ParseFile(name string, content []byte) (*hcl.File, hcl.Diagnostics) {
+func parseFile(name string, content []byte) (*hcl.File, hcl.Diagnostics) {
 	start := hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}
 	text, err := Text(content)
 	if err == nil && bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0 {
