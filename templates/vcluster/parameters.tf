@@ -50,6 +50,7 @@ data "coder_parameter" "home_disk_size" {
     min       = 1
     max       = 1000
     monotonic = "increasing"
+    error     = "Use {min} to {max} GiB."
   }
 }
 
