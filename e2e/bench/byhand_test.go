@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
@@ -42,13 +43,11 @@ func (h byHand) scale(replicas int) {
 
 // await waits until so many pods with a label run.
 func (h byHand) await(selector string, want int) {
-	harness.Eventually(h.t, func(ctx context.Context) error {
+	// Evenly, so that the wait adds next to nothing to what is measured.
+	require.NoError(h.t, wait.PollUntilContextTimeout(h.t.Context(), 100*time.Millisecond, harness.Patience, true, func(ctx context.Context) (bool, error) {
 		pods, err := h.host.CoreV1().Pods(h.namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase=" + string(corev1.PodRunning)})
-		if err == nil && len(pods.Items) != want {
-			err = fmt.Errorf("%d pods with %s run", len(pods.Items), selector)
-		}
-		return err
-	})
+		return err == nil && len(pods.Items) == want, err
+	}))
 }
 
 func (h byHand) create() time.Duration {

@@ -232,7 +232,7 @@ func Eventually(t T, check func(ctx context.Context) error) {
 }
 
 func poll(ctx context.Context, check func(context.Context) error) error {
-	for {
+	for began := time.Now(); ; {
 		err := check(ctx)
 		if err == nil {
 			return nil
@@ -240,7 +240,8 @@ func poll(ctx context.Context, check func(context.Context) error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("gave up waiting: %w", err)
-		case <-time.After(100 * time.Millisecond):
+		// A long wait asks less often, to leave a small machine to what it waits for.
+		case <-time.After(min(50*time.Millisecond+time.Since(began)/40, time.Second)):
 		}
 	}
 }
