@@ -1,10 +1,8 @@
 package scenarios
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -61,17 +59,10 @@ func checkPrivilegedPod(t *testing.T, w *harness.Workspace, cluster *harness.Clu
 		Containers: []corev1.Container{{Name: "c", Image: "none.invalid/none", SecurityContext: &corev1.SecurityContext{Privileged: new(true)}}},
 	}}
 	_, err := cluster.CoreV1().Pods("default").Create(t.Context(), pod, metav1.CreateOptions{})
-	require.NoError(t, err)
-	harness.Eventually(t, func(ctx context.Context) error {
-		events, err := cluster.CoreV1().Events("default").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=privileged,reason=SyncError"})
-		if err != nil || !strings.Contains(fmt.Sprint(events.Items), "must not set securityContext.privileged") {
-			return fmt.Errorf("no refusal in %v: %w", events, err)
-		}
-		return nil
-	})
-	for _, synced := range env.Host.Pods(t, w.Namespace) {
-		require.NotContains(t, synced.Name, "privileged")
-	}
+	require.ErrorContains(t, err, "must not set securityContext.privileged")
+	// The owner can lift that check for a moment, and the host's not at all.
+	_, err = env.Host.CoreV1().Pods(w.Namespace).Create(t.Context(), pod, metav1.CreateOptions{})
+	require.ErrorContains(t, err, "must not set securityContext.privileged")
 }
 
 func checkConfinement(t *testing.T, w *harness.Workspace) {

@@ -83,7 +83,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 		}
 		started(namespace, inner)
 		c.Serve(8443, inner.Address)
-		s.run(ctx, log.With("namespace", namespace))
+		s.run(ctx, given.get("policies.podSecurityStandard", "").(string), log.With("namespace", namespace))
 		return nil
 	}
 }

@@ -38,7 +38,7 @@ type syncer struct {
 	service     *corev1.Service
 	events      record.EventRecorder
 
-	pods, claims, hostPods, hostClaims, hostEvents cache.SharedIndexInformer
+	namespaces, pods, claims, hostPods, hostClaims, hostEvents cache.SharedIndexInformer
 	// relayed holds the count of each host event that was last copied.
 	relayed map[types.UID]int32
 }
@@ -51,17 +51,31 @@ func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.Contr
 		events: kube.Recorder(ctx, inner.Client, "syncer"),
 		pods:   in.Pods().Informer(), claims: in.PersistentVolumeClaims().Informer(),
 		hostPods: out.Pods().Informer(), hostClaims: out.PersistentVolumeClaims().Informer(), hostEvents: out.Events().Informer(),
-		relayed: map[types.UID]int32{},
+		namespaces: in.Namespaces().Informer(), relayed: map[types.UID]int32{},
 	}
 }
 
-func (s *syncer) run(ctx context.Context, log *slog.Logger) {
+func (s *syncer) run(ctx context.Context, podSecurity string, log *slog.Logger) {
 	loop.New().Run(ctx, log, func(ctx context.Context) error {
 		return errors.Join(
+			s.enforce(ctx, podSecurity),
 			pair(ctx, s, s.claims, s.hostClaims, s.host.PersistentVolumeClaims(s.service.Namespace).Delete, s.syncClaim),
 			pair(ctx, s, s.pods, s.hostPods, s.host.Pods(s.service.Namespace).Delete, s.syncPod),
 		)
-	}, s.pods, s.claims, s.hostPods, s.hostClaims, s.hostEvents)
+	}, s.namespaces, s.pods, s.claims, s.hostPods, s.hostClaims, s.hostEvents)
+}
+
+// enforce labels every inner namespace with a Pod Security level.
+func (s *syncer) enforce(ctx context.Context, level string) error {
+	const label = "pod-security.kubernetes.io/enforce"
+	var errs []error
+	for _, namespace := range loop.List[*corev1.Namespace](s.namespaces) {
+		if level != "" && namespace.Labels[label] != level {
+			_, err := s.inner.Namespaces().Patch(ctx, namespace.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, label, level), metav1.PatchOptions{})
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // pair calls sync with each inner object and its copy, which may be nil, and removes the copies of none.
