@@ -60,7 +60,7 @@ func BenchmarkAgainstTerraform(b *testing.B) {
 			"TF_CLI_CONFIG_FILE": config, "CHECKPOINT_DISABLE": "1", "KUBE_CONFIG_PATH": env.WriteKubeconfig(t, env.Host.Config),
 		}, harness.Source{Files: map[string]string{"main.tf": terraformTemplate}}, 3)
 		daemon := cycle(t, env, env.Daemon.PID(), harness.Minimal(), 30)
-		dropIn := builtIn(env.InstallAsTerraform(t), nil, harness.Minimal().Set("provisioner_tag", ""), 7)
+		dropIn := builtIn(env.InstallAsTerraform(t), nil, harness.Minimal().Set("provisioner_tag", "none"), 7)
 
 		fmt.Printf("%-44s %10s %10s\n", "", "Terraform", "this")
 		for _, job := range []string{"import", "create", "stop", "start"} {

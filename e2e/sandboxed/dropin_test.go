@@ -34,7 +34,7 @@ func TestWorkspaceMovesBetweenDaemonAndDropIn(t *testing.T) {
 	own := withDaemon(t, harness.DaemonOptions{})
 	own.StartBuiltIn(t, own.InstallAsTerraform(t), nil)
 	forDaemon := own.Shipped(t, "vcluster")
-	forBuiltIn := forDaemon.Set("provisioner_tag", "")
+	forBuiltIn := forDaemon.Set("provisioner_tag", "none")
 
 	template := own.Push(t, forDaemon)
 	imported := template.Import

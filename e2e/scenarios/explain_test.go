@@ -49,7 +49,7 @@ func TestControlPlaneFailuresAreExplained(t *testing.T) {
 			told:  [3]string{"StatefulSet coder-", "exceeded quota", "raise quota"},
 		},
 		"pod security": {
-			lines: `vcluster { values = yamlencode({ controlPlane = { statefulSet = { security = { containerSecurityContext = { privileged = true } } } } }) }`,
+			lines: `vcluster { values = yamlencode({ controlPlane = { statefulSet = { security = { containerSecurityContext = { privileged = true, allowPrivilegeEscalation = true } } } } }) }`,
 			told:  [3]string{"StatefulSet coder-", "violates PodSecurity", "pod_security"},
 		},
 	} {

@@ -1,6 +1,7 @@
 package coderd
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -85,7 +86,8 @@ func (d *session) UpdateJob(_ context.Context, request *proto.UpdateJobRequest) 
 				missing = append(missing, variable.Name)
 			}
 			response.VariableValues = append(response.VariableValues, value)
-			job.variables = response.VariableValues
+			// Builds get the default in the place of an empty value.
+			job.variables = append(job.variables, &sdkproto.VariableValue{Name: value.Name, Value: cmp.Or(value.Value, variable.DefaultValue), Sensitive: value.Sensitive})
 		}
 		if missing != nil {
 			return fmt.Errorf("required template variables need values: %s", strings.Join(missing, ", "))
