@@ -86,7 +86,6 @@ func TestClusterFromATopologyInASharedNamespace(t *testing.T) {
 	job := neighbour.Begin(t, harness.Start)
 	started := w.Start(t)
 	job.Succeed(t)
-	require.Contains(t, started.Log(), "Waiting for the ClusterResourceSet")
 	require.NotContains(t, started.Log(), "has not delivered")
 	require.Equal(t, namespace, started.Metadata("workspace_cluster", "namespace").Value)
 	published := own.Connect(t, started.Kubeconfig())

@@ -105,14 +105,14 @@ func (v *version) resolve(asked map[string]string, last []*sdkproto.RichParamete
 }
 
 // workspaceTags evaluates coder_workspace_tags before any provisioner does, as coderd must.
-// It knows variables, and nothing else of the language. A file that does not parse is left to the provisioner.
+// It knows variables and count, and nothing else of the language. A file that does not parse is left to the provisioner.
 func workspaceTags(dir string, given map[string]string) (map[string]string, error) {
 	files, err := filepath.Glob(filepath.Join(dir, "*.tf"))
 	if err != nil {
 		return nil, err
 	}
 	variables := map[string]cty.Value{}
-	var expressions []hcl.Expression
+	var blocks []hclsyntax.Attributes
 	for _, name := range files {
 		file, diags := hclparse.NewParser().ParseHCLFile(name)
 		if diags.HasErrors() {
@@ -122,17 +122,22 @@ func workspaceTags(dir string, given map[string]string) (map[string]string, erro
 			if attr, ok := block.Body.Attributes["default"]; ok && block.Type == "variable" && len(block.Labels) == 1 {
 				variables[block.Labels[0]], _ = attr.Expr.Value(nil) // unknown if it is wrong
 			}
-			if attr, ok := block.Body.Attributes["tags"]; ok && len(block.Labels) == 2 && block.Labels[0] == "coder_workspace_tags" {
-				expressions = append(expressions, attr.Expr)
+			if _, ok := block.Body.Attributes["tags"]; ok && len(block.Labels) == 2 && block.Labels[0] == "coder_workspace_tags" {
+				blocks = append(blocks, block.Body.Attributes)
 			}
 		}
 	}
 	for name, value := range given {
 		variables[name] = cty.StringVal(value)
 	}
-	tags := map[string]string{}
-	for _, expression := range expressions {
-		value, diags := expression.Value(&hcl.EvalContext{Variables: map[string]cty.Value{"var": cty.ObjectVal(variables)}})
+	tags, ctx := map[string]string{}, &hcl.EvalContext{Variables: map[string]cty.Value{"var": cty.ObjectVal(variables)}}
+	for _, block := range blocks {
+		if count, ok := block["count"]; ok {
+			if value, _ := count.Expr.Value(ctx); value.RawEquals(cty.Zero) {
+				continue
+			}
+		}
+		value, diags := block["tags"].Expr.Value(ctx)
 		if diags.HasErrors() {
 			return nil, fmt.Errorf("the stand-in cannot evaluate the workspace tags: %w", diags)
 		}
