@@ -104,6 +104,9 @@ func caller(files map[string][]byte) []byte {
 		case name == "agent_id":
 			arguments[name] = "coder_agent.main.id"
 		case arguments[name] != "":
+		case name == "project_path":
+			// rstudio-server cannot render its script with its own default.
+			arguments[name] = `"/home/coder/project"`
 		case !required:
 			delete(arguments, name)
 		case strings.HasSuffix(name, "url"):

@@ -75,7 +75,7 @@ func (tpl template) buildRequest(transition proto.WorkspaceTransition, state []b
 		VariableValues:          tpl.Variables,
 		RichParameterValues:     tpl.Parameters,
 		PreviousParameterValues: tpl.Previous,
-		ExternalAuthProviders:   []*proto.ExternalAuthProvider{{Id: "github", AccessToken: "github-token"}},
+		ExternalAuthProviders:   []*proto.ExternalAuthProvider{{Id: "github", AccessToken: "github-token"}, {Id: "jfrog", AccessToken: "jfrog-token"}},
 		Metadata: &proto.Metadata{
 			CoderUrl:                      "https://coder.test:8443",
 			WorkspaceTransition:           transition,
