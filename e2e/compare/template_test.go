@@ -64,7 +64,9 @@ func (tpl template) archive(t *testing.T) []byte {
 func (tpl template) importRequest() *proto.PlanRequest {
 	return &proto.PlanRequest{
 		VariableValues: tpl.Variables,
-		Metadata:       &proto.Metadata{CoderUrl: "https://coder.test:8443", WorkspaceOwnerGroups: []string{"Everyone"}},
+		// Coder sends none. Without this one both sides refuse jfrog-oauth, and its resources are never compared.
+		ExternalAuthProviders: []*proto.ExternalAuthProvider{{Id: "jfrog", AccessToken: "jfrog-token"}},
+		Metadata:              &proto.Metadata{CoderUrl: "https://coder.test:8443", WorkspaceOwnerGroups: []string{"Everyone"}},
 	}
 }
 
