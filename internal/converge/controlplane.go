@@ -145,7 +145,7 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 		refused = []trouble{connectTrouble(s.namespace, err)}
 		if time.Since(nudged) >= time.Second {
 			nudged = time.Now()
-			return outlook{troubles: refused}, s.nudgeProvider(ctx)
+			s.nudgeProvider(ctx)
 		}
 		return outlook{troubles: refused}, nil
 	})
@@ -160,12 +160,12 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 	})
 }
 
-// nudgeProvider saves the 5 s until the provider looks again by itself.
-func (s *starter) nudgeProvider(ctx context.Context) error {
+// nudgeProvider saves the 5 s until the provider looks again by itself. A nudge
+// that fails costs no more than that.
+func (s *starter) nudgeProvider(ctx context.Context) {
 	nudge := &kube.Object{}
 	nudge.SetAnnotations(map[string]string{workspace.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)})
-	_, err := s.client.Patch(ctx, s.vclusterKey(), nudge, metav1.PatchOptions{})
-	return err
+	_, _ = s.client.Patch(ctx, s.vclusterKey(), nudge, metav1.PatchOptions{})
 }
 
 // lookAtControlPlane is done when the first pod is ready, in the StatefulSet's newest form.

@@ -158,8 +158,11 @@ func (s *starter) adjustVolume(ctx context.Context, volume workspace.Volume, cla
 		// vcluster would accept the new size and then fail for ever to pass it on.
 		judge, judged = s.client, claims.key(s.namespace, host.Name)
 	}
-	_, err := judge.Patch(ctx, judged, &kube.Object{Object: grown}, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-	if isStatus(err) && !kube.Transient(err) {
+	err := untilSettled(ctx, func() error {
+		_, err := judge.Patch(ctx, judged, &kube.Object{Object: grown}, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	if isStatus(err) && !kube.Transient(err) && !isRace(err) {
 		s.report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
 		return nil
 	}
