@@ -140,7 +140,11 @@ func helmValues(cluster Cluster, publicHost string) Values {
 	// tenth of a core. Both cost seconds at every start.
 	v.setDefault("controlPlane.statefulSet.probes.startupProbe.periodSeconds", int64(1))
 	v.setDefault("controlPlane.statefulSet.probes.startupProbe.failureThreshold", int64(1800))
+	v.setDefault("controlPlane.statefulSet.probes.readinessProbe.periodSeconds", int64(1))
+	v.setDefault("controlPlane.statefulSet.probes.readinessProbe.failureThreshold", int64(120))
 	v.setDefault("controlPlane.distro.k8s.resources.limits.cpu", "2")
+	// At 20 requests a second, its controllers would queue for their tokens for seconds.
+	v.prepend("controlPlane.distro.k8s.controllerManager.extraArgs", "--kube-api-burst=400")
 	if v.Replicas() == 1 {
 		// A woken controller manager would wait 15 s for its own old lease.
 		v.prepend("controlPlane.distro.k8s.controllerManager.extraArgs", "--leader-elect=false")
