@@ -24,7 +24,7 @@ func (w *Workspace) Delete(ctx context.Context) error {
 	}
 	return w.transition(ctx, cmp.Or(w.record.DeleteTimeout, defaultDeleteTimeout), func(ctx context.Context) error {
 		if w.existed {
-			if err := w.claim(ctx); err != nil {
+			if err := w.claim(ctx, func(*workspace.Record) {}); err != nil {
 				return err
 			}
 			// The provider skips Helm's uninstall in a namespace that is being

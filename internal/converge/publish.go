@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -45,5 +46,5 @@ func (w *Workspace) revoke(ctx context.Context, inner *innerCluster, spare strin
 	if err != nil {
 		return err
 	}
-	return w.remove(ctx, inner.Client, func(live metav1.Object) bool { return live.GetName() != spare }, keys...)
+	return w.remove(ctx, inner.Client, always, slices.DeleteFunc(keys, func(key kube.Key) bool { return key.Name == spare })...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -50,8 +51,8 @@ func (w *Workspace) readRecord(ctx context.Context) (workspace.Record, string, e
 
 // claim makes this build the only one that may write. Coder gives up on a
 // silent build after five minutes and starts the next, but the first may only
-// be asleep.
-func (w *Workspace) claim(ctx context.Context) error {
+// be asleep. The same write stores a change to the record.
+func (w *Workspace) claim(ctx context.Context, change func(*workspace.Record)) error {
 	return untilSettled(ctx, func() error {
 		record, version, err := w.readRecord(ctx)
 		if err != nil && !errors.Is(err, errDamaged) {
@@ -67,11 +68,8 @@ func (w *Workspace) claim(ctx context.Context) error {
 		}
 		record.Home = w.build.Home
 		record.Holder = workspace.Holder{BuildID: w.build.ID, Serial: max(holder.Serial, w.build.Serial) + 1, Began: w.build.Began}
-		if err := w.writeRecord(ctx, record, version); err != nil {
-			return err
-		}
-		w.claimed = true
-		return nil
+		change(&record)
+		return w.writeRecord(ctx, record, version)
 	})
 }
 
@@ -100,6 +98,10 @@ func (w *Workspace) remember(ctx context.Context, change func(*workspace.Record)
 	if record.Equal(w.record) {
 		return nil
 	}
+	// A record that is still as this build wrote it has no newer holder.
+	if err := w.writeRecord(ctx, record, w.written); !isRace(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
 	return untilSettled(ctx, func() error {
 		version, err := w.fence(ctx)
 		if err != nil {
@@ -118,9 +120,10 @@ func (w *Workspace) writeRecord(ctx context.Context, record workspace.Record, ve
 	meta := metav1.ObjectMeta{Namespace: w.namespace, Name: w.recordKey().Name, ResourceVersion: version, Labels: workspace.Labels(w.build.WorkspaceID)}
 	meta.Labels[workspace.LabelRecord] = "true"
 	secret := workspace.Object("v1", "Secret", &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{workspace.RecordEntry: data}})
-	if _, err := put(ctx, w.client, secret); err != nil {
+	secret, err = put(ctx, w.client, secret)
+	if err != nil {
 		return err
 	}
-	w.record = record
+	w.record, w.written = record, secret.GetResourceVersion()
 	return nil
 }

@@ -32,7 +32,7 @@ func (w *Workspace) sleep(ctx context.Context) error {
 	}
 	// While this Secret exists, the provider's one worker (v0.2.2) dials the sleeper
 	// every 5 s, for up to 10 s. The control plane writes it again when it wakes.
-	if err := w.remove(ctx, w.client, func(metav1.Object) bool { return true }, secrets.key(w.namespace, "vc-"+workspace.ClusterName)); err != nil {
+	if err := w.remove(ctx, w.client, always, secrets.key(w.namespace, "vc-"+workspace.ClusterName)); err != nil {
 		return err
 	}
 	w.report.Infof("No pod remains; all data does")

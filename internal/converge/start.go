@@ -1,10 +1,12 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval"
@@ -90,20 +92,17 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 			return err
 		}
 	}
-	if err := s.claim(ctx); err != nil {
+	if err := s.claim(ctx, func(record *workspace.Record) {
+		record.Owner, record.Name, record.CoderURL = s.build.Owner, s.build.WorkspaceName, s.build.CoderURL
+		record.Memory, record.DeleteTimeout, record.Running = memory, s.spec.Cluster.Timeouts.Delete, s.spec.Fingerprints()
+	}); err != nil {
 		return err
 	}
 	if virtual {
 		s.hostClaims = kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.client, claims.key(s.namespace, ""), "")
 		s.hostEvents = kube.Watch[corev1.Event](s.watcher, s.client, events.key(s.namespace, ""), "")
 	}
-	if err := s.remember(ctx, func(record *workspace.Record) {
-		record.Owner, record.Name, record.CoderURL = s.build.Owner, s.build.WorkspaceName, s.build.CoderURL
-		record.Memory, record.DeleteTimeout, record.Running = memory, s.spec.Cluster.Timeouts.Delete, s.spec.Fingerprints()
-	}); err != nil {
-		return err
-	}
-	if own {
+	if own && s.existed {
 		if err := s.applyToHost(ctx, s.render.Namespace()); err != nil {
 			return err
 		}
@@ -126,20 +125,18 @@ func (s *starter) createNamespace(ctx context.Context) error {
 	object := s.render.Namespace()
 	key := kube.KeyOf(object)
 	err := untilSettled(ctx, func() error {
+		_, taken := s.client.Create(ctx, key, object, metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(taken) {
+			return taken
+		}
 		live, err := s.client.Get(ctx, key)
-		if err != nil {
+		if err != nil || live == nil {
+			return cmp.Or(err, taken)
+		}
+		if err := s.checkOwn(key, live); err != nil || live.GetDeletionTimestamp() == nil {
 			return err
 		}
-		if live != nil {
-			if err := s.checkOwn(key, live); err != nil || live.GetDeletionTimestamp() == nil {
-				return err
-			}
-			if err := awaitGone(ctx, s.Workspace, s.client, key, namespaceTroubles); err != nil {
-				return err
-			}
-		}
-		_, err = s.client.Create(ctx, key, object, metav1.CreateOptions{})
-		return err
+		return cmp.Or(awaitGone(ctx, s.Workspace, s.client, key, namespaceTroubles), taken)
 	})
 	if err != nil {
 		return err

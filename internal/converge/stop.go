@@ -27,10 +27,7 @@ func (w *Workspace) Stop(ctx context.Context, onStop workspace.OnStop, deadline 
 		return w.unreadable
 	}
 	return w.transition(ctx, deadline, func(ctx context.Context) error {
-		if err := w.claim(ctx); err != nil {
-			return err
-		}
-		if err := w.remember(ctx, func(record *workspace.Record) { record.Memory = memory }); err != nil {
+		if err := w.claim(ctx, func(record *workspace.Record) { record.Memory = memory }); err != nil {
 			return err
 		}
 		if err := w.stopPayload(ctx); err != nil {

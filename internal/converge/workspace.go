@@ -41,7 +41,8 @@ type Workspace struct {
 	// unreadable is set if the record is damaged.
 	unreadable error
 	record     workspace.Record
-	claimed    bool
+	// written is the resource version of the record as this build last wrote it.
+	written string
 }
 
 // Open reads what the management cluster remembers of a workspace.
@@ -96,7 +97,7 @@ func (w *Workspace) Exists() bool { return w.existed }
 
 // Serial returns the number that the next build's [Build] must be given.
 func (w *Workspace) Serial() int64 {
-	if w.claimed {
+	if w.written != "" {
 		return w.record.Holder.Serial
 	}
 	return w.build.Serial

@@ -36,17 +36,21 @@ func untilSettled(ctx context.Context, attempt func() error) error {
 
 func isRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
-func readAll(ctx context.Context, client *kube.Client, keys []kube.Key) ([]*kube.Object, error) {
-	live := make([]*kube.Object, len(keys))
+func inParallel[Q, A any](ctx context.Context, questions []Q, ask func(context.Context, Q) (A, error)) ([]A, error) {
+	answers := make([]A, len(questions))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
-	for i, key := range keys {
+	for i, question := range questions {
 		group.Go(func() (err error) {
-			live[i], err = client.Get(ctx, key)
+			answers[i], err = ask(ctx, question)
 			return err
 		})
 	}
-	return live, group.Wait()
+	return answers, group.Wait()
+}
+
+func readAll(ctx context.Context, client *kube.Client, keys []kube.Key) ([]*kube.Object, error) {
+	return inParallel(ctx, keys, client.Get)
 }
 
 func keysOf(objects []*kube.Object) []kube.Key {
@@ -176,6 +180,8 @@ func (w *Workspace) remove(ctx context.Context, client *kube.Client, doomed func
 		return deleteExactly(ctx, client, live)
 	})
 }
+
+func always(metav1.Object) bool { return true }
 
 func deleteExactly(ctx context.Context, client *kube.Client, live *kube.Object) error {
 	return client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{
