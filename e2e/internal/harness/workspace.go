@@ -168,7 +168,7 @@ func (w *Workspace) remove(ctx context.Context) error {
 	if w.last == nil {
 		return nil
 	}
-	if _, err := w.env.Coder.Workspace(ctx, w.Name); err == nil && w.env.Sandbox == nil {
+	if _, err := w.env.Coder.Workspace(ctx, w.Name); err == nil && w.env.Coderd == nil {
 		_ = w.last.Job.Cancel(ctx) // it may well have ended
 		_, _ = w.last.await(ctx, coder.Report.Done)
 		job, err := w.env.Coder.Build(ctx, coder.Build{Workspace: w.Name, Transition: Delete, Orphan: true})

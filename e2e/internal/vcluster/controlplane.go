@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,12 @@ spec:
           resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {cpu: "1", memory: 170Mi}}
 `
 
+// lean saves a third of the start. The host keeps its watch cache, so watches are tested with and without one.
+var lean = []string{
+	"--watch-cache=false", "--enable-priority-and-fairness=false",
+	"--runtime-config=flowcontrol.apiserver.k8s.io/v1=false,resource.k8s.io/v1=false,certificates.k8s.io/v1=false",
+}
+
 // ControlPlane returns the program of the control plane's container. It calls
 // started with each API server that it starts.
 func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(namespace string, inner *kube.ControlPlane), log *slog.Logger) node.Program {
@@ -60,7 +67,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 			Prefix: filepath.Base(data), // the cluster lasts exactly as long as its volume
 			// NAME.NAMESPACE.svc is not among the real certificate's names either.
 			Hosts: append(given.strings("controlPlane.proxy.extraSANs"), "kubernetes.default.svc", name, name+"."+namespace, service.Spec.ClusterIP),
-			Flags: given.strings("controlPlane.distro.k8s.apiServer.extraArgs"),
+			Flags: slices.Concat(lean, given.strings("controlPlane.distro.k8s.apiServer.extraArgs")),
 		})
 		if err != nil {
 			return err
