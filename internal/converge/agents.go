@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -103,14 +104,13 @@ func resourceSetTroubles(set *resourceSet) []trouble {
 // pruneAgents deletes what earlier builds made for pods, old tokens among it. A
 // ClusterResourceSet never prunes.
 func (w *Workspace) pruneAgents(ctx context.Context, inner *innerCluster, wanted []kube.Key, kinds ...kind) error {
-	var stale []kube.Key
-	for _, kind := range kinds {
-		keys, err := find(ctx, inner.Client, kind.key(w.build.InnerNamespace(), ""), workspace.LabelPod)
-		if err != nil {
-			return err
-		}
-		stale = append(stale, slices.DeleteFunc(keys, func(key kube.Key) bool { return slices.Contains(wanted, key) })...)
+	found, err := inParallel(ctx, kinds, func(ctx context.Context, kind kind) ([]kube.Key, error) {
+		return find(ctx, inner.Client, kind.key(w.build.InnerNamespace(), ""), workspace.LabelPod)
+	})
+	if err != nil {
+		return err
 	}
+	stale := slices.DeleteFunc(slices.Concat(found...), func(key kube.Key) bool { return slices.Contains(wanted, key) })
 	return w.remove(ctx, inner.Client, w.owns, stale...)
 }
 
@@ -133,6 +133,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 		claims:      kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.inner.Client, claims.key(namespace, ""), ""),
 		events:      kube.Watch[corev1.Event](s.watcher, s.inner.Client, events.key(namespace, ""), ""),
 	}
+	lookout := lookout{s.inner.Client, map[types.UID]bool{}}
 	var repaired time.Time
 	err := s.await(ctx, s.watcher, "the agent's pod to run", func() (outlook, error) {
 		// vcluster deletes a claim some time after it finds the host's copy gone.
@@ -143,7 +144,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 			}
 			return outlook{}, s.replace(ctx, s.inner.Client, s.render.Agents()...)
 		}
-		return s.lookAtAgents(views), s.rememberVolumes(ctx, views.claims)
+		return s.lookAtAgents(ctx, views, lookout), s.rememberVolumes(ctx, views.claims)
 	})
 	if err == nil && len(s.spec.Pods) > 0 {
 		s.report.Infof("The agent's pod is running")
@@ -151,7 +152,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 	return err
 }
 
-func (s *starter) lookAtAgents(views agentViews) outlook {
+func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lookout) outlook {
 	now := outlook{done: true}
 	all, events := views.pods.All(), views.events.All()
 	current := map[*corev1.Pod]bool{}
@@ -160,7 +161,7 @@ func (s *starter) lookAtAgents(views agentViews) outlook {
 		for _, pod := range all {
 			if pod.DeletionTimestamp == nil && wanted.Made(pod) {
 				current[pod], found = true, true
-				if agentRuns(pod) {
+				if lookout.runs(ctx, pod, events) {
 					running = true
 				} else {
 					now.troubles = append(now.troubles, podTroubles(pod, events, agentImageAdvice)...)
@@ -190,17 +191,4 @@ func (s *starter) lookAtAgents(views agentViews) outlook {
 	// A pod without its volume is only a symptom.
 	now.troubles = append(storage, now.troubles...)
 	return now
-}
-
-// agentRuns does not count a container that has just come back from a crash.
-func agentRuns(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-		running := status.State.Running
-		return status.Name == workspace.AgentContainer && running != nil &&
-			(status.RestartCount == 0 || time.Since(running.StartedAt.Time) > briefly)
-	})
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -16,6 +16,9 @@ import (
 // DialFunc opens a connection, as [rest.Config] wants it.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+// channelProtocol is the WebSocket protocol that an API server passes on to the node as it is.
+const channelProtocol = "v4.channel.k8s.io"
+
 // The first byte of each message names its channel.
 const (
 	dataChannel  = 0
@@ -55,7 +58,7 @@ func dialSocket(ctx context.Context, config *rest.Config, namespace, pod string,
 	}
 	//nolint:bodyclose // The library has closed it, and keeps the start of a refusal.
 	socket, response, err := websocket.Dial(ctx, location.String(), &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{"v4.channel.k8s.io"},
+		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{channelProtocol},
 	})
 	if err != nil && response != nil && response.Body != nil {
 		text, _ := io.ReadAll(response.Body)

@@ -22,8 +22,10 @@ type worker struct {
 	pod  *corev1.Pod
 	// ports maps the pod's ports to local addresses.
 	ports sync.Map
-	stop  context.CancelFunc
-	grace atomic.Int64
+	// processes maps a container's name to its latest process.
+	processes sync.Map
+	stop      context.CancelFunc
+	grace     atomic.Int64
 
 	mu     sync.Mutex
 	status corev1.PodStatus

@@ -39,7 +39,9 @@ func (s *syncer) syncPod(ctx context.Context, pod, host *corev1.Pod) error {
 	for _, event := range loop.List[*corev1.Event](s.hostEvents) {
 		if event.InvolvedObject.UID == host.UID && s.relayed[event.UID] != event.Count {
 			s.relayed[event.UID] = event.Count
-			s.events.Event(pod, event.Type, event.Reason, strings.ReplaceAll(event.Message, host.Name, pod.Name))
+			about := event.InvolvedObject
+			about.Namespace, about.Name, about.UID, about.ResourceVersion = pod.Namespace, pod.Name, pod.UID, ""
+			s.events.Event(&about, event.Type, event.Reason, strings.ReplaceAll(event.Message, host.Name, pod.Name))
 		}
 	}
 	status := host.Status.DeepCopy()
