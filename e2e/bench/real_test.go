@@ -9,7 +9,6 @@ import (
 
 	"github.com/coder/coder/v2/provisionerd/proto"
 	sdkproto "github.com/coder/coder/v2/provisionersdk/proto"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,12 +44,16 @@ func tokenOf(report coder.Report) *sdkproto.RunningAgentAuthToken {
 }
 
 // firstWords returns when the agent's container wrote its first line, by the node's clock.
-func firstWords(t *scoped, env *harness.Env, w *harness.Workspace) time.Time {
-	log, err := env.Host.CoreV1().Pods(w.Namespace).GetLogs(w.AgentPods(t)[0].Name, &corev1.PodLogOptions{Container: "dev", Timestamps: true}).DoRaw(t.Context())
-	require.NoError(t, err)
-	stamp, _, _ := strings.Cut(string(log), " ")
-	at, err := time.Parse(time.RFC3339Nano, stamp)
-	require.NoError(t, err)
+func firstWords(t *scoped, env *harness.Env, w *harness.Workspace) (at time.Time) {
+	request := env.Host.CoreV1().Pods(w.Namespace).GetLogs(w.AgentPods(t)[0].Name, &corev1.PodLogOptions{Container: "dev", Timestamps: true})
+	harness.Eventually(t, func(ctx context.Context) error {
+		log, err := request.DoRaw(ctx)
+		if err == nil {
+			stamp, _, _ := strings.Cut(string(log), " ")
+			at, err = time.Parse(time.RFC3339Nano, stamp)
+		}
+		return err
+	})
 	return at
 }
 

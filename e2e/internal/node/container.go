@@ -25,9 +25,6 @@ import (
 // AccountPath is where a pod finds its service account.
 const AccountPath = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-// Unreported is an annotation that draws out for ever the second in which a kubelet has not yet reported that a container runs.
-const Unreported = "sandbox.test/unreported"
-
 // home is that of the user in Coder's images.
 const home = "/home/coder"
 
@@ -98,10 +95,8 @@ func (w *worker) execute(life context.Context, c corev1.Container, env environme
 	w.node.events.Event(&corev1.ObjectReference{
 		APIVersion: "v1", Kind: "Pod", Namespace: w.pod.Namespace, Name: w.pod.Name, UID: w.pod.UID, FieldPath: "spec.containers{" + c.Name + "}",
 	}, corev1.EventTypeNormal, "Started", "Started container "+c.Name)
-	if w.pod.Annotations[Unreported] == "" {
-		running(false)
-		running(true)
-	}
+	running(false)
+	running(true)
 	select {
 	case <-p.Done():
 	case <-life.Done():

@@ -16,6 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Unreported is an annotation that draws out for ever the second in which a kubelet has not yet reported a container's first start.
+const Unreported = "sandbox.test/unreported"
+
 // worker takes one pod from its arrival on the node to its removal.
 type worker struct {
 	node *Node
@@ -121,6 +124,9 @@ func (w *worker) keep(ctx, life context.Context, c corev1.Container, status *cor
 		}
 		started := metav1.Now()
 		code := w.execute(life, c, env, func(ready bool) {
+			if w.pod.Annotations[Unreported] != "" && status.LastTerminationState.Terminated == nil {
+				return
+			}
 			w.update(ctx, func() {
 				status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 				status.Ready, status.Started = ready, &ready
