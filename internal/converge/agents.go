@@ -7,99 +7,14 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
-// deliveryGrace is how long a new cluster waits for Cluster API, which tries a
-// failed connection again only after 30 s.
-const deliveryGrace = 40 * time.Second
-
 const agentImageAdvice = "Check the workspace_pod's image, and the workspace_cluster's image_pull_secret."
-
-// deliverAgents leaves a new cluster's agents to the ClusterResourceSet. Later
-// it also applies the same objects itself: Cluster API takes up to 30 s to
-// notice a wake, and never restores what the owner deleted.
-func (s *starter) deliverAgents(ctx context.Context) error {
-	objects := s.render.Agents()
-	delivered := false
-	if s.fresh && len(objects) > 0 {
-		var err error
-		if delivered, err = s.awaitDelivery(ctx, workspace.PayloadHash(objects)); err != nil {
-			return err
-		}
-	}
-	if !delivered {
-		if err := s.replace(ctx, s.inner.Client, objects...); err != nil {
-			return err
-		}
-	}
-	bindings := adminRoles
-	if s.build.Kind.Confined() {
-		bindings = roleBindings
-	}
-	return s.pruneAgents(ctx, s.inner, keysOf(objects), deployments, secrets, accounts, bindings)
-}
-
-// awaitDelivery trusts the binding alone: the set's own condition can be true with nothing applied.
-func (s *starter) awaitDelivery(ctx context.Context, hash string) (delivered bool, err error) {
-	version, cluster, set := s.render.Site.ClusterAPIVersion, s.build.ClusterName(), s.build.HostName(workspace.AgentSet)
-	watcher := kube.NewWatcher(ctx)
-	defer watcher.Stop()
-	bindings := kube.Watch[addonsv1.ClusterResourceSetBinding](watcher, s.client, kind{addonsGroup + "/" + version, "ClusterResourceSetBinding"}.key(s.namespace, cluster), "")
-	sets := kube.Watch[resourceSet](watcher, s.client, resourceSets(version).key(s.namespace, set), "")
-	began := time.Now()
-	err = s.await(ctx, watcher, "the ClusterResourceSet to deliver the agent", func() (outlook, error) {
-		attempt := deliveryOf(bindings.Get(cluster), set, hash)
-		switch {
-		case attempt != nil && attempt.Applied != nil && *attempt.Applied:
-			delivered = true
-		case attempt != nil:
-			return outlook{troubles: resourceSetTroubles(sets.Get(set))}, nil
-		case time.Since(began) < deliveryGrace:
-			return outlook{}, nil
-		default:
-			s.report.Warnf("Cluster API has not delivered the agent, so the provisioner applies it. The operator should check that Cluster API can reach the address in %s.", s.loginKey())
-		}
-		return outlook{done: true}, nil
-	})
-	return delivered, err
-}
-
-// deliveryOf returns Cluster API's last attempt at a set's payload with this hash, or nil.
-func deliveryOf(binding *addonsv1.ClusterResourceSetBinding, name, hash string) *addonsv1.ResourceBinding {
-	if binding == nil {
-		return nil
-	}
-	for _, set := range binding.Spec.Bindings {
-		for _, resource := range set.Resources {
-			if set.ClusterResourceSetName == name && resource.Hash == hash {
-				return &resource
-			}
-		}
-	}
-	return nil
-}
-
-func resourceSetTroubles(set *resourceSet) []trouble {
-	if set == nil {
-		return nil
-	}
-	// v1beta2 keeps the API server's words in the deprecated conditions only.
-	for _, c := range slices.Concat(set.Status.Deprecated.V1Beta1.Conditions, set.Status.Conditions) {
-		if c.Type == "ResourcesApplied" && c.Status == string(metav1.ConditionFalse) {
-			t := refusal(describe("ClusterResourceSet", set), "the cluster rejected its payload", c.Message)
-			t.Remedy = "Correct the workspace_pod or its patch."
-			return []trouble{t}
-		}
-	}
-	return nil
-}
 
 // pruneAgents deletes what earlier builds made for pods, old tokens among it. A
 // ClusterResourceSet never prunes.
