@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -45,7 +46,7 @@ func instantly() harness.Options { return harness.Options{Sandbox: true, Instant
 
 func took(report coder.Report) time.Duration { return report.Ended.Sub(report.Queued) }
 
-func median(all []time.Duration) time.Duration { return slices.Sorted(slices.Values(all))[len(all)/2] }
+func median[T cmp.Ordered](all []T) T { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 // compare prints two figures, and how many times the second goes into the first.
 func compare(what string, first, second time.Duration) {

@@ -100,11 +100,14 @@ func BenchmarkSleepers(b *testing.B) {
 		template := env.Push(t, quickToEnd(t))
 		create := func() time.Duration {
 			var walls []time.Duration
-			for range rounds {
+			// Cluster API's and the provider's work on what came before would count against the first.
+			<-time.After(nap)
+			for range 7 {
 				w := template.Workspace(t)
 				walls = append(walls, took(w.Start(t)))
 				w.Delete(t)
 			}
+			fmt.Println("creates:", walls)
 			return median(walls)
 		}
 		alone := create()

@@ -61,30 +61,36 @@ func BenchmarkHundredInFlight(b *testing.B) {
 // wide matches a request for a collection that names no namespace.
 var wide = regexp.MustCompile(`^/(api/v1|apis/[^/]+/[^/]+)/[a-z]+$`)
 
+// probe makes first starts through a daemon whose requests are counted.
+type probe struct {
+	template        *harness.Template
+	requests, lists atomic.Int64
+	walls           []time.Duration
+	counts          []int64
+}
+
+func newProbe(t *scoped, env *harness.Env) *probe {
+	p, own := &probe{}, env.WithOwnCoder(t, coderd.Options{})
+	own.StartDaemon(t, harness.DaemonOptions{Env: map[string]string{"KUBECONFIG": env.ProxyHost(t, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if p.requests.Add(1); r.Method == http.MethodGet && wide.MatchString(r.URL.Path) {
+				p.lists.Add(1)
+			}
+			next.ServeHTTP(w, r)
+		})
+	})}})
+	p.template = own.Push(t, harness.Minimal())
+	return p
+}
+
+func (p *probe) start(t *scoped) {
+	p.requests.Store(0)
+	p.walls = append(p.walls, took(p.template.Workspace(t).Start(t)))
+	p.counts = append(p.counts, p.requests.Load())
+}
+
 func BenchmarkScale(b *testing.B) {
 	within(b, instantly(), func(t *scoped, env *harness.Env) {
-		var requests, lists atomic.Int64
-		counted := env.WithOwnCoder(t, coderd.Options{})
-		counted.StartDaemon(t, harness.DaemonOptions{Env: map[string]string{"KUBECONFIG": env.ProxyHost(t, func(next http.Handler) http.Handler {
-			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if requests.Add(1); r.Method == http.MethodGet && wide.MatchString(r.URL.Path) {
-					lists.Add(1)
-				}
-				next.ServeHTTP(w, r)
-			})
-		})}})
-		probes := counted.Push(t, harness.Minimal())
-		probe := func() (time.Duration, int64) {
-			var walls []time.Duration
-			requests.Store(0)
-			for _, w := range several(t, probes, 11) {
-				walls = append(walls, took(w.Start(t)))
-			}
-			return median(walls), requests.Load() / 11
-		}
-		probe()
-		few, fewRequests := probe()
-
 		port, err := process.FreePort(t.Context())
 		require.NoError(t, err)
 		own := env.WithOwnCoder(t, coderd.Options{})
@@ -94,14 +100,20 @@ func BenchmarkScale(b *testing.B) {
 			for _, half := range [][]*harness.Workspace{workspaces[:500], workspaces[500:]} {
 				wall := finish(t, burst(t, half, transition))
 				builds += len(half)
-				metrics := scrape(t, port)
-				fmt.Printf("500 x %-5s in %6s; after %4d builds: %.0f MiB resident, %.0f MiB of heap, %.0f goroutines\n", transition, wall, builds,
-					mebibytes(t, daemon.PID(), "VmRSS"), figure(t, metrics, "go_memstats_next_gc_bytes")/(1<<20), figure(t, metrics, "go_goroutines"))
+				fmt.Printf("500 x %-5s in %6s; after %4d builds: %.0f MiB resident, %.0f goroutines\n", transition, wall, builds,
+					mebibytes(t, daemon.PID(), "VmRSS"), figure(t, scrape(t, port), "go_goroutines"))
 			}
 		}
-		many, manyRequests := probe()
-		compare("create among 1,000 workspaces, and among 10", many, few)
-		fmt.Printf("requests of a create: %d and %d; lists of the whole cluster: %d\n", manyRequests, fewRequests, lists.Load())
+		// The two API servers take turns, so that both meet the same load on the machine.
+		within(b, instantly(), func(t *scoped, empty *harness.Env) {
+			many, few := newProbe(t, env), newProbe(t, empty)
+			for range 21 {
+				many.start(t)
+				few.start(t)
+			}
+			compare("create among 1,000 workspaces, and among 10", median(many.walls), median(few.walls))
+			fmt.Printf("requests of a create: %d and %d; lists of the whole cluster: %d\n", median(many.counts), median(few.counts), many.lists.Load())
+		})
 	})
 }
 

@@ -76,7 +76,7 @@ func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lo
 		for _, pod := range all {
 			if pod.DeletionTimestamp == nil && wanted.Made(pod) {
 				current[pod], found = true, true
-				if lookout.runs(ctx, pod, events) {
+				if lookout.runs(ctx, pod, slices.Concat(s.hostEvents.All(), events)) {
 					running = true
 				} else {
 					now.troubles = append(now.troubles, podTroubles(pod, events, agentImageAdvice)...)

@@ -32,7 +32,7 @@ func (w *Workspace) grant(ctx context.Context) error {
 	if _, err := w.client.Create(ctx, key, binding, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	for began, backoff := time.Now(), kube.Backoff(); ; {
+	for began, backoff := time.Now(), kube.Eager(); ; {
 		_, err := w.client.Get(ctx, w.recordKey())
 		if !apierrors.IsForbidden(err) || time.Since(began) > authorizerLag {
 			return err

@@ -74,6 +74,7 @@ func dialInner(ctx context.Context, config *rest.Config) (*innerCluster, error) 
 		}
 		return conn, err
 	}
+	kube.ShortLived(config)
 	client, err := kube.New(config)
 	if err == nil {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)

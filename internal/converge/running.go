@@ -3,6 +3,7 @@ package converge
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,7 @@ const (
 // lookout tells when an agent's container runs.
 type lookout struct {
 	client *kube.Client
-	// asked holds the nodes' answers. Each pod is asked after once.
+	// asked holds the nodes' answers, one for each event that tells of a start.
 	asked map[types.UID]bool
 }
 
@@ -37,15 +38,24 @@ func (l lookout) runs(ctx context.Context, pod *corev1.Pod, all []*corev1.Event)
 			return false
 		}
 	}
-	if _, asked := l.asked[pod.UID]; !asked && slices.ContainsFunc(all, func(event *corev1.Event) bool {
-		about := event.InvolvedObject
-		return event.Reason == "Started" && about.UID == pod.UID && about.FieldPath == "spec.containers{"+workspace.AgentContainer+"}"
-	}) {
-		ctx, cancel := context.WithTimeout(ctx, statusLag)
-		defer cancel()
-		l.asked[pod.UID] = kube.Pause(ctx, firstBreath) == nil && l.client.Runs(ctx, pod.Namespace, pod.Name, workspace.AgentContainer)
-	}
-	return l.asked[pod.UID]
+	return slices.ContainsFunc(all, func(event *corev1.Event) bool {
+		if !tellsOfStart(event, pod) {
+			return false
+		}
+		if _, asked := l.asked[event.UID]; !asked {
+			ctx, cancel := context.WithTimeout(ctx, statusLag)
+			defer cancel()
+			l.asked[event.UID] = kube.Pause(ctx, firstBreath) == nil && l.client.Runs(ctx, pod.Namespace, pod.Name, workspace.AgentContainer)
+		}
+		return l.asked[event.UID]
+	})
+}
+
+// tellsOfStart also knows an event about vcluster's copy of the pod, which the host has first.
+func tellsOfStart(event *corev1.Event, pod *corev1.Pod) bool {
+	about := event.InvolvedObject
+	return event.Reason == "Started" && about.FieldPath == "spec.containers{"+workspace.AgentContainer+"}" &&
+		(about.UID == pod.UID || strings.HasPrefix(about.Name, pod.Name+"-x-"+pod.Namespace+"-x-"))
 }
 
 func hasEnded(pod *corev1.Pod) bool {

@@ -27,7 +27,7 @@ type writeFunc func(i int, live *kube.Object) error
 
 // untilSettled repeats an attempt while others change its object.
 func untilSettled(ctx context.Context, attempt func() error) error {
-	for backoff := kube.Backoff(); ; {
+	for backoff := kube.Eager(); ; {
 		if err := attempt(); !isRace(err) || kube.Pause(ctx, backoff()) != nil {
 			return err
 		}

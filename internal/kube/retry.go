@@ -27,6 +27,12 @@ func Backoff() wait.DelayFunc {
 	return wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 7, Cap: time.Second}.DelayFunc()
 }
 
+// Eager returns the pauses between attempts that a healthy server turned down
+// for coming a moment too early or too late.
+func Eager() wait.DelayFunc {
+	return wait.Backoff{Duration: time.Millisecond, Factor: 3, Jitter: 0.2, Steps: 8, Cap: time.Second}.DelayFunc()
+}
+
 // Pause waits for a while, and returns early with the context's error.
 func Pause(ctx context.Context, duration time.Duration) error {
 	select {
