@@ -96,7 +96,7 @@ func BenchmarkScale(b *testing.B) {
 		own := env.WithOwnCoder(t, coderd.Options{})
 		daemon := own.StartDaemon(t, harness.DaemonOptions{Args: []string{"--concurrency=50", "--prometheus-enable", "--prometheus-address=" + process.Loopback(port)}})
 		workspaces, builds := several(t, own.Push(t, harness.Minimal()), 1000), 0
-		for _, transition := range []codersdk.WorkspaceTransition{harness.Start, harness.Stop} {
+		for _, transition := range []codersdk.WorkspaceTransition{harness.Start, harness.Stop, harness.Start, harness.Stop} {
 			for _, half := range [][]*harness.Workspace{workspaces[:500], workspaces[500:]} {
 				wall := finish(t, burst(t, half, transition))
 				builds += len(half)
