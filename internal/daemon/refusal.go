@@ -140,7 +140,7 @@ func unreachable(api *codersdk.Client, err error) error {
 	case errors.As(err, &answer):
 		err = errors.New(Describe(answer))
 	case errors.As(err, &certificate):
-		err = fmt.Errorf("%w (to trust another CA, set SSL_CERT_FILE or SSL_CERT_DIR)", certificate)
+		err = fmt.Errorf("%w (to trust another CA, set SSL_CERT_FILE or SSL_CERT_DIR, or extraCAs in the chart)", certificate)
 	case errors.As(err, &request):
 		err = request.Err
 	}
