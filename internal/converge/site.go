@@ -52,18 +52,42 @@ func (s *starter) resolve(ctx context.Context, location string) []netip.AddrPort
 	if err != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", parsed.Hostname())
-	if err != nil {
+	addresses := lookup(ctx, parsed.Hostname())
+	if len(addresses) == 0 {
 		s.report.Warnf("The provisioner cannot resolve %s. If that is a private address, add it to allow_cidrs in the workspace_cluster's isolation block.", parsed.Hostname())
 	}
-	slices.SortFunc(addresses, netip.Addr.Compare)
 	var targets []netip.AddrPort
 	for _, address := range addresses {
-		targets = append(targets, netip.AddrPortFrom(address.Unmap(), uint16(port)))
+		targets = append(targets, netip.AddrPortFrom(address, uint16(port)))
 	}
 	return targets
+}
+
+// findCoderService learns where Coder is, if a vcluster's own DNS cannot say.
+func (s *starter) findCoderService(ctx context.Context) {
+	name := s.render.Build.CoderService()
+	if name == "" {
+		return
+	}
+	if s.render.Site.CoderService = lookup(ctx, name); len(s.render.Site.CoderService) == 0 {
+		s.report.Warnf("Coder's access URL names the Service %s, which neither the provisioner nor the workspace's own DNS can resolve. "+
+			"Run the provisioner in the management cluster, or give Coder an access URL that resolves everywhere.", name)
+	}
+}
+
+// lookup returns a host's addresses in order, or none.
+func lookup(ctx context.Context, host string) []netip.Addr {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil
+	}
+	for i, address := range addresses {
+		addresses[i] = address.Unmap()
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses
 }
 
 // checkExternalIPs asks the host, in a dry run, whether it would accept what

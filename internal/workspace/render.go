@@ -35,6 +35,8 @@ type Site struct {
 	// CoderNamespaces and Reachable say where Coder and the proxies are.
 	CoderNamespaces []string
 	Reachable       []netip.AddrPort
+	// CoderService holds the addresses of [Build.CoderService].
+	CoderService []netip.Addr
 }
 
 // Renderer turns a spec into objects.
