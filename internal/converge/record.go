@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
@@ -126,4 +127,9 @@ func (w *Workspace) writeRecord(ctx context.Context, record workspace.Record, ve
 	}
 	w.record, w.written = record, secret.GetResourceVersion()
 	return nil
+}
+
+// Remember stores what evaluations must find again. It follows a start or stop of the same build.
+func (w *Workspace) Remember(ctx context.Context, memory eval.Memory) error {
+	return explain(w.remember(ctx, func(record *workspace.Record) { record.Memory = memory }))
 }
