@@ -30,6 +30,13 @@ func (s *starter) survey(ctx context.Context) error {
 			site.Reachable = append(site.Reachable, s.resolve(ctx, location)...)
 		}
 	}
+	if s.build.Kind == workspace.KindVCluster && cluster.VCluster.BreaksOnNewerHosts() {
+		// A version that cannot be read costs only the warning.
+		version, _ := s.client.Version(ctx)
+		if warning := cluster.VCluster.HostWarning(version); warning != "" {
+			s.report.Warnf("%s", warning)
+		}
+	}
 	return s.cluster().survey(ctx, s)
 }
 

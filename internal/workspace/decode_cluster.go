@@ -5,20 +5,12 @@ import (
 	"crypto/x509"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty/gocty"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
-)
-
-const (
-	defaultKubernetesVersion = "1.34.3"
-	defaultChartRepo         = "https://charts.loft.sh"
-	defaultChartName         = "vcluster"
-	defaultChartVersion      = "0.31.3"
 )
 
 func decodeCluster(b body, ctx Context) Cluster {
@@ -67,18 +59,13 @@ func decodeVCluster(b body, ctx Context) VCluster {
 	if ctx.Record.ControlPlane != nil {
 		recorded = *ctx.Record.ControlPlane
 	}
-	chart := b.block("chart")
 	vcluster := VCluster{
 		KubernetesVersion: fullVersion(b, "kubernetes_version", recorded.KubernetesVersion, defaultKubernetesVersion),
-		Chart: Chart{
-			Repo:    cmp.Or(chart.text("repo"), recorded.Chart.Repo, defaultChartRepo),
-			Name:    cmp.Or(chart.text("name"), recorded.Chart.Name, defaultChartName),
-			Version: fullVersion(chart, "version", recorded.Chart.Version, defaultChartVersion),
-		},
-		Values:       decodeValues(b, ctx.Secrets),
-		NodeSelector: b.textMap("node_selector"),
+		Values:            decodeValues(b, ctx.Secrets),
+		NodeSelector:      b.textMap("node_selector"),
 	}
-	checkChart(chart, vcluster.Chart, ctx.Policy.ChartRepos)
+	vcluster.Chart = decodeChart(b, recorded.Chart, vcluster.Values, ctx.Policy.ChartRepos)
+	checkVersions(b, vcluster)
 	for _, t := range b.blocks("toleration") {
 		vcluster.Tolerations = append(vcluster.Tolerations, corev1.Toleration{
 			Key:      t.text("key"),
@@ -100,22 +87,6 @@ func fullVersion(b body, name, recorded, fallback string) string {
 		return cmp.Or(recorded, fallback)
 	}
 	return text
-}
-
-func checkChart(b body, chart Chart, allowed []string) {
-	repo, err := url.Parse(chart.Repo)
-	switch {
-	case err != nil || repo.Host == "":
-		b.invalid("repo", "This is not a URL. Write one such as %q.", defaultChartRepo)
-	case repo.User != nil:
-		b.invalid("repo", "The URL holds credentials, which the VCluster object would show. Use a repository that the provider can read without them.")
-	case len(allowed) > 0 && !slices.ContainsFunc(allowed, func(a string) bool {
-		return strings.TrimSuffix(a, "/") == strings.TrimSuffix(chart.Repo, "/")
-	}):
-		b.invalid("repo", "The operator does not allow charts from %s. Use one of %q, or ask for it to be added to --chart-repos.", chart.Repo, allowed)
-	}
-	// Helm takes a name with a slash for a URL or path, and then ignores the repository.
-	b.valid("name", chart.Name, validation.IsDNS1123Subdomain(chart.Name))
 }
 
 func decodeExpose(b body) *Expose {

@@ -121,7 +121,8 @@ func decodeValues(b body, secrets []string) Values {
 
 const persistencePath = "controlPlane.statefulSet.persistence.volumeClaim.enabled"
 
-// helmValues lays the template's values over the defaults.
+// helmValues lays the template's values over the defaults. What it returns for
+// an existing cluster must never change, since that restarts the control plane.
 func helmValues(cluster Cluster, publicHost string) Values {
 	v := Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
 	v.set("controlPlane.distro.k8s.enabled", true)
@@ -130,13 +131,15 @@ func helmValues(cluster Cluster, publicHost string) Values {
 
 	v.setDefault("controlPlane.statefulSet.image.repository", "loft-sh/vcluster-oss")
 	v.setDefault("telemetry.enabled", false)
-	// These rules need a ClusterRole on the host, and only snapshots use them.
-	v.setDefault("rbac.enableVolumeSnapshotRules.enabled", false)
+	if !cluster.VCluster.Chart.refuses(snapshotRulesPath) {
+		// These rules need a ClusterRole on the host, and only snapshots use them.
+		v.setDefault(snapshotRulesPath+".enabled", false)
+	}
 	if cluster.Isolation.PodSecurity == baseline {
 		v.setDefault("policies.podSecurityStandard", baseline)
 	}
 
-	// The chart (0.31) probes every 6 s, and copies Kubernetes' binaries with a
+	// The chart (0.31 to 0.36) probes every 6 s, and copies Kubernetes' binaries with a
 	// tenth of a core. Both cost seconds at every start.
 	v.setDefault("controlPlane.statefulSet.probes.startupProbe.periodSeconds", int64(1))
 	v.setDefault("controlPlane.statefulSet.probes.startupProbe.failureThreshold", int64(1800))

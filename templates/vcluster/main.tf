@@ -18,7 +18,8 @@ resource "workspace_cluster" "main" {
   vcluster {
     kubernetes_version = data.coder_parameter.kubernetes_version.value
     chart {
-      repo = var.chart_repo == "" ? null : var.chart_repo
+      repo    = var.chart_repo == "" ? null : var.chart_repo
+      version = var.chart_version == "" ? null : var.chart_version
     }
   }
 

@@ -45,6 +45,12 @@ variable "chart_repo" {
   default     = ""
 }
 
+variable "chart_version" {
+  description = "Moves every cluster to this version of vcluster's chart at its next start. Without one, each keeps the chart that it was created with."
+  type        = string
+  default     = ""
+}
+
 variable "prebuilds" {
   description = "How many workspaces of the preset Coder keeps ready to be claimed. Prebuilds need a Premium licence."
   type        = number

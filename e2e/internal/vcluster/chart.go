@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
@@ -46,28 +47,56 @@ func (v values) image(path, repository, tag string) string {
 	return fmt.Sprintf("%s/%s:%s", registry, v.get(path+".repository", repository), v.get(path+".tag", tag))
 }
 
+// check refuses the values that the real chart of a version does, and returns its minor version.
+func (v values) check(chartVersion string) (uint, error) {
+	parsed, err := version.ParseSemantic(chartVersion)
+	if err != nil {
+		return 0, err
+	}
+	minor := parsed.Minor()
+	const misfit = "values don't meet the specifications of the schema(s) in the following chart(s):\nvcluster:\n- at '%s': additional properties '%s' not allowed"
+	known := "controlPlane deploy experimental exportKubeConfig global integrations logging networking plugin plugins policies privateNodes pro rbac serviceCIDR sync telemetry "
+	if minor < 32 {
+		known += "external sleepMode"
+	} else {
+		known += "deletion platform sleep snapshots"
+	}
+	for key := range v {
+		if !slices.Contains(strings.Fields(known), key) {
+			return 0, fmt.Errorf(misfit, "", key)
+		}
+	}
+	if minor >= 33 && v.get("controlPlane.distro.k3s", nil) != nil {
+		return 0, fmt.Errorf(misfit, "/controlPlane/distro", "k3s")
+	}
+	for _, path := range strings.Fields("sync.toHost.volumeSnapshots sync.toHost.volumeSnapshotContents sync.fromHost.volumeSnapshotClasses deploy.volumeSnapshotController rbac.enableVolumeSnapshotRules") {
+		if minor >= 36 && v.get(path, nil) != nil {
+			return 0, fmt.Errorf("execution error at (vcluster/templates/statefulset.yaml): %s was removed in 0.36.0 and is no longer supported", path)
+		}
+	}
+	return minor, nil
+}
+
 // render makes the release's objects, as far as anything outside them can tell.
 func render(v *vCluster, text string) ([]*unstructured.Unstructured, error) {
 	var given values
 	if err := yaml.Unmarshal([]byte(text), &given); err != nil {
 		return nil, err
 	}
-	known := strings.Fields("sync controlPlane privateNodes deploy integrations rbac networking policies exportKubeConfig external plugins experimental telemetry logging")
-	for key := range given {
-		if !slices.Contains(known, key) {
-			return nil, fmt.Errorf("values don't meet the specifications of the schema(s) in the following chart(s):\nvcluster:\n- at '': additional properties '%s' not allowed", key)
-		}
+	minor, err := given.check(v.Spec.HelmRelease.Chart.Version)
+	if err != nil {
+		return nil, err
 	}
 	var manifest strings.Builder
-	err := template.Must(template.New("chart").Funcs(template.FuncMap{
+	err = template.Must(template.New("chart").Funcs(template.FuncMap{
 		"value": given.get,
 		"image": given.image,
 		"json": func(value any) (string, error) {
 			data, err := json.Marshal(value)
 			return string(data), err
 		},
-	}).Parse(chart)).Execute(&manifest, map[string]string{
-		"Name": v.Name, "Namespace": v.Namespace, "Version": v.Spec.HelmRelease.Chart.Version,
+	}).Parse(chart)).Execute(&manifest, map[string]any{
+		"Name": v.Name, "Namespace": v.Namespace, "Version": v.Spec.HelmRelease.Chart.Version, "Minor": minor,
 		"Values": text, "Hash": fmt.Sprintf("%x", sha256.Sum256([]byte(text))),
 	})
 	if err != nil {
