@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace"
+)
+
+// releaseDir holds what release 7f03440 stored and rendered. Users have such
+// workspaces, so the files never change. When a test here fails, mend the code.
+const releaseDir = "testdata/7f03440"
+
+// A releasedWorkspace is a folder of releaseDir.
+type releasedWorkspace struct{ name, id string }
+
+var (
+	releasedVCluster   = releasedWorkspace{"vcluster", "11111111-1111-1111-1111-111111111111"}
+	releasedTuned      = releasedWorkspace{"vcluster-tuned", "11111111-1111-1111-1111-111111111112"}
+	releasedClusterAPI = releasedWorkspace{"cluster_api", "11111111-1111-1111-1111-111111111113"}
+	releasedExisting   = releasedWorkspace{"existing", "11111111-1111-1111-1111-111111111114"}
+	releasedImported   = releasedWorkspace{"imported", "11111111-1111-1111-1111-111111111115"}
+
+	releasedWorkspaces = []releasedWorkspace{releasedVCluster, releasedTuned, releasedClusterAPI, releasedExisting, releasedImported}
+)
+
+func (w releasedWorkspace) file(t *testing.T, name string) []byte {
+	data, err := os.ReadFile(filepath.Join(releaseDir, w.name, name))
+	require.NoError(t, err)
+	return data
+}
+
+func (w releasedWorkspace) state(t *testing.T) state {
+	parsed, err := parseState(w.file(t, "state.json"), w.id)
+	require.NoError(t, err)
+	return parsed
+}
+
+func (w releasedWorkspace) record(t *testing.T) (record workspace.Record) {
+	require.NoError(t, json.Unmarshal(w.file(t, "record.json"), &record))
+	return record
+}
+
+// nextStart returns what today's code makes of the workspace's template, state
+// and record. The workspace has been renamed since, which ignore_changes hides.
+func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
+	files := archive.New()
+	require.NoError(t, errors.Join(
+		files.WriteFile("main.tf", w.file(t, "main.tf"), 0o644),
+		files.WriteFile("common.tf", w.file(t, "../common.tf"), 0o644),
+	))
+	settings := DefaultSettings()
+	settings.GivenNamespaces, settings.ManagementClusters = []string{"clusters"}, map[string]string{"eu": "absent"}
+	job := New(settings, nil).NewJob(report.Discard)
+	_, err := job.load(t.Context(), files, nil)
+	require.NoError(t, err)
+
+	stored := w.state(t)
+	record := workspace.Record{Home: stored.Home, Memory: stored.Memory}
+	if w != releasedImported {
+		record = w.record(t)
+	}
+	req := &proto.PlanRequest{Metadata: &proto.Metadata{
+		WorkspaceTransition: proto.WorkspaceTransition_START, WorkspaceId: w.id, WorkspaceBuildId: "33333333-3333-3333-3333-333333333333",
+		WorkspaceName: "renamed", WorkspaceOwner: "owner", CoderUrl: "https://coder.example.com",
+	}}
+	result, diags := job.evaluate(t.Context(), pass{req: req, memory: record.Memory})
+	require.False(t, diags.HasErrors(), "%v", diags)
+	spec, diags := job.decode(req, result, record)
+	require.False(t, diags.HasErrors(), "%v", diags)
+	return workspace.Renderer{Spec: spec, Build: identify(req, stored.Home), Record: &record, Site: workspace.Site{ClusterAPIVersion: "v1beta2"}}
+}
+
+// listing adds to a start's objects those that `provisionerd render` leaves out.
+func listing(t *testing.T, r workspace.Renderer) string {
+	text := r.Listing("start", func(text string) string { return text })
+	if r.Build.Kind == workspace.KindImported {
+		return text
+	}
+	account, binding := r.Access()
+	for _, object := range []*unstructured.Unstructured{account, binding, workspace.Grant(r.Build.WorkspaceID, "provisionerd-workspace", "system:serviceaccount:coder:provisionerd")} {
+		document, err := yaml.Marshal(object.Object)
+		require.NoError(t, err)
+		text += "---\n" + string(document)
+	}
+	return text
+}
+
+// requireKept fails unless today holds all that the release stored. It may hold more fields.
+func requireKept(t *testing.T, released, today any, path string) {
+	t.Helper()
+	switch released := released.(type) {
+	case map[string]any:
+		require.IsType(t, released, today, path)
+		for key, value := range released {
+			requireKept(t, value, today.(map[string]any)[key], path+"."+key)
+		}
+	case []any:
+		require.Len(t, today, len(released), path)
+		for i, value := range released {
+			requireKept(t, value, today.([]any)[i], fmt.Sprintf("%s[%d]", path, i))
+		}
+	default:
+		require.Equal(t, released, today, path)
+	}
+}
+
+func TestWhatTheReleaseStoredSurvivesARewrite(t *testing.T) {
+	decode := func(t *testing.T, data []byte) (fields map[string]any) {
+		require.NoError(t, json.Unmarshal(data, &fields))
+		return fields
+	}
+	for _, w := range releasedWorkspaces {
+		t.Run(w.name, func(t *testing.T) {
+			require.True(t, IsState(w.file(t, "state.json")))
+			requireKept(t, decode(t, w.file(t, "state.json")), decode(t, w.state(t).encode()), "state")
+			if w == releasedImported {
+				return // It has no namespace to keep a record in.
+			}
+			rewritten, err := json.Marshal(w.record(t).Clone())
+			require.NoError(t, err)
+			requireKept(t, decode(t, w.file(t, "record.json")), decode(t, rewritten), "record")
+		})
+	}
+}
+
+// A rewrite alone would not show two fields that have swapped their names.
+func TestWhatTheReleaseStoredKeepsItsMeaning(t *testing.T) {
+	const namespace = "coder-11111111-1111-1111-1111-111111111112"
+	stored, imported := releasedTuned.state(t), releasedImported.state(t)
+	record, login := releasedTuned.record(t), releasedExisting.record(t).Login
+	cache, _ := record.Volume("cache")
+	source, pod := record.Sources["workspace_manifest.git"], record.Running["workspace_pod.dev[0]"]
+
+	for field, c := range map[string]struct{ got, want any }{
+		"state.provisionerd":       {stored.Format, 1},
+		"state.serial":             {stored.Serial, 1},
+		"state.kind":               {stored.Kind, "vcluster"},
+		"state.management_cluster": {stored.Host, "eu"},
+		"state.namespace":          {stored.Namespace, namespace},
+		"state.import.rotation":    {imported.Import.Rotation, "1"},
+		"state.import.tokens":      {imported.Import.Tokens["coder_agent.main"], "aaa3c8f5-f7ee-49a0-bfdf-d22d0476714f"},
+
+		"format":             {record.Format, 1},
+		"holder.build_id":    {record.Holder.BuildID, "22222222-2222-2222-2222-222222222222"},
+		"holder.serial":      {record.Holder.Serial, 1},
+		"holder.began":       {record.Holder.Began.Format(time.RFC3339Nano), "2026-12-26T11:54:44.57313046Z"},
+		"home":               {record.Home, stored.Home},
+		"owner":              {record.Owner, "owner"},
+		"name":               {record.Name, "dev"},
+		"coder_url":          {record.CoderURL, "http://127.0.0.1:42693"},
+		"endpoint":           {record.Endpoint, "https://" + releasedTuned.id + ".clusters.example.com:443"},
+		"delete_timeout_ns":  {record.DeleteTimeout, 7 * time.Minute},
+		"kubernetes_version": {record.ControlPlane.KubernetesVersion, "1.33.4"},
+		"chart":              {record.ControlPlane.Chart, workspace.Chart{Repo: "https://charts.loft.sh", Name: "vcluster", Version: "0.32.1"}},
+		"store":              {record.ControlPlane.Store, "database.embedded"},
+		"ran":                {record.Ran(), true},
+		"login":              {*login, workspace.Login{Namespace: "clusters", Secret: "team", Key: "admin", Server: "https://127.0.0.1:23973"}},
+		"volume.size":        {cache.Size.String(), "2Gi"},
+		"volume.class":       {cache.StorageClass, "standard"},
+		"volume.access_mode": {cache.AccessMode, "ReadWriteMany"},
+		"source":             {source.Source, workspace.Source{URL: "http://127.0.0.1:46245/.git", Ref: "main", Commit: "5458042197d43081e97d5cb900489a70448105c8"}},
+		"source.object":      {source.Objects[0].Ref, workspace.Ref{Target: workspace.TargetCluster, APIVersion: "v1", Kind: "ConfigMap", Namespace: "default", Name: "git-one"}},
+		"source.fields":      {source.Objects[0].Fields, "f4c87cb1f3"},
+		"inventory":          {record.Inventory[6], workspace.Ref{Target: workspace.TargetHost, APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "outside"}},
+		"running.revision":   {pod.Revision, "6b1f743e43"},
+		"running.arguments":  {pod.Arguments["image"], "a498cb8484"},
+	} {
+		assert.EqualValues(t, c.want, c.got, field)
+	}
+}
+
+// pinnedFields lists by kind what an API server refuses to change, or what restarts a control plane.
+var pinnedFields = map[string][]string{
+	"Secret":                {"type"},
+	"PersistentVolumeClaim": {"spec"},
+	"Deployment":            {"spec.selector"},
+	"RoleBinding":           {"roleRef"},
+	"ClusterRoleBinding":    {"roleRef"},
+	"ResourceQuota":         {"spec.scopes", "spec.scopeSelector"},
+	"ClusterResourceSet":    {"spec.clusterSelector", "spec.strategy"},
+	"Cluster":               {"spec"},
+	// The provider runs Helm at any change of the spec, and the chart hashes its values into the pod.
+	"VCluster": {"spec"},
+}
+
+// podSecret begins the name of the pod's Secret. The rest is a digest of its content, which has each build's token.
+const podSecret = "dev-env-"
+
+func byIdentity(t *testing.T, text string) map[string]*unstructured.Unstructured {
+	objects := map[string]*unstructured.Unstructured{}
+	for document := range strings.SplitSeq(text, "\n---\n") {
+		object := &unstructured.Unstructured{}
+		require.NoError(t, yaml.Unmarshal([]byte(document+"\n"), &object.Object))
+		name := object.GetName()
+		if strings.HasPrefix(name, podSecret) {
+			name = podSecret
+		}
+		objects[fmt.Sprintf("%s %s/%s", object.GroupVersionKind().GroupKind(), object.GetNamespace(), name)] = object
+	}
+	return objects
+}
+
+func fieldOf(object *unstructured.Unstructured, path string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(path, ".")...)
+	return value
+}
+
+func TestTheReleasesObjectsKeepTheirIdentity(t *testing.T) {
+	for _, w := range releasedWorkspaces {
+		t.Run(w.name, func(t *testing.T) {
+			today := byIdentity(t, listing(t, w.nextStart(t)))
+			for identity, released := range byIdentity(t, string(w.file(t, "objects.yaml"))) {
+				require.Contains(t, slices.Sorted(maps.Keys(today)), identity)
+				for _, path := range []string{"metadata.labels", "spec.template.metadata.labels"} {
+					if labels := fieldOf(released, path); labels != nil {
+						requireKept(t, labels, fieldOf(today[identity], path), identity+" "+path)
+					}
+				}
+				for _, path := range pinnedFields[released.GetKind()] {
+					assert.Equal(t, fieldOf(released, path), fieldOf(today[identity], path), "%s %s", identity, path)
+				}
+			}
+		})
+	}
+}
+
+func TestTheReleasesGeneratedAndIgnoredValuesReachThePod(t *testing.T) {
+	for _, w := range releasedWorkspaces {
+		t.Run(w.name, func(t *testing.T) {
+			r := w.nextStart(t)
+			secret := byIdentity(t, string(w.file(t, "objects.yaml")))["Secret "+r.Build.InnerNamespace()+"/"+podSecret]
+			require.NotNil(t, secret)
+			for _, name := range []string{"KEPT_PASSWORD", "KEPT_STRING", "KEPT_ID", "KEPT_UUID", "KEPT_FIRST_NAME"} {
+				assert.Equal(t, fieldOf(secret, "stringData."+name), r.Spec.Pods[0].Env[name], name)
+			}
+		})
+	}
+}
+
+// Otherwise the claim of a prebuild that the release made would report a restart that does not happen.
+func TestTheReleasesControlPlanesKeepTheirFingerprint(t *testing.T) {
+	for _, w := range []releasedWorkspace{releasedVCluster, releasedTuned} {
+		r := w.nextStart(t)
+		for _, restart := range r.Record.Restarts(r.Spec) {
+			assert.NotEqual(t, r.Spec.Cluster.Address, restart.Address, "%s: %q", w.name, restart.Arguments)
+		}
+	}
+}

@@ -1,0 +1,362 @@
+# In the management cluster
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    cluster.x-k8s.io/cluster-name: coder-11111111-1111-1111-1111-111111111113
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: coder-11111111-1111-1111-1111-111111111113-kubeconfig
+  namespace: clusters
+type: cluster.x-k8s.io/secret
+---
+# In the management cluster
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: storage-11111111-1111-1111-1111-111111111113
+  namespace: clusters
+stringData:
+  objects.yaml: (objects for the workspace's cluster, shown below)
+type: addons.cluster.x-k8s.io/resource-set
+---
+# In the management cluster
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: storage-11111111-1111-1111-1111-111111111113-home
+  namespace: clusters
+stringData:
+  objects.yaml: (objects for the workspace's cluster, shown below)
+type: addons.cluster.x-k8s.io/resource-set
+---
+# In the management cluster
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: agent-11111111-1111-1111-1111-111111111113
+  namespace: clusters
+stringData:
+  objects.yaml: (objects for the workspace's cluster, shown below)
+type: addons.cluster.x-k8s.io/resource-set
+---
+# In the management cluster
+apiVersion: addons.cluster.x-k8s.io/v1beta2
+kind: ClusterResourceSet
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: storage-11111111-1111-1111-1111-111111111113
+  namespace: clusters
+spec:
+  clusterSelector:
+    matchLabels:
+      com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  resources:
+  - kind: Secret
+    name: storage-11111111-1111-1111-1111-111111111113
+  - kind: Secret
+    name: storage-11111111-1111-1111-1111-111111111113-home
+  strategy: ApplyOnce
+---
+# In the management cluster
+apiVersion: addons.cluster.x-k8s.io/v1beta2
+kind: ClusterResourceSet
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: agent-11111111-1111-1111-1111-111111111113
+  namespace: clusters
+spec:
+  clusterSelector:
+    matchLabels:
+      com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  resources:
+  - kind: Secret
+    name: agent-11111111-1111-1111-1111-111111111113
+  strategy: Reconcile
+---
+# In the management cluster
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    purpose: workspace
+  name: coder-11111111-1111-1111-1111-111111111113
+  namespace: clusters
+spec:
+  topology:
+    classRef:
+      name: workspace
+    version: v1.34.3
+---
+# In the workspace's cluster
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: coder
+spec: {}
+---
+# In the workspace's cluster
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/volume: home
+  name: home
+  namespace: coder
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: 1Gi
+---
+# In the workspace's cluster
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: settings
+---
+# In the workspace's cluster
+apiVersion: v1
+kind: Secret
+metadata:
+  annotations:
+    provisionerd/build: 33333333-3333-3333-3333-333333333333
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/pod: dev
+  name: dev-env-7decc6ba48
+  namespace: coder
+stringData:
+  CODER_AGENT_TOKEN: 673ddb7f-8d89-4473-aedf-fb6f525c6005
+  KEPT_FIRST_NAME: dev
+  KEPT_ID: 8b0b3a592bae754a
+  KEPT_PASSWORD: 3QUrVzYnSZFflcPfogJ9
+  KEPT_STRING: dHKQIp87
+  KEPT_UUID: c945a607-8a26-45f9-9b2d-1e041d8f4665
+type: Opaque
+---
+# In the workspace's cluster
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  annotations:
+    provisionerd/build: 33333333-3333-3333-3333-333333333333
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/pod: dev
+  name: dev
+  namespace: coder
+---
+# In the workspace's cluster
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  annotations:
+    provisionerd/build: 33333333-3333-3333-3333-333333333333
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/pod: dev
+  name: coder-pod-dev
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cluster-admin
+subjects:
+- kind: ServiceAccount
+  name: dev
+  namespace: coder
+---
+# In the workspace's cluster
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  annotations:
+    provisionerd/build: 33333333-3333-3333-3333-333333333333
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/pod: dev
+  name: dev
+  namespace: coder
+spec:
+  replicas: 1
+  revisionHistoryLimit: 0
+  selector:
+    matchLabels:
+      provisionerd/pod: dev
+  strategy:
+    type: Recreate
+  template:
+    metadata:
+      annotations:
+        kubectl.kubernetes.io/default-container: dev
+        provisionerd/revision: 8e23481b70
+      labels:
+        app.kubernetes.io/managed-by: provisionerd
+        com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+        provisionerd/pod: dev
+    spec:
+      containers:
+      - command:
+        - sh
+        - -c
+        - "#!/usr/bin/env sh\nset -eux\n# Sleep for a good long while before exiting.\n#
+          This is to allow folks to exec into a failed workspace and poke around to\n#
+          troubleshoot.\nwaitonexit() {\n\techo \"=== Agent script exited with non-zero
+          code ($$?). Sleeping 24h to preserve logs...\"\n\tsleep 86400\n}\ntrap waitonexit
+          EXIT\nBINARY_DIR=\"$${BINARY_DIR:-$$(mktemp -d -t coder.XXXXXX)}\"\nBINARY_NAME=coder\nBINARY_URL=https://coder.example.com/bin/coder-linux-amd64\ncd
+          \"$$BINARY_DIR\"\n# Attempt to download the coder agent.\n# This could fail
+          for a number of reasons, many of which are likely transient.\n# So just
+          keep trying!\nwhile :; do\n\t# Try a number of different download tools,
+          as we don not know what we\n\t# will have available.\n\tstatus=\"\"\n\tif
+          command -v curl >/dev/null 2>&1; then\n\t\tcurl -fsSL --compressed \"$${BINARY_URL}\"
+          -o \"$${BINARY_NAME}\" && break\n\t\tstatus=$$?\n\telif command -v wget
+          >/dev/null 2>&1; then\n\t\twget -q \"$${BINARY_URL}\" -O \"$${BINARY_NAME}\"
+          && break\n\t\tstatus=$$?\n\telif command -v busybox >/dev/null 2>&1; then\n\t\tbusybox
+          wget -q \"$${BINARY_URL}\" -O \"$${BINARY_NAME}\" && break\n\t\tstatus=$$?\n\telse\n\t\techo
+          \"error: no download tool found, please install curl, wget or busybox wget\"\n\t\texit
+          127\n\tfi\n\techo \"error: failed to download coder agent\"\n\techo \"       command
+          returned: $${status}\"\n\techo \"Trying again in 30 seconds...\"\n\tsleep
+          30\ndone\n\nif ! chmod +x $$BINARY_NAME; then\n\techo \"Failed to make $$BINARY_NAME
+          executable\"\n\texit 1\nfi\n\nhaslibcap2() {\n\tcommand -v setcap /dev/null
+          2>&1\n\tcommand -v capsh /dev/null 2>&1\n}\nprintnetadminmissing() {\n\techo
+          \"The root user does not have CAP_NET_ADMIN permission. \" + \\\n\t\t\"If
+          running in Docker, add the capability to the container for \" + \\\n\t\t\"improved
+          network performance.\"\n\techo \"This has security implications. See https://man7.org/linux/man-pages/man7/capabilities.7.html\"\n}\n\n#
+          Attempt to add CAP_NET_ADMIN to the agent binary. This allows us to increase\n#
+          network buffers which improves network transfer speeds.\nif [ -n \"$${USE_CAP_NET_ADMIN:-}\"
+          ]; then\n\t# If running as root, we do not need to do anything.\n\tif [
+          \"$$(id -u)\" -eq 0 ]; then\n\t\techo \"Running as root, skipping setcap\"\n\t\t#
+          Warn the user if root does not have CAP_NET_ADMIN.\n\t\tif ! capsh --has-p=CAP_NET_ADMIN;
+          then\n\t\t\tprintnetadminmissing\n\t\tfi\n\n\t# If not running as root,
+          make sure we have sudo perms and the \"setcap\" +\n\t# \"capsh\" binaries
+          exist.\n\telif sudo -nl && haslibcap2; then\n\t\t# Make sure the root user
+          has CAP_NET_ADMIN.\n\t\tif sudo -n capsh --has-p=CAP_NET_ADMIN; then\n\t\t\tsudo
+          -n setcap CAP_NET_ADMIN=+ep ./$$BINARY_NAME || true\n\t\telse\n\t\t\tprintnetadminmissing\n\t\tfi\n\n\t#
+          If we are not running as root, cant sudo, and \"setcap\" does not exist,
+          we\n\t# cannot do anything.\n\telse\n\t\techo \"Unable to setcap agent binary.
+          To enable improved network performance, \" + \\\n\t\t\t\"give the agent
+          passwordless sudo permissions and the \\\"setcap\\\" + \\\"capsh\\\" binaries.\"\n\t\techo
+          \"This has security implications. See https://man7.org/linux/man-pages/man7/capabilities.7.html\"\n\tfi\nfi\n\nexport
+          CODER_AGENT_AUTH=\"token\"\nexport CODER_AGENT_URL=\"https://coder.example.com/\"\n\noutput=$$(./$${BINARY_NAME}
+          --version | head -n1)\nif ! echo \"$${output}\" | grep -q Coder; then\n\techo
+          >&2 \"ERROR: Downloaded agent binary returned unexpected version output\"\n\techo
+          >&2 \"$${BINARY_NAME} --version output: \\\"$${output}\\\"\"\n\texit 2\nfi\n\nexec
+          ./$${BINARY_NAME} agent\n"
+        env:
+        - name: CODER_AGENT_TOKEN
+          valueFrom:
+            secretKeyRef:
+              key: CODER_AGENT_TOKEN
+              name: dev-env-7decc6ba48
+        - name: KEPT_FIRST_NAME
+          valueFrom:
+            secretKeyRef:
+              key: KEPT_FIRST_NAME
+              name: dev-env-7decc6ba48
+        - name: KEPT_ID
+          valueFrom:
+            secretKeyRef:
+              key: KEPT_ID
+              name: dev-env-7decc6ba48
+        - name: KEPT_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              key: KEPT_PASSWORD
+              name: dev-env-7decc6ba48
+        - name: KEPT_STRING
+          valueFrom:
+            secretKeyRef:
+              key: KEPT_STRING
+              name: dev-env-7decc6ba48
+        - name: KEPT_UUID
+          valueFrom:
+            secretKeyRef:
+              key: KEPT_UUID
+              name: dev-env-7decc6ba48
+        image: codercom/enterprise-base:ubuntu
+        name: dev
+        resources: {}
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /home/coder
+          name: home
+      hostname: dev
+      securityContext:
+        fsGroup: 1000
+        fsGroupChangePolicy: OnRootMismatch
+      serviceAccountName: dev
+      terminationGracePeriodSeconds: 300
+      volumes:
+      - name: home
+        persistentVolumeClaim:
+          claimName: home
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/kubeconfig: "true"
+  name: coder-kubeconfig-33333333-3333-3333-3333-333333333333
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+    provisionerd/kubeconfig: "true"
+  name: coder-kubeconfig
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cluster-admin
+subjects:
+- kind: ServiceAccount
+  name: coder-kubeconfig-33333333-3333-3333-3333-333333333333
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: provisionerd
+    com.coder.workspace.id: 11111111-1111-1111-1111-111111111113
+  name: provisionerd-c498208b08
+  namespace: coder-11111111-1111-1111-1111-111111111113
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: provisionerd-workspace
+subjects:
+- kind: ServiceAccount
+  name: provisionerd
+  namespace: coder

@@ -1,0 +1,5 @@
+resource "workspace_cluster" "main" {
+  imported {
+    rotation = "1"
+  }
+}
