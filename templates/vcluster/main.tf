@@ -7,13 +7,6 @@ terraform {
 data "coder_workspace" "me" {}
 data "coder_workspace_owner" "me" {}
 
-# Routes this template's jobs to provisionerd's daemons. Coder's built-in
-# provisioners want no tags, and refuse a map that is not written out.
-data "coder_workspace_tags" "route" {
-  count = var.provisioner_tag == "none" ? 0 : 1
-  tags  = { provisioner = var.provisioner_tag }
-}
-
 resource "workspace_cluster" "main" {
   vcluster {
     kubernetes_version = data.coder_parameter.kubernetes_version.value

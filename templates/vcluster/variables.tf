@@ -1,15 +1,3 @@
-variable "provisioner_tag" {
-  description = "The value of the tag \"provisioner\" on the daemons that serve this template. Write none for Coder's built-in provisioners."
-  type        = string
-  default     = "vcluster"
-
-  # At each build, Coder puts the default in the place of an empty value.
-  validation {
-    condition     = var.provisioner_tag != ""
-    error_message = "Write none for no tag."
-  }
-}
-
 variable "image" {
   description = "The workspace's image. It needs sh and curl, and a user whose home is /home/coder."
   type        = string
