@@ -107,7 +107,7 @@ func (b *build) evaluateWith(ctx context.Context, facts *workspace.Facts) (*eval
 	}
 	var result *eval.Result
 	err := b.report.Time(report.Span{Stage: "plan", Action: "evaluate", Source: "provisionerd", Resource: "template"}, func() error {
-		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, facts: facts})
+		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record(), facts: facts})
 		result = evaluated
 		return b.judge(diags)
 	})
@@ -133,7 +133,7 @@ func (b *build) survey(ctx context.Context) (*eval.Result, error) {
 			return nil, err
 		}
 	}
-	if result != nil && len(b.record().Memory) == 0 {
+	if result != nil && b.record().Format == 0 {
 		return result, nil
 	}
 	if remembered := b.record().Memory; len(remembered) > 0 {
@@ -157,7 +157,7 @@ func (b *build) findHome(ctx context.Context, result *eval.Result) error {
 // conclude evaluates again with what the cluster has told, and describes the workspace.
 func (b *build) conclude(ctx context.Context, facts workspace.Facts) error {
 	// The work is done, so a late cancel must not lose its description.
-	result, diags := b.evaluate(context.WithoutCancel(ctx), pass{req: b.req, memory: b.memory, facts: &facts})
+	result, diags := b.evaluate(context.WithoutCancel(ctx), pass{req: b.req, memory: b.memory, record: b.record(), facts: &facts, readOnly: !starting(b.req)})
 	if err := b.judge(diags); err != nil {
 		return err
 	}
@@ -166,13 +166,4 @@ func (b *build) conclude(ctx context.Context, facts workspace.Facts) error {
 		b.outcome = described
 	}
 	return err
-}
-
-// rememberInState is the whole apply of a workspace that has nothing in a management cluster.
-func (b *build) rememberInState(context.Context) error {
-	if b.state.Kind != workspace.KindImported {
-		b.state.Home = workspace.Home{}
-	}
-	b.state.Memory = b.outcome.result.Memory
-	return nil
 }

@@ -26,6 +26,10 @@ type pass struct {
 	req     *proto.PlanRequest
 	preview bool
 	memory  eval.Memory
+	// record tells ignore_changes what the workspace really has.
+	record workspace.Record
+	// readOnly says that nothing of this evaluation is stored.
+	readOnly bool
 	// facts is nil while the cluster has not told them.
 	facts *workspace.Facts
 }
@@ -38,7 +42,10 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	for _, variable := range p.req.GetVariableValues() {
 		variables[variable.GetName()] = variable.GetValue()
 	}
-	result, diags := j.config.Evaluate(ctx, eval.Input{Types: types, Variables: variables, Preview: p.preview, Memory: p.memory, Memo: &j.memo})
+	result, diags := j.config.Evaluate(ctx, eval.Input{
+		Types: types, Variables: variables, Preview: p.preview,
+		Memory: p.memory, Memo: &j.memo, Observed: p.record.Observed, ReadOnly: p.readOnly,
+	})
 	if result != nil {
 		j.report.Hide(result.Secrets...)
 	}

@@ -46,6 +46,9 @@ func (j *Job) rehearse(ctx context.Context, req *proto.PlanRequest, open map[*ev
 		return nil, err
 	}
 	spec, diags := j.decode(req, result, workspace.Record{})
+	if !diags.HasErrors() {
+		diags = append(diags, checkSizes(req, result, spec, workspace.Record{})...)
+	}
 	diags = slices.DeleteFunc(diags, func(diag *hcl.Diagnostic) bool { return awaitsAnswer(diag, open) })
 	return spec, j.judge(append(diags, j.checkLasting(ctx, req, result)...))
 }

@@ -36,6 +36,9 @@ func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, er
 		b.apply = b.rememberInState
 		return nil, nil
 	}
+	if err := b.judge(checkSizes(b.req, result, spec, b.record())); err != nil {
+		return nil, err
+	}
 	return b.replacements(), nil
 }
 
@@ -43,12 +46,20 @@ func (b *build) start(ctx context.Context) error {
 	if err := b.fetchManifests(ctx); err != nil {
 		return err
 	}
-	facts, err := b.hold.Start(ctx, b.spec, b.outcome.result.Memory)
+	// Only now is it known how many objects the repositories have.
+	planned := b.outcome.result
+	if err := b.judge(b.record().CheckSize(planned, b.spec, planned.Provisional())); err != nil {
+		return err
+	}
+	facts, err := b.hold.Start(ctx, b.spec, b.provisionalMemory(planned))
 	if err != nil {
 		return err
 	}
 	b.state.Memory = nil
-	return b.conclude(ctx, facts)
+	if err := b.conclude(ctx, facts); err != nil {
+		return err
+	}
+	return b.rememberStart(ctx, facts)
 }
 
 // replacements tells Coder of the values that make a prebuild's claim restart

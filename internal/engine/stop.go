@@ -47,7 +47,8 @@ func (b *build) planStop(ctx context.Context) error {
 		return nil
 	}
 	b.apply = func(ctx context.Context) error {
-		if err := b.hold.Stop(ctx, onStop, deadline, result.Memory); err != nil {
+		b.memory = b.memoryAtStop(result)
+		if err := b.hold.Stop(ctx, onStop, deadline, b.memory); err != nil {
 			return err
 		}
 		if err := b.conclude(ctx, workspace.Facts{Endpoint: b.record().Endpoint, Commits: b.record().Commits()}); err != nil {

@@ -55,8 +55,12 @@ type Request struct {
 	// Preview says that nothing will be built. What Terraform learns only at
 	// apply, such as ids and random values, is to be left unknown.
 	Preview bool
-	// Remembered is the Response.Remember of the instance's last build, if any.
+	// Remembered is the Response.Remember of the instance's last completed build, if any.
 	Remembered json.RawMessage
+	// Pending holds those of the builds that have begun since, and not completed.
+	Pending []json.RawMessage
+	// Unchanged names arguments that must not replace what is remembered, whatever they now hold.
+	Unchanged []string
 	// Memo keeps unrepeatable results equal across a job's evaluations.
 	Memo *Memo
 }
@@ -69,10 +73,6 @@ type Response struct {
 	Remember json.RawMessage
 	Warnings []string
 }
-
-// Memory is what a workspace's instances keep from one build to the next, by
-// address. It may hold secrets.
-type Memory map[string]json.RawMessage
 
 type mark string
 

@@ -30,6 +30,8 @@ type evaluation struct {
 	instances float64
 	secrets   secrets
 	result    *Result
+	// arguments holds those of the last start, once an ignore_changes has needed them.
+	arguments map[string]arguments
 }
 
 // Evaluate checks the whole template against the block types, and then computes
@@ -78,7 +80,7 @@ func newEvaluation(meter *budget.Meter, c *Config, in Input) *evaluation {
 		providers: map[string]*Schema{},
 		contents:  map[*declaration]content{},
 		secrets:   secrets{},
-		result:    &Result{Outputs: map[string]cty.Value{}, Memory: Memory{}},
+		result:    &Result{Outputs: map[string]cty.Value{}, Memory: Memory{}, before: in.Memory, pending: Memory{}},
 	}
 	meter.Marked = e.secrets.collect
 	e.base = syntax.NewContext(e.meter, funcs.Table(funcs.Env{

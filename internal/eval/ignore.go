@@ -5,15 +5,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
-
-// ignoredSuffix follows an instance's address in the key of its kept values.
-const ignoredSuffix = " ignore_changes"
 
 // kept is what an ignored path held when its instance was made.
 type kept struct {
@@ -50,24 +48,31 @@ func (e *evaluation) readIgnored(attr *hcl.Attribute, schema *Schema) []cty.Path
 	return paths
 }
 
-// ignoreChanges puts into config what the last build kept, and keeps it again.
-func (r *resource) ignoreChanges(f *frame, config cty.Value, former string) cty.Value {
+// ignored is a block's configuration after ignore_changes.
+type ignored struct {
+	config cty.Value
+	// kept holds the value at each ignored path, for the next build.
+	kept map[string]kept
+	// unchanged names the ignored arguments whose earlier value is not stored.
+	unchanged []string
+}
+
+// ignoreChanges gives the ignored paths of config the values that the instance last had.
+func (r *resource) ignoreChanges(f *frame, config cty.Value, p *past) ignored {
+	result := ignored{config: config, kept: map[string]kept{}}
 	if len(r.ignored) == 0 {
-		return config
+		return result
 	}
-	before, after := map[string]kept{}, map[string]kept{}
 	var err error
-	if stored := f.Memory[former+ignoredSuffix]; stored != nil {
-		err = json.Unmarshal(stored, &before)
-	}
+	var lost []cty.Path
 	for _, path := range r.ignored {
-		key := dotted(path)
 		config = replaceAt(config, path, func(value cty.Value) cty.Value {
-			if old, ok := before[key]; ok && err == nil {
-				value, err = old.restore()
+			found := true
+			if err == nil {
+				value, found, err = r.earlierValue(f, p, path, value)
 			}
-			if now, ok := keep(value); ok {
-				after[key] = now
+			if !found {
+				lost = append(lost, path)
 			}
 			return value
 		})
@@ -76,11 +81,70 @@ func (r *resource) ignoreChanges(f *frame, config cty.Value, former string) cty.
 		config, err = convert.Convert(config, r.body.schema.Type())
 	}
 	if err == nil {
-		f.result.Memory[f.address+ignoredSuffix], err = json.Marshal(after)
+		config, err = convert.Convert(r.withObserved(f, config), r.body.schema.Type())
 	}
 	if err != nil {
 		f.errorf(f.vertex.at, "Cannot apply ignore_changes",
 			"What the last build kept for %s does not fit the block. Remove ignore_changes for one build.", f.address)
+		return result
+	}
+	result.config = config
+	for _, path := range r.ignored {
+		replaceAt(config, path, func(value cty.Value) cty.Value {
+			if now, ok := keep(value); ok {
+				result.kept[dotted(path)] = now
+			}
+			return value
+		})
+	}
+	for _, path := range lost {
+		result.unchanged = append(result.unchanged, stepName(path[0]))
+		// A generated value is kept all the same, and nothing else is known to have existed.
+		if p.value == nil {
+			f.warnf(f.vertex.at, "Earlier value not stored",
+				"%s now ignores changes of %s, whose last value was secret or too large to store. It gets the template's value once more, and keeps that.", f.address, dotted(path))
+		}
+	}
+	return result
+}
+
+// earlierValue returns what an ignored path last held, or the present value for
+// a new instance. found is false if the instance existed and the value was not stored.
+func (r *resource) earlierValue(f *frame, p *past, path cty.Path, present cty.Value) (_ cty.Value, found bool, err error) {
+	if old, ok := p.ignored[dotted(path)]; ok {
+		present, err = old.restore()
+		return present, true, err
+	}
+	if r.body.schema.isResult(stepName(path[0])) {
+		return present, true, nil
+	}
+	last, recorded := f.lastArguments(p)
+	if recorded && !last.omits(path) {
+		present, err = last.at(path, present, r.body.schema)
+		return present, true, err
+	}
+	if old, ok := p.pending.Ignored[dotted(path)]; ok {
+		present, err = old.restore()
+	}
+	return present, !recorded && p.value == nil, err
+}
+
+// withObserved puts what the infrastructure really has at the ignored paths. That
+// overrules the memory, which a failed build or an earlier release has not kept up.
+func (r *resource) withObserved(f *frame, config cty.Value) cty.Value {
+	if f.Observed == nil {
+		return config
+	}
+	plain, _ := config.UnmarkDeep()
+	for name, actual := range f.Observed(r.name.Name, plain) {
+		if !slices.ContainsFunc(r.ignored, func(path cty.Path) bool { return within(name, dotted(path)) }) {
+			continue
+		}
+		var path cty.Path
+		for step := range strings.SplitSeq(name, ".") {
+			path = path.GetAttr(step)
+		}
+		config = replaceAt(config, path, func(written cty.Value) cty.Value { return actual.WithSameMarks(written) })
 	}
 	return config
 }

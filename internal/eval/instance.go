@@ -1,8 +1,11 @@
 package eval
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -31,18 +34,32 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 	if !r.preconditions.enforce(f, ctx, "Resource precondition failed") {
 		return cty.DynamicVal
 	}
-	in := &Instance{Block: f.vertex.node.Block, Address: f.address, Module: f.scope.address, Key: m.key, Ranges: map[string]hcl.Range{}}
+	in := &Instance{Block: f.vertex.node.Block, Address: f.address, Module: f.scope.address, Key: m.key, Ranges: map[string]hcl.Range{}, schema: r.body.schema}
 	f.meter.Spend(len(in.Address))
 	config := r.body.value(f, ctx, "", in.Ranges)
 	if !f.ok() {
 		return cty.DynamicVal
 	}
-	former := f.formerAddress(m)
-	config = markSensitive(r.ignoreChanges(f, config, former), r.body.schema)
-	f.meter.Measure(config)
-	if in.Value = r.complete(f, in, config, former); !f.ok() {
+	past, err := f.recall(m)
+	if err != nil {
+		f.errorf(f.vertex.at, "Cannot read what is remembered", "What earlier builds stored for %s is damaged. Restore it from a backup.", f.address)
 		return cty.DynamicVal
 	}
+	ignored := r.ignoreChanges(f, config, past)
+	if !f.ok() {
+		return cty.DynamicVal
+	}
+	config = markSensitive(ignored.config, r.body.schema)
+	f.meter.Measure(config)
+	req := &Request{Remembered: past.value, Pending: past.pending.Values, Unchanged: ignored.unchanged}
+	if f.ReadOnly {
+		req.Unchanged = slices.Collect(maps.Keys(r.body.schema.Attributes))
+	}
+	var remember json.RawMessage
+	if in.Value, remember = r.complete(f, in, config, req); !f.ok() {
+		return cty.DynamicVal
+	}
+	f.remember(past, remember, ignored.kept)
 	f.keep(in.Value)
 	f.result.Instances = append(f.result.Instances, in)
 	if len(r.postconditions) > 0 {
@@ -51,10 +68,10 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 	return in.Value
 }
 
-// complete asks the block type for the instance's value.
-func (r *resource) complete(f *frame, in *Instance, config cty.Value, former string) cty.Value {
+// complete asks the block type for the instance's value, and what it is to remember.
+func (r *resource) complete(f *frame, in *Instance, config cty.Value, req *Request) (cty.Value, json.RawMessage) {
 	plain, marks := config.UnmarkDeepWithPaths()
-	req := &Request{Address: in.Address, Config: plain, Provider: f.providerValue(), Preview: f.Preview, Remembered: f.Memory[former], Memo: f.Memo}
+	req.Address, req.Config, req.Provider, req.Preview, req.Memo = in.Address, plain, f.providerValue(), f.Preview, f.Memo
 	var response Response
 	var err error
 	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.meter.Context(), req) })
@@ -64,16 +81,13 @@ func (r *resource) complete(f *frame, in *Instance, config cty.Value, former str
 	}
 	if err != nil {
 		f.blockFailed(in, err, marks)
-		return cty.DynamicVal
-	}
-	if len(response.Remember) > 0 {
-		f.result.Memory[in.Address] = response.Remember
+		return cty.DynamicVal, nil
 	}
 	value := response.Value
 	if len(marks) > 0 {
 		value = markCopies(value.MarkWithPaths(marks), r.body.schema)
 	}
-	return markSensitive(value, r.body.schema)
+	return markSensitive(value, r.body.schema), response.Remember
 }
 
 func (f *frame) providerValue() cty.Value {

@@ -59,11 +59,11 @@ func (m move) undo(module, address string) (string, bool) {
 	return module + m.from + rest, ok && (rest == "" || rest[0] == '.' || rest[0] == '[' && whole)
 }
 
-// formerAddress returns the address under which the last build knew the instance
-// that is being evaluated.
-func (f *frame) formerAddress(m member) string {
+// formerAddresses returns the addresses under which earlier builds may have known
+// the instance that is being evaluated, the nearest first.
+func (f *frame) formerAddresses(m member) []string {
 	if len(f.Memory) == 0 {
-		return f.address
+		return nil
 	}
 	candidates := []string{f.address}
 	// Adding or removing count moves the first instance without a moved block.
@@ -83,10 +83,5 @@ func (f *frame) formerAddress(m member) string {
 			f.meter.Step()
 		}
 	}
-	for _, address := range candidates {
-		if f.Memory[address] != nil || f.Memory[address+ignoredSuffix] != nil {
-			return address
-		}
-	}
-	return f.address
+	return candidates
 }

@@ -16,6 +16,12 @@ type Input struct {
 	Preview bool
 	Memory  Memory
 	Memo    *Memo
+	// Observed returns, by dotted path, the arguments that the infrastructure has
+	// with another value than config. It serves ignore_changes, and may be nil.
+	Observed func(blockType string, config cty.Value) map[string]cty.Value
+	// ReadOnly says that the evaluation's memory will not be stored, so that no
+	// remembered value may be replaced.
+	ReadOnly bool
 }
 
 // Result is an evaluated template.
@@ -25,11 +31,15 @@ type Result struct {
 	// Blocks lists every resource and data block, also those with no instance.
 	Blocks  []*Block
 	Outputs map[string]cty.Value
-	// Memory is the Input.Memory of the workspace's next build.
+	// Memory is what these instances keep. [Result.Provisional], [Result.Started]
+	// and [Result.Stopped] make the next build's Input.Memory from it.
 	Memory Memory
 	// Secrets lists the sensitive strings that the evaluation met, so that they
 	// can be kept out of messages from other systems.
 	Secrets []string
+
+	// before is the Input.Memory, and pending the entries that this evaluation adds to it.
+	before, pending Memory
 }
 
 // Block is a resource or data block as written, before count and for_each.
@@ -75,6 +85,8 @@ type Instance struct {
 	// Ranges locates the arguments and nested blocks that the template wrote, by
 	// dotted path: "image", "mount.1", "mount.1.path", "vcluster.chart.version".
 	Ranges map[string]hcl.Range
+
+	schema *Schema
 }
 
 // Range locates a dotted path. Where the template did not write it, that is its

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
@@ -61,11 +62,9 @@ func (g *generated) Evaluate(_ context.Context, req *eval.Request) (eval.Respons
 	sum := sha256.Sum256(encoded)
 	hash := hex.EncodeToString(sum[:])
 
-	var kept remembered
-	if len(req.Remembered) > 0 {
-		if err := json.Unmarshal(req.Remembered, &kept); err != nil {
-			return eval.Response{}, fmt.Errorf("read the value of the last build: %w", err)
-		}
+	kept, err := g.recall(req, hash)
+	if err != nil {
+		return eval.Response{}, fmt.Errorf("read the value of the last build: %w", err)
 	}
 	if kept.Inputs != hash {
 		value, err := req.Memo.Once(req.Address+"#"+hash, func() (cty.Value, error) {
@@ -82,4 +81,24 @@ func (g *generated) Evaluate(_ context.Context, req *eval.Request) (eval.Respons
 	}
 	remember, err := json.Marshal(kept)
 	return eval.Response{Value: cty.ObjectVal(attrs), Remember: remember}, err
+}
+
+// recall returns the value that an earlier build made from these inputs, or else the zero value.
+func (g *generated) recall(req *eval.Request, hash string) (remembered, error) {
+	var last remembered
+	if len(req.Remembered) > 0 {
+		if err := json.Unmarshal(req.Remembered, &last); err != nil {
+			return remembered{}, err
+		}
+		if last.Inputs == hash || slices.ContainsFunc(g.inputs, func(name string) bool { return slices.Contains(req.Unchanged, name) }) {
+			return remembered{Inputs: hash, Value: last.Value}, nil
+		}
+	}
+	for _, stored := range req.Pending {
+		var pending remembered
+		if err := json.Unmarshal(stored, &pending); err != nil || pending.Inputs == hash {
+			return pending, err
+		}
+	}
+	return remembered{}, nil
 }
