@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/coder/coder/v2/codersdk"
@@ -29,8 +30,8 @@ type phase struct {
 	name       string
 	before     []codersdk.WorkspaceTransition
 	transition codersdk.WorkspaceTransition
-	// quick holds the writes at which `make test` fails and kills it.
-	quick [2]int
+	// refuseAt and killAt are the writes at which `make test` fails and kills it.
+	refuseAt, killAt write
 }
 
 var transitions = []codersdk.WorkspaceTransition{harness.Start, harness.Stop, harness.Delete}
@@ -54,44 +55,48 @@ func (p phase) prepare(t *testing.T) (*rig, map[string]types.UID) {
 func TestEveryTransitionConvergesAfterAFaultAtAnyWrite(t *testing.T) {
 	t.Parallel()
 	for i, p := range []phase{
-		{"create", nil, harness.Start, [2]int{12, 3}},
-		{"stop", transitions[:1], harness.Stop, [2]int{3, 6}},
-		{"wake", transitions[:2], harness.Start, [2]int{18, 15}},
-		{"update", transitions[:1], harness.Start, [2]int{20, 22}},
-		{"delete", transitions[:1], harness.Delete, [2]int{2, 2}},
+		{"create", nil, harness.Start, "apply clusterresourcesets/storage", "create secrets/provisionerd"},
+		{"stop", transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
+		{"wake", transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "patch statefulsets/workspace"},
+		{"update", transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
+		{"delete", transitions[:1], harness.Delete, "delete clusters/workspace", "delete clusters/workspace"},
 	} {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
-			run := func(f fault, at int, next codersdk.WorkspaceTransition) {
-				t.Run(fmt.Sprintf("%s-%d-%s", f, at, next), func(t *testing.T) {
+			run := func(f fault, at point, next codersdk.WorkspaceTransition) {
+				t.Run(subtestName(fmt.Sprintf("%s at %s, then %s", f, at, next)), func(t *testing.T) {
 					t.Parallel()
 					p.check(t, f, at, next)
 				})
 			}
 			if !exhaustive() {
-				run(refused, p.quick[0], transitions[i%3])
-				run(killed, p.quick[1], transitions[(i+2)%3])
+				run(refused, p.refuseAt, transitions[i%3])
+				run(killed, p.killAt, transitions[(i+2)%3])
 				return
 			}
 			r, _ := p.prepare(t)
-			_, writes := r.build("", 0, p.transition, harness.Update)
-			t.Logf("%s makes %d writes", p.name, writes)
-			for at := 1; at <= writes; at++ {
+			_, writes, _ := r.buildWithFault("", nil, p.transition, harness.Update)
+			t.Logf("%s makes %d writes: %q", p.name, len(writes), writes)
+			for i := range writes {
 				for _, next := range transitions {
-					run(refused, at, next)
-					run(killed, at, next)
+					run(refused, nth(i+1), next)
+					run(killed, nth(i+1), next)
 				}
 			}
 		})
 	}
 }
 
-func (p phase) check(t *testing.T, f fault, at int, next codersdk.WorkspaceTransition) {
+// subtestName drops the slashes, at which -run would split the name.
+func subtestName(text string) string { return strings.ReplaceAll(text, "/", " ") }
+
+func (p phase) check(t *testing.T, f fault, at point, next codersdk.WorkspaceTransition) {
 	r, identity := p.prepare(t)
-	faulty, writes := r.build(f, at, p.transition, harness.Update)
-	if writes < at {
+	faulty, writes, reached := r.buildWithFault(f, at, p.transition, harness.Update)
+	t.Logf("the build's writes: %q", writes)
+	if !reached {
+		require.True(t, exhaustive(), "the build no longer makes the write %q", at)
 		// Cluster API won a race for an object, and saved this build its last write.
-		require.True(t, exhaustive(), "the build made only %d writes", writes)
 		require.Equal(t, codersdk.ProvisionerJobSucceeded, faulty.Status)
 		return
 	}
@@ -121,18 +126,21 @@ func (p phase) check(t *testing.T, f fault, at int, next codersdk.WorkspaceTrans
 
 func TestReapedBuildCannotUndoANewerOne(t *testing.T) {
 	t.Parallel()
-	points := []int{6}
+	points := []write{"patch statefulsets/workspace"}
 	if exhaustive() {
-		points = []int{1, 2, 3, 4, 5, 6}
+		points = append(points, "update secrets/provisionerd", "apply secrets/agent", "patch deployments/dev",
+			"delete serviceaccounts/coder-kubeconfig-*", "delete secrets/dev-env-*")
 	}
 	for _, at := range points {
-		t.Run(fmt.Sprint(at), func(t *testing.T) {
+		t.Run(subtestName(string(at)), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, versioned(t, "one"))
 			r.must(harness.Start)
 			r.arm(frozen, at)
 			stale := r.begin(harness.Stop)
-			require.True(t, r.strike(stale))
+			struck := r.strike(stale)
+			writes, _ := r.written()
+			require.True(t, struck, "the stop no longer makes the write %q, but %q", at, writes)
 			stale.Job.(*coderd.Job).Reap()
 
 			r.env.StartDaemon(t, harness.DaemonOptions{})

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -35,7 +36,7 @@ const (
 )
 
 // A rig is a workspace whose daemon's writes, to the host and to the
-// workspace's own cluster, can be counted and made to go wrong.
+// workspace's own cluster, can be listed and made to go wrong.
 type rig struct {
 	*harness.Workspace
 	t        *testing.T
@@ -44,10 +45,12 @@ type rig struct {
 	options  harness.DaemonOptions
 
 	mu     sync.Mutex
-	writes int
+	writes []write
 	nudged bool
 	fault  fault
-	at     int
+	at     point
+	// reached says that the build has made the write that at picks.
+	reached bool
 	// struck is closed at the faulty write, and thawed lets a held one go on.
 	struck, thawed chan struct{}
 	answered       chan int
@@ -74,7 +77,7 @@ func (r *rig) intercept(next http.Handler) http.Handler {
 		body, _ := io.ReadAll(request.Body)
 		request = request.WithContext(context.WithoutCancel(request.Context()))
 		request.Body = io.NopCloser(bytes.NewReader(body))
-		switch fault, struck, thawed := r.count(body); fault {
+		switch fault, struck, thawed := r.note(writeOf(request, body), body); fault {
 		case refused:
 			refuse(w, http.StatusBadRequest, metav1.StatusReasonBadRequest, "injected fault")
 		case killed:
@@ -98,7 +101,8 @@ func (r *rig) intercept(next http.Handler) http.Handler {
 	})
 }
 
-func (r *rig) count(body []byte) (_ fault, struck, thawed chan struct{}) {
+// note lists a write, and returns the fault that befalls it.
+func (r *rig) note(w write, body []byte) (_ fault, struck, thawed chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A wait nudges the provider once a second, which would make the count depend on the machine.
@@ -107,16 +111,26 @@ func (r *rig) count(body []byte) (_ fault, struck, thawed chan struct{}) {
 		return "", nil, nil
 	}
 	r.nudged = r.nudged || nudge
-	if r.writes++; r.writes == r.at || r.fault == refused && r.writes > r.at {
+	r.writes = append(r.writes, w)
+	picked := !r.reached && r.at != nil && r.at.is(len(r.writes), w)
+	if r.reached = r.reached || picked; picked || r.reached && r.fault == refused {
 		return r.fault, r.struck, r.thawed
 	}
 	return "", nil, nil
 }
 
-func (r *rig) arm(f fault, at int) {
+func (r *rig) arm(f fault, at point) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.writes, r.nudged, r.fault, r.at, r.struck, r.thawed = 0, false, f, at, make(chan struct{}), make(chan struct{})
+	r.writes, r.nudged, r.reached = nil, false, false
+	r.fault, r.at, r.struck, r.thawed = f, at, make(chan struct{}), make(chan struct{})
+}
+
+// written returns the writes since the rig was armed, and whether the faulty one is among them.
+func (r *rig) written() (writes []write, reached bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.writes), r.reached
 }
 
 func (r *rig) begin(transition codersdk.WorkspaceTransition, options ...harness.Option) *harness.Job {
@@ -128,7 +142,7 @@ func (r *rig) begin(transition codersdk.WorkspaceTransition, options ...harness.
 	return job
 }
 
-// strike waits for the faulty write, and says whether the build made so many.
+// strike waits for the faulty write, and says whether the build made it.
 func (r *rig) strike(job *harness.Job) (struck bool) {
 	job.Await(r.t, "the faulty write", func(report coder.Report) bool {
 		select {
@@ -141,9 +155,15 @@ func (r *rig) strike(job *harness.Job) (struck bool) {
 	return struck
 }
 
-// build runs a build with a fault at one write, or with none at 0. It returns
-// the build's report, and how many writes it tried.
+// build is buildWithFault for a write's number. It returns how many writes the build tried.
 func (r *rig) build(f fault, at int, transition codersdk.WorkspaceTransition, options ...harness.Option) (coder.Report, int) {
+	report, writes, _ := r.buildWithFault(f, nth(at), transition, options...)
+	return report, len(writes)
+}
+
+// buildWithFault runs a build with a fault at one write. It returns the build's
+// report, the writes that it tried, and whether the faulty one is among them.
+func (r *rig) buildWithFault(f fault, at point, transition codersdk.WorkspaceTransition, options ...harness.Option) (coder.Report, []write, bool) {
 	r.arm(f, at)
 	job := r.begin(transition, options...)
 	switch struck := r.strike(job); {
@@ -155,12 +175,11 @@ func (r *rig) build(f fault, at int, transition codersdk.WorkspaceTransition, op
 		job.Cancel(r.t)
 	}
 	report := job.Wait(r.t)
-	r.mu.Lock()
-	writes, thawed := r.writes, r.thawed
-	r.mu.Unlock()
-	r.arm("", 0)
+	writes, reached := r.written()
+	thawed := r.thawed
+	r.arm("", nil)
 	close(thawed)
-	return report, writes
+	return report, writes, reached
 }
 
 // thaw lets a frozen write go on, and returns the status with which it was answered.
@@ -169,15 +188,20 @@ func (r *rig) thaw() int {
 	return <-r.answered
 }
 
-// restart replaces a dead daemon. Until Coder has noticed its end, it would be given the next job.
+// restart replaces a dead daemon.
 func (r *rig) restart() {
-	harness.Eventually(r.t, func(context.Context) error {
-		if len(r.env.Coderd.Daemons()) > 0 {
+	awaitNoDaemon(r.t, r.env)
+	r.env.Daemon = r.env.StartDaemon(r.t, r.options)
+}
+
+// awaitNoDaemon waits until Coder has noticed a daemon's end. Until then it would be given the next job.
+func awaitNoDaemon(t *testing.T, own *harness.Env) {
+	harness.Eventually(t, func(context.Context) error {
+		if len(own.Coderd.Daemons()) > 0 {
 			return errors.New("the dead daemon is still connected")
 		}
 		return nil
 	})
-	r.env.Daemon = r.env.StartDaemon(r.t, r.options)
 }
 
 // must runs a build that must succeed.
