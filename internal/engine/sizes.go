@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
 
@@ -8,8 +10,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
-// checkSizes refuses a start that would write a Secret which is too large. The
-// spec must have been decoded without errors.
+// checkSizes refuses a start that would store more than Kubernetes or Coder takes.
+// The spec must have been decoded without errors.
 func checkSizes(req *proto.PlanRequest, result *eval.Result, spec *workspace.Spec, record workspace.Record) hcl.Diagnostics {
 	if spec == nil {
 		return nil
@@ -17,5 +19,6 @@ func checkSizes(req *proto.PlanRequest, result *eval.Result, spec *workspace.Spe
 	build := identify(req, spec.Cluster.Home)
 	// A push has no build, and any id is as long as the workspace's.
 	build.ID = build.WorkspaceID
-	return append(workspace.Renderer{Spec: spec, Build: build}.CheckSecretSizes(result), record.CheckSize(result, spec, result.Provisional())...)
+	render := workspace.Renderer{Spec: spec, Build: build}
+	return slices.Concat(render.CheckSecretSizes(result), render.CheckImportCommand(result), record.CheckSize(result, spec, result.Provisional()))
 }

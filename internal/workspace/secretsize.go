@@ -21,8 +21,7 @@ func (r Renderer) CheckSecretSizes(result *eval.Result) hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	check := func(address, argument string, size int, what, remedy string) {
 		if size > corev1.MaxSecretSize {
-			at := slices.IndexFunc(result.Instances, func(in *eval.Instance) bool { return in.Address == address })
-			body{instance: result.Instances[at], diags: &diags}.fail(argument, "Too large for Kubernetes",
+			blockAt(result, address, &diags).fail(argument, "Too large for Kubernetes",
 				"%s would take %d KiB, and Kubernetes allows %d KiB. %s", what, kib(size), kib(corev1.MaxSecretSize), remedy)
 		}
 	}
@@ -48,6 +47,29 @@ func (r Renderer) CheckSecretSizes(result *eval.Result) hcl.Diagnostics {
 		}
 	}
 	return diags
+}
+
+// maxImportCommand is Coder's limit for the value of a resource's metadata.
+const maxImportCommand = 65536
+
+// CheckImportCommand refuses an imported cluster whose objects do not fit its metadata.
+func (r Renderer) CheckImportCommand(result *eval.Result) hcl.Diagnostics {
+	if r.Build.Kind != KindImported {
+		return nil
+	}
+	var diags hcl.Diagnostics
+	if size := len(r.ImportCommand()); size > maxImportCommand {
+		blockAt(result, r.Spec.Cluster.Address, &diags).fail("imported", "Too large for Coder",
+			"The import command holds all pods and manifests, and would take %d KiB. Coder stores %d KiB of a metadata value. Shorten the pods' env, or the manifests.",
+			kib(size), kib(maxImportCommand))
+	}
+	return diags
+}
+
+// blockAt returns a body that serves only to report at an instance of the spec.
+func blockAt(result *eval.Result, address string, diags *hcl.Diagnostics) body {
+	at := slices.IndexFunc(result.Instances, func(in *eval.Instance) bool { return in.Address == address })
+	return body{instance: result.Instances[at], diags: diags}
 }
 
 func envSize(pod Pod) int {
