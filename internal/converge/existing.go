@@ -3,10 +3,8 @@ package converge
 import (
 	"context"
 	"errors"
-	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -29,31 +27,11 @@ func (e existing) bringUp(s *starter) []step {
 		if err := e.remember(ctx, func(record *workspace.Record) { record.Login = &login }); err != nil {
 			return err
 		}
-		if s.spec.Cluster.Isolation.NetworkPolicy {
-			s.render.Site.Reachable = append(s.render.Site.Reachable, e.apiServers(ctx, inner)...)
+		if err := s.surveyNetwork(ctx, inner.Client); err != nil {
+			return err
 		}
 		return e.arrive(ctx, s, inner)
 	}}}
-}
-
-// apiServers returns the addresses behind the Service by which pods reach their cluster.
-func (e existing) apiServers(ctx context.Context, inner *innerCluster) []netip.AddrPort {
-	slice, err := kube.Get[discoveryv1.EndpointSlice](ctx, inner.Client, kind{"discovery.k8s.io/v1", "EndpointSlice"}.key("default", "kubernetes"))
-	if err != nil {
-		e.report.Warnf("The API server's addresses are unknown, so the NetworkPolicy may keep kubectl in the workspace from it. Add them to allow_cidrs. %v", err)
-	}
-	if slice == nil || len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
-		return nil
-	}
-	var targets []netip.AddrPort
-	for _, endpoint := range slice.Endpoints {
-		for _, text := range endpoint.Addresses {
-			if address, err := netip.ParseAddr(text); err == nil {
-				targets = append(targets, netip.AddrPortFrom(address, uint16(*slice.Ports[0].Port)))
-			}
-		}
-	}
-	return targets
 }
 
 func (e existing) connectTo(ctx context.Context, login workspace.Login) (*innerCluster, error) {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,14 +31,53 @@ func (s *starter) survey(ctx context.Context) error {
 			site.Reachable = append(site.Reachable, s.resolve(ctx, location)...)
 		}
 	}
-	if s.build.Kind == workspace.KindVCluster && cluster.VCluster.BreaksOnNewerHosts() {
-		// A version that cannot be read costs only the warning.
-		version, _ := s.client.Version(ctx)
-		if warning := cluster.VCluster.HostWarning(version); warning != "" {
-			s.report.Warnf("%s", warning)
+	if s.build.Kind == workspace.KindVCluster {
+		s.checkHostVersion(ctx)
+		if err := s.surveyNetwork(ctx, s.client); err != nil {
+			return err
 		}
 	}
 	return s.cluster().survey(ctx, s)
+}
+
+func (s *starter) checkHostVersion(ctx context.Context) {
+	vcluster := s.spec.Cluster.VCluster
+	if !vcluster.BreaksOnNewerHosts() {
+		return
+	}
+	// A version that cannot be read costs only the warning.
+	version, _ := s.client.Version(ctx)
+	if warning := vcluster.HostWarning(version); warning != "" {
+		s.report.Warnf("%s", warning)
+	}
+}
+
+// surveyNetwork learns what the NetworkPolicies need of the cluster that enforces them.
+func (s *starter) surveyNetwork(ctx context.Context, client *kube.Client) error {
+	if !s.spec.Cluster.Isolation.NetworkPolicy {
+		return nil
+	}
+	found, err := client.Network(ctx)
+	if err != nil {
+		return err
+	}
+	s.render.Site.Network = workspace.Network{
+		APIServers: found.APIServers, APIPorts: found.APIPorts, Nodes: found.Nodes, Pods: found.Pods, Cilium: found.Cilium,
+	}
+	if len(found.Forbidden) == 0 {
+		return nil
+	}
+	missing := strings.Join(found.Forbidden, ", ")
+	switch {
+	case s.build.Kind == workspace.KindExisting && len(found.APIServers) == 0:
+		s.report.Warnf("The API server's addresses are unknown, so the NetworkPolicy may keep kubectl in the workspace from it. "+
+			"Add them to allow_cidrs, or have the operator grant the kubeconfig's user: %s.", missing)
+	case !s.record.Ran():
+		// Most clusters have no public addresses, so once is enough.
+		s.report.Warnf("The provisioner cannot read all of the cluster's addresses, so the NetworkPolicy leaves open any node or pod that has a public one. "+
+			"The operator should grant it: %s.", missing)
+	}
+	return nil
 }
 
 func (s *starter) surveyClusterAPI(ctx context.Context) error {

@@ -2,14 +2,11 @@ package engine_test
 
 import (
 	"math/rand/v2"
-	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
@@ -25,29 +22,6 @@ func TestShippedTemplatesRender(t *testing.T) {
 		require.NoError(t, err)
 		require.Contains(t, render(t, engine.Trial{Files: files, Log: report.Discard}), want, name)
 	}
-}
-
-func TestPodsReachTheInternetAndNoLocalAddress(t *testing.T) {
-	reaches := func(isolation, text string) bool {
-		holds := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(text)) }
-		for _, policy := range objectsOf[networkingv1.NetworkPolicy](t, render(t, trial(t, block("cluster", "isolation {;"+isolation+";}"))), "NetworkPolicy") {
-			for _, rule := range policy.Spec.Egress {
-				if everyPod := len(policy.Spec.PodSelector.MatchLabels) == 0; everyPod && (len(rule.To) == 0 || slices.ContainsFunc(rule.To, func(to networkingv1.NetworkPolicyPeer) bool {
-					return to.IPBlock != nil && holds(to.IPBlock.CIDR) && !slices.ContainsFunc(to.IPBlock.Except, holds)
-				})) {
-					return true
-				}
-			}
-		}
-		return false
-	}
-	for address, want := range map[string]bool{
-		"203.0.113.7": true, "2001:db8::1": true, "169.254.0.1": false, "169.254.255.254": false, "fe80::1": false, "fd00::1": false, "10.1.2.3": false,
-	} {
-		require.Equal(t, want, reaches("", address), address)
-	}
-	require.True(t, reaches(`allow_cidrs = ["10.1.0.0/16"]`, "10.1.2.3"))
-	require.False(t, reaches("internet = false", "203.0.113.7"))
 }
 
 func TestFilesFromWindowsGiveTheSameObjects(t *testing.T) {

@@ -65,6 +65,7 @@ type Client struct {
 	rest    rest.Interface
 	dynamic dynamic.Interface
 	served  discovery
+	network networkCache
 }
 
 // New returns a client. It sends no request.

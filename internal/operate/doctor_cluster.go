@@ -52,7 +52,7 @@ func (e ClusterExam) examine(ctx context.Context, cluster *converge.Host) []Chec
 			checkServed(ctx, host, "vcluster provider", vclusterKind().GroupKind(), installProviders, vclusterKind().Version),
 		},
 		checkControllers(ctx, host),
-		[]Check{checkStorage(ctx, host), checkRights(ctx, host, e.WorkspaceRole)},
+		[]Check{checkStorage(ctx, host), checkNetwork(ctx, host), checkRights(ctx, host, e.WorkspaceRole)},
 	)
 }
 

@@ -71,6 +71,10 @@ func missingRights(ctx context.Context, host *kube.Client, role string) ([]strin
 	if err != nil {
 		return nil, err
 	}
+	// Builds work without these, so checkNetwork only warns of them.
+	everywhere = slices.DeleteFunc(everywhere, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains([]string{"endpointslices", "nodes", "ippools"}, rule.Resources[0])
+	})
 	if role == "" {
 		everywhere = slices.DeleteFunc(everywhere, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.APIGroups, rbacv1.GroupName) })
 		return denied(ctx, host, rightsOf(append(everywhere, inWorkspaces...)))

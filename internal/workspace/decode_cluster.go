@@ -124,20 +124,27 @@ func decodeIsolation(b body) Isolation {
 		DefaultLimits:   overlay(resources("memory", "1Gi"), b.quantities("default_limits")),
 		NetworkPolicy:   b.flag("network_policy"),
 		Internet:        b.flag("internet"),
+		AllowCIDRs:      decodeCIDRs(b, "allow_cidrs"),
+		DenyCIDRs:       decodeCIDRs(b, "deny_cidrs"),
 		AllowNamespaces: b.texts("allow_namespaces"),
 		ExternalIPs:     b.flag("external_ips"),
-	}
-	for _, text := range b.texts("allow_cidrs") {
-		prefix, err := netip.ParsePrefix(text)
-		if err != nil {
-			b.invalid("allow_cidrs", `%q is not an address range. Write one such as "10.20.0.0/16".`, text)
-		}
-		isolation.AllowCIDRs = append(isolation.AllowCIDRs, prefix.Masked())
 	}
 	for _, name := range isolation.AllowNamespaces {
 		b.valid("allow_namespaces", name, validation.IsDNS1123Label(name))
 	}
 	return isolation
+}
+
+func decodeCIDRs(b body, name string) []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, text := range b.texts(name) {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			b.invalid(name, `%q is not an address range. Write one such as "10.20.0.0/16".`, text)
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	return ranges
 }
 
 func decodeProxy(b body) Proxy {

@@ -37,6 +37,8 @@ type Site struct {
 	Reachable       []netip.AddrPort
 	// CoderService holds the addresses of [Build.CoderService].
 	CoderService []netip.Addr
+	// Network is that of the management cluster, or of an existing one.
+	Network Network
 }
 
 // Renderer turns a spec into objects.

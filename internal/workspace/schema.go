@@ -165,6 +165,7 @@ func isolationBlock() *eval.NestedBlock {
 		"network_policy":   defaulted(cty.True, "Whether the workspace has NetworkPolicies."),
 		"internet":         defaulted(cty.True, "Whether its pods may reach public addresses."),
 		"allow_cidrs":      optional(cty.List(cty.String), "More address ranges that its pods may reach."),
+		"deny_cidrs":       optional(cty.List(cty.String), "Public address ranges that do not count as the internet, such as the cluster's own. `allow_cidrs` overrides them."),
 		"allow_namespaces": optional(cty.List(cty.String), "Namespaces of the management cluster that its pods may reach and be reached from."),
 		"external_ips":     defaulted(cty.False, "Whether its Services may have `externalIPs`."),
 	}, nil)

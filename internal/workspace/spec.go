@@ -125,6 +125,7 @@ type Isolation struct {
 	NetworkPolicy   bool
 	Internet        bool
 	AllowCIDRs      []netip.Prefix
+	DenyCIDRs       []netip.Prefix
 	AllowNamespaces []string
 	ExternalIPs     bool
 }

@@ -11,6 +11,18 @@
   resources: [clusterroles]
   resourceNames: [provisionerd-workspace]
   verbs: [get, bind]
+# The addresses of the API server, the nodes and the pods, for the workspaces'
+# NetworkPolicies. Builds work without these, and warn.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  resourceNames: [kubernetes]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list]
+- apiGroups: [crd.projectcalico.org]
+  resources: [ippools]
+  verbs: [list]
 # For `provisionerd doctor`.
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
