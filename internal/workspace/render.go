@@ -90,7 +90,7 @@ func (r Renderer) Surroundings() []*unstructured.Unstructured {
 		}))
 	}
 	if r.Spec.Cluster.Expose != nil {
-		objects = append(objects, r.exposure())
+		objects = append(objects, r.Exposure())
 	}
 	return objects
 }

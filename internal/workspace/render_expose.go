@@ -22,7 +22,8 @@ func (r Renderer) publicHost() string {
 	}
 }
 
-func (r Renderer) exposure() *unstructured.Unstructured {
+// Exposure returns the object that the expose block asks for.
+func (r Renderer) Exposure() *unstructured.Unstructured {
 	expose, host := r.Spec.Cluster.Expose, r.publicHost()
 	meta := r.hostMeta(ExposeName)
 	meta.Annotations = expose.Annotations

@@ -19,8 +19,17 @@ resource "workspace_cluster" "main" {
   dynamic "expose" {
     for_each = var.cluster_domain == "" ? [] : [var.cluster_domain]
     content {
-      type   = "ingress"
+      type   = var.gateway == "" ? "ingress" : "tlsroute"
       domain = expose.value
+
+      dynamic "gateway" {
+        for_each = var.gateway == "" ? [] : [split("/", var.gateway)]
+        content {
+          namespace = gateway.value[0]
+          name      = gateway.value[1]
+          listener  = try(gateway.value[2], null)
+        }
+      }
     }
   }
 }

@@ -22,9 +22,24 @@ variable "storage_class" {
 }
 
 variable "cluster_domain" {
-  description = "Exposes each cluster as WORKSPACE_ID.DOMAIN, through an ingress controller that passes TLS through."
+  description = "Exposes each cluster as WORKSPACE_ID.DOMAIN, through the gateway, or else through an ingress controller that passes TLS through."
   type        = string
   default     = ""
+}
+
+variable "gateway" {
+  description = "The Gateway API's Gateway that serves cluster_domain, as NAMESPACE/NAME or NAMESPACE/NAME/LISTENER."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = var.gateway == "" || can(regex("^[a-z0-9.-]+(/[a-z0-9.-]+){1,2}$", var.gateway))
+    error_message = "Write NAMESPACE/NAME or NAMESPACE/NAME/LISTENER."
+  }
+  validation {
+    condition     = var.gateway == "" || var.cluster_domain != ""
+    error_message = "Set cluster_domain too."
+  }
 }
 
 variable "chart_repo" {
