@@ -16,7 +16,7 @@ import (
 )
 
 // MinCoderRelease is the first release of Coder that speaks [proto.CurrentVersion].
-const MinCoderRelease = "v2.34.0"
+const MinCoderRelease = "v2.33.0"
 
 // A Reason is why a daemon cannot serve a Coder server.
 type Reason int

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -17,8 +15,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
-
-const installProviders = "Run `clusterctl init --infrastructure vcluster`."
 
 // ClusterExam is the management clusters' half of the doctor's checks.
 type ClusterExam struct {
@@ -69,42 +65,6 @@ func checkServed(ctx context.Context, host *kube.Client, name string, kind schem
 		return check(name, Failed, "%v", err)
 	}
 	return check(name, OK, "%s is served in %s", kind, version)
-}
-
-// checkControllers finds the controllers by the label that clusterctl gives them.
-func checkControllers(ctx context.Context, host *kube.Client) []Check {
-	const name = "controllers"
-	deployments, err := kube.List[appsv1.Deployment](ctx, host, kube.Key{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment")}, clusterv1.ProviderNameLabel)
-	if apierrors.IsForbidden(err) {
-		return []Check{check(name, Skipped, "this account may not list Deployments, and builds do not need to").mend("Run the doctor with an administrator's kubeconfig too.")}
-	} else if err != nil {
-		return []Check{check(name, Skipped, "%v", err)}
-	}
-	var checks []Check
-	for _, provider := range []string{"cluster-api", "infrastructure-vcluster"} {
-		i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Labels[clusterv1.ProviderNameLabel] == provider })
-		if i < 0 {
-			checks = append(checks, check(name, Warning, "no Deployment has the label %s=%s", clusterv1.ProviderNameLabel, provider).
-				mend("Unless that controller runs in another way: %s", installProviders))
-			continue
-		}
-		checks = append(checks, checkController(name, deployments[i]))
-	}
-	return checks
-}
-
-func checkController(name string, d *appsv1.Deployment) Check {
-	if d.Status.AvailableReplicas == 0 {
-		return check(name, Failed, "Deployment %s/%s has no available pod", d.Namespace, d.Name).
-			mend("See why with `kubectl --namespace %s describe deployment,pods`.", d.Namespace)
-	}
-	for _, container := range d.Spec.Template.Spec.Containers {
-		if slices.ContainsFunc(container.Args, func(arg string) bool { return strings.Contains(arg, "ClusterResourceSet=false") }) {
-			return check(name, Failed, "Deployment %s/%s has the feature gate ClusterResourceSet=false", d.Namespace, d.Name).
-				mend("Set it to true in the container's --feature-gates.")
-		}
-	}
-	return check(name, OK, "Deployment %s/%s is available", d.Namespace, d.Name)
 }
 
 func checkStorage(ctx context.Context, host *kube.Client) Check {
