@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -29,11 +30,11 @@ type kubeconfigFlags struct {
 func kubeconfigCommand() *serpent.Command {
 	var f kubeconfigFlags
 	return &serpent.Command{
-		Use:   "kubeconfig <workspace>",
+		Use:   "kubeconfig WORKSPACE",
 		Short: "Print a workspace's kubeconfig, or merge it into yours.",
 		Long: "The workspace is NAME or OWNER/NAME. This uses your `coder login`, or CODER_URL and CODER_SESSION_TOKEN. " +
 			"A printed kubeconfig works until the workspace's next build; a merged one keeps working.",
-		Middleware: serpent.RequireNArgs(1),
+		Middleware: takesArgs(1),
 		Handler:    f.run,
 		Options: serpent.OptionSet{
 			{Flag: "merge", Value: serpent.BoolOf(&f.merge), Description: "Add a context to your kubeconfig, in place of printing one."},
@@ -59,6 +60,8 @@ func (f *kubeconfigFlags) run(inv *serpent.Invocation) error {
 	switch {
 	case f.port != 0 && !f.tunnel:
 		return errors.New("--port needs --tunnel")
+	case f.port < 0 || f.port > math.MaxUint16:
+		return fmt.Errorf("--port is %d, and must be between 1 and %d", f.port, math.MaxUint16)
 	case f.file != "" && !f.merge:
 		return errors.New("--file needs --merge")
 	case f.contextName != "" && !f.merge && !f.tunnel:
@@ -144,8 +147,8 @@ func (f *kubeconfigFlags) deliver(inv *serpent.Invocation, client *codersdk.Clie
 		}
 		return err
 	}
-	file := cmp.Or(f.file, clientcmd.NewDefaultPathOptions().GetDefaultFilename())
-	if err := entry.Merge(file); err != nil {
+	file, err := entry.Merge(inv.Context(), f.file, clientcmd.NewDefaultClientConfigLoadingRules().GetLoadingPrecedence())
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(inv.Stderr, "Merged into %s. Try: kubectl --context %s get namespaces\n", file, entry.Name)

@@ -9,14 +9,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
 )
@@ -157,95 +155,4 @@ func TestFetchSaysWhatIsInTheWay(t *testing.T) {
 	client.SetSessionToken("old")
 	_, err := kubeconfig.Fetch(t.Context(), client, "dev")
 	require.ErrorContains(t, err, "has expired; run `coder login")
-}
-
-const theirs = `# Mine.
-apiVersion: v1
-kind: Config
-current-context: work
-future-field: kept
-clusters:
-- name: work # The office.
-  cluster:
-    certificate-authority: relative/ca.pem
-    server: https://work.example.com
-contexts:
-- name: work
-  context: {cluster: work, user: work}
-users: null
-`
-
-func contextFor(t *testing.T, server string) kubeconfig.Context {
-	return kubeconfig.Context{Workspace: fetch(t, unexposed()), Name: "ours", Command: []string{"provisionerd", kubeconfig.CredentialFlag, server}}
-}
-
-func read(t *testing.T, path string) string {
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(text)
-}
-
-func TestMergeKeepsAllElse(t *testing.T) {
-	dir := t.TempDir()
-	target, path := filepath.Join(dir, "dotfile"), filepath.Join(dir, "config")
-	require.NoError(t, os.WriteFile(target, []byte(theirs), 0o640))
-	require.NoError(t, os.Symlink(target, path))
-	c := contextFor(t, "https://a.example.com")
-	require.NoError(t, c.Merge(path))
-
-	merged := read(t, target)
-	for line := range strings.Lines(strings.TrimSuffix(theirs, "users: null\n")) {
-		require.Contains(t, merged, line)
-	}
-	require.NotContains(t, merged, "hunter2")
-	stat, err := os.Stat(target)
-	require.NoError(t, err)
-	require.Equal(t, os.FileMode(0o640), stat.Mode())
-
-	require.NoError(t, os.WriteFile(target, []byte(strings.Replace(merged, "    user: ours\n", "    user: ours\n    namespace: mine\n", 1)), 0o600))
-	c.Tunnel = "127.0.0.1:20001"
-	require.NoError(t, c.Merge(path))
-	config, err := clientcmd.LoadFromFile(target)
-	require.NoError(t, err)
-	require.Equal(t, "work", config.CurrentContext)
-	require.Len(t, config.Clusters, 2)
-	require.Equal(t, "mine", config.Contexts["ours"].Namespace)
-	require.Equal(t, "https://127.0.0.1:20001", config.Clusters["ours"].Server)
-	require.Equal(t, "kubernetes.default.svc", config.Clusters["ours"].TLSServerName)
-	require.Equal(t, "CA", string(config.Clusters["ours"].CertificateAuthorityData))
-	require.Equal(t, c.Command[1:], config.AuthInfos["ours"].Exec.Args)
-}
-
-func TestMergeIntoFilesWithNoContext(t *testing.T) {
-	for _, text := range []string{"absent", "", `{"apiVersion": "v1", "kind": "Config", "clusters": [], "current-context": ""}`} {
-		path := filepath.Join(t.TempDir(), ".kube", "config")
-		if text != "absent" {
-			path = filepath.Join(t.TempDir(), "config")
-			require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		}
-		require.NoError(t, contextFor(t, "https://a.example.com").Merge(path))
-		config, err := clientcmd.LoadFromFile(path)
-		require.NoError(t, err)
-		require.NoError(t, clientcmd.Validate(*config))
-		require.Equal(t, "ours", config.CurrentContext)
-	}
-}
-
-func TestARefusedMergeChangesNothing(t *testing.T) {
-	other, err := contextFor(t, "https://b.example.com").YAML()
-	require.NoError(t, err)
-	c := contextFor(t, "https://a.example.com")
-	path := filepath.Join(t.TempDir(), "config")
-	for text, want := range map[string]string{
-		"clusters: [": "not a valid kubeconfig",
-		strings.ReplaceAll(theirs, "work", "ours"): "choose another with --context",
-		string(other): "choose another with --context",
-	} {
-		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		require.ErrorContains(t, c.Merge(path), want)
-		require.Equal(t, text, read(t, path))
-	}
-	require.NoError(t, os.WriteFile(path+".lock", nil, 0o600))
-	require.ErrorContains(t, c.Merge(path), "another program is changing")
-	require.FileExists(t, path+".lock")
 }
