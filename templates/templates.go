@@ -6,6 +6,10 @@ import (
 	"io/fs"
 )
 
+// TagsFile is the file of the default template that routes its jobs to the
+// daemon. Without it they go to Coder's built-in provisioners.
+const TagsFile = "tags.tf"
+
 //go:embed vcluster
 var files embed.FS
 

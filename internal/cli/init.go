@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/coder/serpent"
 
@@ -12,9 +13,14 @@ import (
 )
 
 func initCommand() *serpent.Command {
+	var builtIn bool
 	return &serpent.Command{
-		Use:               "init DIR",
-		Short:             "Write the default template into a new or empty directory.",
+		Use:   "init DIR",
+		Short: "Write the default template into a new or empty directory.",
+		Options: serpent.OptionSet{{
+			Flag: "built-in", Value: serpent.BoolOf(&builtIn),
+			Description: "Write it without tags, for Coder's built-in provisioners, which need no licence.",
+		}},
 		Middleware:        takesArgs(1),
 		CompletionHandler: completeDirectories(),
 		Handler: func(inv *serpent.Invocation) error {
@@ -30,7 +36,17 @@ func initCommand() *serpent.Command {
 			if err := os.CopyFS(dir, templates.Default()); err != nil {
 				return fmt.Errorf("write the template: %w", err)
 			}
-			_, err = fmt.Fprintf(inv.Stdout, "Wrote the template to %s. Next:\n\n  coder templates push vcluster --directory %[1]q\n", dir)
+			tags := filepath.Join(dir, templates.TagsFile)
+			note := fmt.Sprintf("Its jobs go to provisionerd's daemon, which needs Coder Premium.\nWithout a licence, delete %s, as `init --built-in` does.", tags)
+			if builtIn {
+				// A variable that switches the tag off would have to be given again at
+				// every push: Coder works out a version's tags from that request alone.
+				if err := os.Remove(tags); err != nil {
+					return fmt.Errorf("write the template: %w", err)
+				}
+				note = "Its jobs go to Coder's built-in provisioners, which need `provisionerd install-terraform`."
+			}
+			_, err = fmt.Fprintf(inv.Stdout, "Wrote the template to %s.\n%s\nNext:\n\n  coder templates push vcluster --directory %[1]q\n", dir, note)
 			return err
 		},
 	}
