@@ -48,6 +48,13 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 	if err != nil {
 		return err
 	}
+	if f.settings.DrainTimeout < 0 {
+		return fmt.Errorf("--drain-timeout is %s: give a time to wait, or 0 to wait for ever", f.settings.DrainTimeout)
+	}
+	unusable, err := f.checkKubeconfigs()
+	if err != nil {
+		return err
+	}
 	log, closeLog, err := f.log.Build(inv)
 	if err != nil {
 		return fmt.Errorf("set up the log: %w", err)
@@ -82,7 +89,27 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 
 	log.Info(ctx, "starting provisionerd", slog.F("version", version.Release()), slog.F("url", coder.API.URL.Redacted()),
 		slog.F("tags", coder.Tags), slog.F("concurrency", len(workers)))
+	for _, err := range unusable {
+		log.Warn(ctx, "builds that need this management cluster will fail", slog.F("reason", err.Error()))
+	}
 	return d.Run(ctx)
+}
+
+// checkKubeconfigs reads them, and contacts no cluster. A mistake in --kubeconfig
+// or --kube-context is an error. The daemon is of use without the others: for
+// imports, for imported clusters, and for the remaining management clusters.
+func (f *startFlags) checkKubeconfigs() (unusable []error, _ error) {
+	settings := f.settings.Engine
+	fleet := settings.Fleet()
+	if _, err := fleet[""].Config(); err != nil && (settings.Kubeconfig != "" || settings.KubeContext != "") {
+		return nil, err
+	}
+	for _, name := range fleet.InUse() {
+		if _, err := fleet[name].Config(); err != nil {
+			unusable = append(unusable, err)
+		}
+	}
+	return unusable, nil
 }
 
 func (f *startFlags) workers() ([]string, error) {

@@ -19,7 +19,7 @@ type Settings struct {
 	Concurrency  int64
 	DrainTimeout time.Duration
 
-	file serpent.YAMLConfigPath
+	file filePath
 }
 
 // Load reads the settings where there is no command line: from variables in the
@@ -29,13 +29,14 @@ func Load(environ []string) (Settings, error) {
 	command := serpent.Command{Options: settings.Options(), Handler: func(*serpent.Invocation) error { return nil }}
 	invocation := command.Invoke()
 	invocation.Environ = serpent.ParseEnviron(environ, "")
-	if err := invocation.Run(); err != nil {
-		return Settings{}, fmt.Errorf("read the settings of PROVISIONERD_CONFIG and PROVISIONERD_*: %w", err)
+	if err := Run(invocation); err != nil {
+		return Settings{}, fmt.Errorf("provisionerd's settings: %w", err)
 	}
 	return settings, nil
 }
 
-// Options returns the options that fill the settings, which must be zero.
+// Options returns the options that fill the settings, which must be zero. A
+// command that has them is run by [Run].
 func (s *Settings) Options() serpent.OptionSet {
 	defaults := engine.DefaultSettings()
 	options := serpent.OptionSet{

@@ -15,7 +15,7 @@ type namedPaths map[string]string
 func (p *namedPaths) Set(text string) error {
 	for entry := range strings.SplitSeq(text, ",") {
 		name, path, _ := strings.Cut(entry, "=")
-		if err := p.add(strings.TrimSpace(name), path); err != nil {
+		if err := p.add(strings.TrimSpace(name), strings.TrimSpace(path)); err != nil {
 			return err
 		}
 	}
