@@ -1,6 +1,9 @@
 package metadata
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/coder/coder/v2/provisioner"
@@ -82,7 +85,17 @@ func (c *converter) agent(in *eval.Instance) *proto.Agent {
 	if block.text("auth") == "token" {
 		agent.Auth = &proto.Agent_Token{Token: block.text("token")}
 	}
-	for _, item := range block.blocks("metadata") {
+	for _, name := range []string{"startup_script", "shutdown_script"} {
+		c.checkText(in, name, "The script", block.text(name), unbounded)
+	}
+	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
+		c.checkText(in, "env", "A variable's value", agent.Env[name], unbounded)
+	}
+	for i, item := range block.blocks("metadata") {
+		path := fmt.Sprintf("metadata.%d.", i)
+		c.checkText(in, path+"key", "A metadata key", item.text("key"), maxLabel)
+		c.checkText(in, path+"display_name", "A metadata display name", item.text("display_name"), maxLabel)
+		c.checkText(in, path+"script", "A metadata script", item.text("script"), maxScript)
 		agent.Metadata = append(agent.Metadata, &proto.Agent_Metadata{
 			Key:         item.text("key"),
 			DisplayName: item.text("display_name"),

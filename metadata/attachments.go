@@ -79,6 +79,7 @@ func (c *converter) devcontainers(agents []owner) []owner {
 			WorkspaceFolder: block.text("workspace_folder"),
 			ConfigPath:      block.text("config_path"),
 		}
+		c.checkText(in, "workspace_folder", "The folder", container.WorkspaceFolder, maxDirectory)
 		parent.agent.Devcontainers = append(parent.agent.Devcontainers, container)
 		subagents = append(subagents, owner{
 			instance: in, id: container.SubagentId,
@@ -130,7 +131,8 @@ func (c *converter) app(in *eval.Instance, slugs names) *proto.App {
 
 func (c *converter) script(in *eval.Instance) *proto.Script {
 	block := read(in)
-	c.checkText(in, "display_name", "The display name", block.text("display_name"), maxScriptName)
+	c.checkText(in, "display_name", "The display name", block.text("display_name"), maxLabel)
+	c.checkText(in, "script", "The script", block.text("script"), unbounded)
 	return &proto.Script{
 		DisplayName:      block.text("display_name"),
 		Icon:             block.text("icon"),
@@ -147,6 +149,7 @@ func (c *converter) script(in *eval.Instance) *proto.Script {
 func (c *converter) env(in *eval.Instance, earlier []*proto.Env) *proto.Env {
 	block := read(in)
 	env := &proto.Env{Name: block.text("name"), Value: block.text("value"), MergeStrategy: block.text("merge_strategy")}
+	c.checkText(in, "value", "The value", env.Value, unbounded)
 	// Coder itself notices this only when the build is over.
 	if env.MergeStrategy == "error" && env.Name != "" && slices.ContainsFunc(earlier, func(e *proto.Env) bool { return e.Name == env.Name }) {
 		c.errorf(in, "name", "Duplicate environment variable",

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -13,13 +14,16 @@ import (
 // The widths of Coder's database columns, in characters. Coder meets them when
 // it stores a finished build, which then fails and loses its new state.
 const (
-	maxName       = 64
-	maxScriptName = 127
-	maxIcon       = 256
-	maxKey        = 1024
-	maxDirectory  = 4096
-	maxCommand    = 65534
-	maxValue      = 65536
+	maxName      = 64
+	maxLabel     = 127
+	maxIcon      = 256
+	maxKey       = 1024
+	maxDirectory = 4096
+	maxCommand   = 65534
+	maxScript    = 65535
+	maxValue     = 65536
+	// unbounded is for a column of any width, which still takes only text.
+	unbounded = math.MaxInt
 )
 
 // checkText never quotes the text, which may be a secret.
