@@ -47,10 +47,7 @@ func serve(ctx context.Context, name string, args []string, stdout io.Writer) (i
 	if err == nil || name == "show" || name == "graph" {
 		return 0, err
 	}
-	// Coder's own error says only that the command failed.
-	if _, logged := errors.AsType[jobError](err); !logged {
-		c.log.log(proto.LogLevel_ERROR, "Error: "+err.Error())
-	}
+	c.log.failure(err)
 	return 1, nil
 }
 
@@ -78,23 +75,39 @@ func (c *command) parse(name string, args []string) error {
 	return nil
 }
 
-// load reads the template in the current folder, with the modules that are there.
-func (c *command) load(ctx context.Context, forBuild bool) (*engine.Job, *proto.InitComplete, error) {
+func (c *command) newJob() (*engine.Job, error) {
 	settings, err := config.Load(os.Environ())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	files, err := archive.ReadWorkDir(".")
-	if err != nil {
-		return nil, nil, err
-	}
-	job := engine.New(settings.Engine, nil).NewJob(c.log.log)
-	loaded := job.Init(ctx, files, nil, forBuild)
-	return job, loaded, failure(loaded)
+	return engine.New(settings.Engine, nil).NewJob(c.log.progress), nil
 }
 
+// load reads the template in the current folder, with the modules that are there.
+func load(ctx context.Context, job *engine.Job, forBuild bool) (*proto.InitComplete, error) {
+	files, err := archive.ReadWorkDir(".")
+	if err != nil {
+		return nil, err
+	}
+	loaded := job.Init(ctx, files, nil, forBuild)
+	return loaded, failure(loaded)
+}
+
+// init leaves it to plan to fail on a template that cannot be loaded. Coder does
+// not tell init what the job is, and a stop or a delete needs no template.
 func (c *command) init(ctx context.Context) error {
-	_, loaded, err := c.load(ctx, false)
+	job, err := c.newJob()
+	if err != nil {
+		return err
+	}
+	if err := os.RemoveAll(unloadableFile); err != nil {
+		return err
+	}
+	loaded, err := load(ctx, job, false)
+	if err != nil && ctx.Err() == nil {
+		c.log.log(proto.LogLevel_WARN, "The template cannot be loaded, so only a stop or a delete can go on.\n"+err.Error())
+		return writePrivate(unloadableFile, []byte(err.Error()))
+	}
 	if err != nil {
 		return err
 	}
@@ -105,7 +118,13 @@ func (c *command) init(ctx context.Context) error {
 // prepare loads the template and plans. Plan and apply are separate processes,
 // so both do it; only apply reaches the cluster.
 func (c *command) prepare(ctx context.Context, req *proto.PlanRequest) (job *engine.Job, planned *proto.PlanComplete, err error) {
-	if job, _, err = c.load(ctx, true); err != nil {
+	if job, err = c.newJob(); err != nil {
+		return nil, nil, err
+	}
+	// A second try could not undo that Coder got no modules to keep from init.
+	if reason, err := os.ReadFile(unloadableFile); err == nil {
+		job.InitUnloadable(string(reason))
+	} else if _, err := load(ctx, job, true); err != nil {
 		return nil, nil, err
 	}
 	// -var does not say which values are secret.
@@ -173,10 +192,11 @@ func (c *command) apply(ctx context.Context) error {
 		return err
 	}
 	applied := job.Apply(ctx)
-	c.log.timings(applied.GetTimings())
 	if err := errors.Join(failure(applied), writePrivate(stateFile, applied.GetState())); err != nil {
 		return err
 	}
+	// Coder keeps no timings of a failed build, and their lines would push its cause out of view.
+	c.log.timings(applied.GetTimings())
 	v := newView(job.Graph(), job.Result())
 	shown, err := v.stateJSON()
 	if err != nil {
@@ -218,14 +238,9 @@ func (c *command) print(name, otherwise string) error {
 	return err
 }
 
-// jobError is an error that the engine has logged already.
-type jobError string
-
-func (e jobError) Error() string { return string(e) }
-
 func failure(result interface{ GetError() string }) error {
 	if text := result.GetError(); text != "" {
-		return jobError(text)
+		return errors.New(text)
 	}
 	return nil
 }

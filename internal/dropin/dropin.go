@@ -13,13 +13,9 @@ import (
 	"strings"
 
 	"github.com/coder-vcluster/provisionerd/internal/engine"
-	"github.com/coder-vcluster/provisionerd/internal/eval"
 )
 
-const (
-	ownPrefix = "workspace_"
-	stateFile = "terraform.tfstate"
-)
+const stateFile = "terraform.tfstate"
 
 // Named tells whether a program was started under Terraform's name.
 func Named(program string) bool {
@@ -45,7 +41,7 @@ func dispatch(ctx context.Context, args []string, stdout io.Writer) (int, error)
 	if len(args) > 0 && strings.HasPrefix(args[0], "-chdir=") {
 		dir, command = strings.TrimPrefix(args[0], "-chdir="), args[1:]
 	}
-	if len(command) > 0 && handlerFor(command[0]) != nil && eval.DeclaresResource(os.DirFS(dir), ownPrefix) {
+	if len(command) > 0 && handlerFor(command[0]) != nil && isOurs(os.DirFS(dir)) {
 		if err := os.Chdir(dir); err != nil {
 			return 0, err
 		}

@@ -9,10 +9,14 @@ import (
 	"time"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/mitchellh/go-wordwrap"
 )
 
 // timeLayout is the only one that Coder reads a timing from.
 const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
+
+// errorWidth is how many characters of a line fit on Coder's page in a small window.
+const errorWidth = 100
 
 // logLine is a line of Terraform's machine-readable output.
 type logLine struct {
@@ -46,6 +50,19 @@ func (l *logger) log(level proto.LogLevel, text string) {
 		// Coder shows 1,024 characters, and at a line of 64 KiB stops reading for good.
 		l.write(logLine{Level: strings.ToLower(level.String()), Message: fmt.Sprintf("%.2048s", line), Type: "log"}, time.Now())
 	}
+}
+
+// progress logs what the engine says, except its error, which [logger.failure] writes.
+func (l *logger) progress(level proto.LogLevel, text string) {
+	if level != proto.LogLevel_ERROR {
+		l.log(level, text)
+	}
+}
+
+// failure ends the log. Coder's own error says only that the command failed, and
+// its page shows the log's last lines without wrapping them.
+func (l *logger) failure(err error) {
+	l.log(proto.LogLevel_ERROR, wordwrap.WrapString("Error: "+err.Error(), errorWidth))
 }
 
 // timings writes the pairs of lines from which Coder draws a build's timeline.

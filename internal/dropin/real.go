@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -19,7 +20,8 @@ const (
 	maxDepth      = 8
 )
 
-var errNoReal = errors.New("this terraform is provisionerd, which serves only templates with a workspace_* resource in their root module. " +
+var errNoReal = errors.New("this terraform is provisionerd, which serves only templates whose root module has one of the resources " +
+	strings.Join(ownTypes(), ", ") + ". " +
 	"For any other, install Terraform or OpenTofu further along the PATH, or name it in " + realVariable)
 
 // findReal returns the Terraform, or failing that the OpenTofu, that would run

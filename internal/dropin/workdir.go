@@ -19,6 +19,8 @@ const (
 	modulesDir     = ".terraform/modules"
 	graphFile      = ".terraform/provisionerd/graph.dot"
 	shownStateFile = ".terraform/provisionerd/state.json"
+	// unloadableFile holds the reason why init could not load the template.
+	unloadableFile = ".terraform/provisionerd/unloadable.txt"
 )
 
 // savedPlan is the content of the plan file.

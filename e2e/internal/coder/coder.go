@@ -106,5 +106,13 @@ func (r Report) Metadata(kind, key string) codersdk.WorkspaceResourceMetadata {
 func (r Report) Kubeconfig() string { return r.Metadata("workspace_cluster", "kubeconfig").Value }
 
 // Told returns all that the job told its user. Under Coder's built-in
-// provisioner, the reason for a failure is in the log alone.
-func (r Report) Told() string { return r.Log() + r.Error }
+// provisioner, the reason for a failure is in the log alone, wrapped into lines.
+func (r Report) Told() string {
+	var reason []string
+	for _, line := range r.Logs {
+		if line.Level == codersdk.LogLevelError {
+			reason = append(reason, line.Output)
+		}
+	}
+	return r.Log() + r.Error + "\n" + strings.Join(reason, " ")
+}
