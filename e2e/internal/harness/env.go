@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/coder/coder/v2/codersdk"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
@@ -85,6 +87,9 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 		cancel()
 		err = errors.Join(err, e.Scope.Close())
 	}()
+	if err := divertLibraryLogs(e.Scope); err != nil {
+		return err
+	}
 	if e.Binary = os.Getenv("E2E_BINARY"); e.Binary == "" {
 		fmt.Fprintln(options.Progress, "Building provisionerd")
 		if e.Binary, err = e.Checkout.Build(ctx, "cmd/provisionerd"); err != nil {
@@ -113,6 +118,19 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 		}
 	}
 	f(e)
+	return nil
+}
+
+// divertLibraryLogs keeps what client-go and net/http log about the stand-ins out
+// of the output. The file stays open, since their goroutines outlast the Env.
+func divertLibraryLogs(scope *process.Scope) error {
+	file, err := os.Create(scope.LogFile("libraries"))
+	if err != nil {
+		return err
+	}
+	logger := slog.New(slog.NewTextHandler(file, nil))
+	slog.SetDefault(logger)
+	klog.SetSlogLogger(logger)
 	return nil
 }
 
