@@ -1,8 +1,10 @@
 GOLANGCI_LINT ?= golangci-lint
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod e2e/go.mod e2e/*/go.mod))
+TOOLS = go -C e2e run ./cmd/tools
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 each = set -e; for module in $(1); do (cd $$module && $(2)); done
 
-.PHONY: help build dist demo test unit e2e faults bench docs lint vet tidy clean
+.PHONY: help build dist demo tools test unit e2e faults bench docs lint vet tidy clean
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -15,13 +17,21 @@ dist: ## Write release archives and their checksums to dist/
 	deploy/dist.sh
 
 demo: ## Take a workspace from push to delete in a local sandbox; KEEP=1 pauses to let you explore
-	@cd e2e && go build -ldflags=-w -o ../bin/e2e/demo ./cmd/demo && exec ../bin/e2e/demo $(if $(KEEP),-keep)
+	@echo "Building the demo (minutes at first, then cached)"
+	@cd e2e && output=$$(go build -ldflags=-w -o ../bin/e2e/demo ./cmd/demo 2>&1) || { echo "$$output" >&2; exit 1; }
+	@cd e2e && exec ../bin/e2e/demo $(if $(KEEP),-keep)
 
-test: unit e2e ## Run the unit tests, then the e2e suite
+test: tools unit e2e ## Run the unit tests, then the e2e suite
+
+# A test gets its own programs too, but `go test` would hide the progress. One
+# that cannot be had fails the tests that need it, and leaves the others to run.
+tools: ## Get the programs that the tests run, and print their paths
+	-@$(TOOLS)
 
 # The tests leave vet to its own target, which checks more.
-unit: ## Run the unit tests with the race detector
-	go test -vet=off -race ./...
+unit: ## Run the unit tests, with the race detector if there is a C compiler
+	@$(if $(RACE),,echo "The race detector needs a C compiler, so the tests run without it.")
+	git=$$($(TOOLS) git) && PATH="$$PATH:$${git%/*}" go test -vet=off $(RACE) ./...
 
 # One package at a time, since each starts a sandbox. The results are never
 # cached: Go cannot see that they depend on the product's source.

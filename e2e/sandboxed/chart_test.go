@@ -19,7 +19,7 @@ import (
 )
 
 func helm(t *testing.T, args ...string) harness.Result {
-	return env.Exec(t, map[string]string{"KUBECONFIG": env.Sandbox.Host.Kubeconfig}, harness.Tool(t, "helm", "kubernetes-helm"), args...)
+	return env.Exec(t, map[string]string{"KUBECONFIG": env.Sandbox.Host.Kubeconfig}, harness.Tool(t, "helm"), args...)
 }
 
 func TestChartConfinesTheDaemon(t *testing.T) {

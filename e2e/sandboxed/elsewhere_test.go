@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -65,7 +64,7 @@ func TestExistingClusterLendsOneNamespace(t *testing.T) {
 func TestImportedClusterKeepsItsTokenUntilRotated(t *testing.T) {
 	t.Parallel()
 	cluster, kubeconfig := somebodysCluster(t)
-	owner := map[string]string{"KUBECONFIG": env.WriteFiles(t, map[string]string{"config": kubeconfig}) + "/config", "PATH": os.Getenv("PATH")}
+	owner := map[string]string{"KUBECONFIG": env.WriteFiles(t, map[string]string{"config": kubeconfig}) + "/config", "PATH": env.Sandbox.Path}
 	run := func(command string) {
 		result := env.Exec(t, owner, "sh", "-c", command)
 		require.Zero(t, result.Code, result.Stderr)

@@ -29,7 +29,7 @@ type repository struct {
 }
 
 func newRepository(t *testing.T) *repository {
-	r := &repository{t: t, git: harness.Tool(t, "git", "git"), dir: t.TempDir()}
+	r := &repository{t: t, git: harness.Tool(t, "git"), dir: t.TempDir()}
 	r.run("init", "--initial-branch=main")
 	backend := &cgi.Handler{Path: r.git, Args: []string{"http-backend"}, Stderr: io.Discard, Env: []string{"GIT_PROJECT_ROOT=" + r.dir, "GIT_HTTP_EXPORT_ALL=1"}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

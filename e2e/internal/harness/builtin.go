@@ -24,7 +24,7 @@ func Terraform(t T) string {
 	if path, err := exec.LookPath("terraform"); err == nil {
 		return path
 	}
-	return Tool(t, "tofu", "opentofu")
+	return Tool(t, "tofu")
 }
 
 // StartBuiltIn runs Coder's real stock provisioner on a terraform program. Like a

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
+
+	"github.com/coder-vcluster/provisionerd/e2e/internal/tools"
 )
 
 // Result is how a command ended.
@@ -43,12 +46,10 @@ func Rows[Row any](t T, output string) []Row {
 	return rows
 }
 
-// Tool finds a program that a test cannot do without.
-func Tool(t T, name, condaPackage string) string {
+// Tool returns the path of a program that a test cannot do without, and gets it if it is missing.
+func Tool(t T, name string) string {
 	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		t.Fatalf("this test needs %s on PATH; conda-forge has it as %s", name, condaPackage)
-	}
+	path, err := tools.Find(t.Context(), os.Stderr, name)
+	must(t, err)
 	return path
 }

@@ -29,7 +29,7 @@ tcp:
 	must(t, err)
 	address := process.Loopback(port)
 	proxy, err := e.Scope.Start(process.Command{Name: "traefik-" + host, Args: []string{
-		Tool(t, "traefik", "traefik"), "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
+		Tool(t, "traefik"), "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
 		"--entryPoints.tls.address=" + address, "--providers.file.filename=" + filepath.Join(dir, "routes.yaml"),
 	}})
 	must(t, err)

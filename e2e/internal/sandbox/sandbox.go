@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/tools"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/vcluster"
 )
 
@@ -35,6 +37,8 @@ type Sandbox struct {
 	Binaries kube.Binaries
 	// ProxyEnv lets a process reach the cluster's Services and loopback, and nothing else.
 	ProxyEnv []string
+	// Path is the PATH of every pod, which has kubectl.
+	Path string
 	// Agent is the path of the stand-in for Coder's agent.
 	Agent string
 
@@ -47,6 +51,9 @@ type Sandbox struct {
 func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer, instantly bool) (_ *Sandbox, err error) {
 	s := &Sandbox{}
 	if s.Binaries, err = kube.FindBinaries(ctx, progress); err != nil {
+		return nil, err
+	}
+	if s.Path, err = imagePath(ctx, progress, filepath.Join(scope.Dir, "tools")); err != nil {
 		return nil, err
 	}
 	fmt.Fprintln(progress, "Building etcd and Cluster API (minutes at first, then cached)")
@@ -84,15 +91,10 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	})
 	s.ProxyEnv = []string{"HTTPS_PROXY=" + proxy.URL, "https_proxy=" + proxy.URL, "http_proxy=" + proxy.URL, "no_proxy=127.0.0.1,localhost"}
 
-	// Pods get kubectl, and none of the other programs that may lie beside it.
-	tools := filepath.Join(scope.Dir, "tools")
-	if err := errors.Join(os.Mkdir(tools, 0o700), os.Symlink(s.Binaries.Kubectl, filepath.Join(tools, "kubectl"))); err != nil {
-		return nil, err
-	}
 	started := func(namespace string, inner *kube.ControlPlane) { s.inner.Store(namespace, inner) }
 	s.node, err = node.Start(ctx, node.Options{
 		Scope: scope, Host: s.Host, Log: log.With("part", "node"),
-		Env:      append([]string{"PATH=" + tools + string(os.PathListSeparator) + os.Getenv("PATH")}, s.ProxyEnv...),
+		Env:      append([]string{"PATH=" + s.Path}, s.ProxyEnv...),
 		Programs: map[string]node.Program{vcluster.Command: vcluster.ControlPlane(runtime, s.Host, started, log.With("part", "syncer"))},
 	})
 	if err != nil {
@@ -106,6 +108,29 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	}
 	// Started last, the garbage collector knows every kind from the first.
 	return s, s.Host.StartControllers("resourcequota")
+}
+
+// imagePath links into dir what a workspace's image has, and none of the other
+// programs that may lie beside those. It returns a PATH that begins with dir.
+func imagePath(ctx context.Context, progress io.Writer, dir string) (string, error) {
+	programs := []string{"kubectl"}
+	// The agent's bootstrap script downloads with either.
+	if _, err := exec.LookPath("wget"); err != nil {
+		programs = append(programs, "curl")
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", err
+	}
+	for _, program := range programs {
+		path, err := tools.Find(ctx, progress, program)
+		if err != nil {
+			return "", err
+		}
+		if err := os.Symlink(path, filepath.Join(dir, program)); err != nil {
+			return "", err
+		}
+	}
+	return dir + string(os.PathListSeparator) + os.Getenv("PATH"), nil
 }
 
 func (s *Sandbox) startInstant(ctx context.Context, runtime *kube.Runtime, options kube.Options, checkout process.Checkout) (err error) {

@@ -25,8 +25,8 @@ type Terraform struct {
 func Find(ctx context.Context, dir string, providers ...string) (*Terraform, error) {
 	binary, err := exec.LookPath("terraform")
 	if err != nil {
-		if binary, err = exec.LookPath("tofu"); err != nil {
-			return nil, errors.New("neither terraform nor tofu is on PATH; conda-forge has the package opentofu")
+		if binary, err = findTool(ctx, "tofu"); err != nil {
+			return nil, err
 		}
 	}
 	tf := &Terraform{Binary: binary, CLIConfig: filepath.Join(dir, "terraformrc")}
@@ -59,7 +59,7 @@ func fillMirror(ctx context.Context, mirror string, providers []string) error {
 	}
 	errs := []error{link(mirror, "coder/coder", strings.TrimPrefix(version, "v"), coder)}
 	for _, name := range providers {
-		binary, err := installedProvider(name)
+		binary, err := findTool(ctx, "terraform-provider-"+name)
 		if err != nil {
 			return err
 		}
@@ -72,15 +72,14 @@ func fillMirror(ctx context.Context, mirror string, providers []string) error {
 	return errors.Join(errs...)
 }
 
-// installedProvider looks where conda-forge puts one: beside a folder on PATH.
-func installedProvider(name string) (string, error) {
-	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
-		found, _ := filepath.Glob(filepath.Join(bin, "../plugins/registry.terraform.io/hashicorp", name, "*", platform, "terraform-provider-*"))
-		if len(found) > 0 {
-			return found[0], nil
-		}
+// findTool asks the e2e module for a program. As a dependency, that module
+// would change the versions with which Coder's provisioner is built here.
+func findTool(ctx context.Context, name string) (string, error) {
+	module, err := Output(ctx, "go", "list", "-m", "-f", "{{.Dir}}")
+	if err != nil {
+		return "", err
 	}
-	return "", fmt.Errorf("install terraform-provider-%s from conda-forge, and put its environment's bin on PATH", name)
+	return Output(ctx, "go", "-C", filepath.Dir(module), "run", "./cmd/tools", name)
 }
 
 const platform = runtime.GOOS + "_" + runtime.GOARCH
