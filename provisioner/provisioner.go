@@ -45,6 +45,7 @@ func (s *server) job(session *provisionersdk.Session) *engine.Job {
 		context.AfterFunc(session.Context(), func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
+			s.jobs[session].Close()
 			delete(s.jobs, session)
 		})
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // The limits of one archive or folder. Sizes are those after decompression.
@@ -20,6 +22,8 @@ const (
 	MaxPathBytes = 1024
 
 	maxLinks = 40
+	// entryCost is about how many bytes an entry takes, besides its name and content.
+	entryCost = 256
 )
 
 var (
@@ -39,6 +43,8 @@ type Files struct {
 	root    *node
 	bytes   int64
 	entries int
+	// ram pays for what is added.
+	ram ram.Account
 }
 
 type node struct {
@@ -51,10 +57,13 @@ type node struct {
 }
 
 // New returns an empty file system.
-func New() *Files {
+func New() *Files { return NewOn(ram.Account{}) }
+
+// NewOn returns an empty file system that reserves the memory of what is added.
+func NewOn(account ram.Account) *Files {
 	root := newDir()
 	root.sealed = true
-	return &Files{root: root}
+	return &Files{root: root, ram: account}
 }
 
 func newDir() *node {
@@ -143,6 +152,10 @@ func (f *Files) put(name string, n *node) error {
 	}
 	if clean == "." || !fs.ValidPath(clean) || strings.ContainsRune(clean, 0) {
 		return fmt.Errorf("%q is not a valid file name", name)
+	}
+
+	if err := f.ram.Reserve(int64(entryCost + len(name))); err != nil {
+		return err
 	}
 
 	f.mu.Lock()

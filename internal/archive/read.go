@@ -11,6 +11,8 @@ import (
 	"io"
 	"io/fs"
 	"path"
+
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // maxStreamBytes leaves room for each entry's headers and padding. It bounds
@@ -19,32 +21,33 @@ const maxStreamBytes = MaxBytes + MaxEntries*2048
 
 // Read reads a plain tar archive, the form in which Coder sends a template.
 func Read(data []byte) (*Files, error) {
-	return readTar(bytes.NewReader(data))
+	return readTar(New(), bytes.NewReader(data))
 }
 
 // ReadPackage reads a zip or a tar archive, the latter plain or compressed with
 // gzip or bzip2. The content tells which, since servers label them unreliably.
-func ReadPackage(data []byte) (*Files, error) {
+func ReadPackage(account ram.Account, data []byte) (*Files, error) {
+	files := NewOn(account)
 	switch {
 	case len(data) > 262 && string(data[257:262]) == "ustar":
-		return Read(data)
+		return readTar(files, bytes.NewReader(data))
 	case bytes.HasPrefix(data, []byte("PK")):
-		return readZip(data)
+		return readZip(files, data)
 	case bytes.HasPrefix(data, []byte("BZh")):
-		return readTar(bzip2.NewReader(bytes.NewReader(data)))
+		return readTar(files, bzip2.NewReader(bytes.NewReader(data)))
 	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
 		stream, err := gzip.NewReader(bytes.NewReader(data))
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return readTar(stream)
+		return readTar(files, stream)
 	}
 	return nil, errors.New("it is not a zip, tar, tar.gz or tar.bz2 archive")
 }
 
-func readTar(stream io.Reader) (*Files, error) {
+func readTar(files *Files, stream io.Reader) (*Files, error) {
 	limited := &io.LimitedReader{R: stream, N: maxStreamBytes}
-	files, err := readEntries(tar.NewReader(limited))
+	err := files.readEntries(tar.NewReader(limited))
 	if err == nil {
 		// A compressed stream's checksum follows the archive's end.
 		if _, err = io.Copy(io.Discard, limited); err != nil {
@@ -60,32 +63,31 @@ func readTar(stream io.Reader) (*Files, error) {
 	return files, nil
 }
 
-func readEntries(archive *tar.Reader) (*Files, error) {
-	files := New()
+func (f *Files) readEntries(archive *tar.Reader) error {
 	for count := 1; ; count++ {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return files, nil
+			return nil
 		}
 		if err != nil {
-			return nil, damaged(err)
+			return damaged(err)
 		}
 		if count > MaxEntries {
-			return nil, errEntries()
+			return errEntries()
 		}
 		// Devices, pipes and global headers have no content for a template.
 		switch header.Typeflag {
 		case tar.TypeDir:
-			err = files.Mkdir(header.Name)
+			err = f.Mkdir(header.Name)
 		case tar.TypeReg, tar.TypeGNUSparse:
-			err = files.Copy(header.Name, archive, header.Size, header.FileInfo().Mode())
+			err = f.Copy(header.Name, archive, header.Size, header.FileInfo().Mode())
 		case tar.TypeSymlink:
-			err = files.Symlink(header.Name, header.Linkname)
+			err = f.Symlink(header.Name, header.Linkname)
 		case tar.TypeLink:
-			err = files.hardLink(header.Name, header.Linkname)
+			err = f.hardLink(header.Name, header.Linkname)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
 }
@@ -98,7 +100,7 @@ func (f *Files) hardLink(name, target string) error {
 	return f.WriteFile(name, n.data, n.mode)
 }
 
-func readZip(data []byte) (*Files, error) {
+func readZip(files *Files, data []byte) (*Files, error) {
 	// zip.NewReader indexes every entry at once, so they are counted first.
 	if bytes.Count(data, []byte("PK\x01\x02")) > MaxEntries {
 		return nil, errEntries()
@@ -107,7 +109,6 @@ func readZip(data []byte) (*Files, error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
-	files := New()
 	for _, entry := range archive.File {
 		if err := files.addZipEntry(entry); err != nil {
 			return nil, err
@@ -132,6 +133,9 @@ func (f *Files) addZipEntry(entry *zip.File) error {
 // read only if it fits.
 func (f *Files) Copy(name string, content io.Reader, size int64, mode fs.FileMode) error {
 	if err := f.Fits(name, size); err != nil {
+		return err
+	}
+	if err := f.ram.Reserve(size); err != nil {
 		return err
 	}
 	data := make([]byte, size)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 type entry struct {
@@ -85,7 +86,7 @@ func TestEveryFormatGivesTheSameFileSystem(t *testing.T) {
 		"tar": tarOf(t, entries...), "tar.gz": gzipOf(t, tarOf(t, entries...)), "zip": zipOf(t, entries...),
 	} {
 		t.Run(format, func(t *testing.T) {
-			files, err := archive.ReadPackage(data)
+			files, err := archive.ReadPackage(ram.Account{}, data)
 			require.NoError(t, err)
 			require.NoError(t, fstest.TestFS(files, "main.tf", "windows/a.tf", "empty", "bin/run.sh", "bin/alias"))
 			requireContent(t, files, "bin/alias", "root")
@@ -123,7 +124,7 @@ func TestBadArchivesAreRefusedWithTheCause(t *testing.T) {
 		"a web page":           {[]byte("<html>"), "not a zip"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := archive.ReadPackage(tc.data)
+			_, err := archive.ReadPackage(ram.Account{}, tc.data)
 			require.ErrorContains(t, err, tc.want)
 		})
 	}
@@ -158,7 +159,7 @@ func TestLimits(t *testing.T) {
 		"endless zero bytes": {bytes.Repeat(gzipOf(t, make([]byte, 1<<20)), 200), "the archive is over"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := archive.ReadPackage(tc.data)
+			_, err := archive.ReadPackage(ram.Account{}, tc.data)
 			require.ErrorIs(t, err, archive.ErrLimit)
 			require.ErrorContains(t, err, tc.want)
 		})
@@ -175,7 +176,7 @@ func FuzzReadPackage(f *testing.F) {
 	f.Add(gzipOf(f, tarOf(f, entries...)))
 	f.Add(zipOf(f, entries...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		pkg, err := archive.ReadPackage(data)
+		pkg, err := archive.ReadPackage(ram.Account{}, data)
 		if err != nil {
 			return
 		}

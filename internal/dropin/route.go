@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
@@ -84,8 +84,8 @@ func withoutProse(text []byte) []byte {
 }
 
 func jsonResourceTypes(text []byte) (types []string) {
-	if _, err := syntax.CheckJSON(string(text)); err != nil {
-		return nil // It is nested too deeply to be parsed.
+	if _, err := document.MeasureJSON(text); err != nil {
+		return nil // It is too deep or too large to be parsed.
 	}
 	file, _ := hcljson.Parse(text, "")
 	content, _, _ := file.Body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "resource", LabelNames: []string{"type", "name"}}}})

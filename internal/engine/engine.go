@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
@@ -54,6 +55,7 @@ type Engine struct {
 	fleet    converge.Fleet
 	policy   workspace.Policy
 	observer Observer
+	ram      ram.Pool
 
 	coderNamespaces []string
 }

@@ -42,14 +42,10 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	for _, variable := range p.req.GetVariableValues() {
 		variables[variable.GetName()] = variable.GetValue()
 	}
-	result, diags := j.config.Evaluate(ctx, eval.Input{
-		Types: types, Variables: variables, Preview: p.preview,
+	return j.config.Evaluate(ctx, eval.Input{
+		Types: types, Variables: variables, Preview: p.preview, Secrets: j.report.Secrets(),
 		Memory: p.memory, Memo: &j.memo, Observed: p.record.Observed, ReadOnly: p.readOnly,
 	})
-	if result != nil {
-		j.report.Hide(result.Secrets...)
-	}
-	return result, diags
 }
 
 func (j *Job) decode(req *proto.PlanRequest, result *eval.Result, record workspace.Record) (*workspace.Spec, hcl.Diagnostics) {

@@ -14,6 +14,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/modules"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/metadata"
 )
@@ -25,6 +26,7 @@ type Job struct {
 	report *report.Reporter
 	began  time.Time
 	memo   eval.Memo
+	ram    ram.Account
 
 	files  *archive.Files
 	config *eval.Config
@@ -44,15 +46,20 @@ type outcome struct {
 
 func emptyOutcome() outcome { return outcome{&eval.Result{}, &proto.GraphComplete{}} }
 
-// NewJob begins a job that logs to log.
+// NewJob begins a job that logs to log. It holds memory until [Job.Close].
 func (e *Engine) NewJob(log report.Sink) *Job {
-	return &Job{engine: e, report: report.New(log), began: time.Now(), outcome: emptyOutcome()}
+	j := &Job{engine: e, report: report.New(log), began: time.Now(), outcome: emptyOutcome()}
+	j.ram = e.ram.Open(func() { j.report.Infof("Waiting for other large jobs of this provisioner to free memory") })
+	return j
 }
+
+// Close gives the job's memory to other jobs.
+func (j *Job) Close() { j.ram.Release() }
 
 // Init loads the template and its modules. cachedModules is the module archive
 // of the template's import, if Coder kept one.
 func (j *Job) Init(ctx context.Context, files *archive.Files, cachedModules []byte, forBuild bool) *proto.InitComplete {
-	complete := &proto.InitComplete{}
+	ctx, complete := ram.With(ctx, j.ram), &proto.InitComplete{}
 	complete.Timings, complete.Error = j.stage(ctx, "init", func() error {
 		installer, err := j.load(ctx, files, cachedModules)
 		if err != nil && forBuild && ctx.Err() == nil {
@@ -71,6 +78,10 @@ func (j *Job) Init(ctx context.Context, files *archive.Files, cachedModules []by
 }
 
 func (j *Job) load(ctx context.Context, files *archive.Files, cachedModules []byte) (*modules.Installer, error) {
+	// Coder's runner holds both archives too, and the modules also in the pieces that they came in.
+	if err := ram.From(ctx).Reserve(2*files.Size() + 3*int64(len(cachedModules))); err != nil {
+		return nil, templateFault(err)
+	}
 	installer, err := modules.NewInstaller(files, cachedModules, modules.Options{
 		Log: func(line string) { j.report.Infof("%s", line) }, Environ: os.Environ(),
 	})
@@ -106,7 +117,7 @@ func (j *Job) parse() (*proto.ParseComplete, error) {
 // workspace has. A request without a build's id is a preview, and needs no cluster.
 func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanComplete {
 	j.report.Hide(coder.Secrets(req)...)
-	complete := &proto.PlanComplete{Plan: []byte("{}")}
+	ctx, complete := ram.With(ctx, j.ram), &proto.PlanComplete{Plan: []byte("{}")}
 	complete.Timings, complete.Error = j.stage(ctx, "plan", func() (err error) {
 		if req.GetMetadata().GetWorkspaceBuildId() == "" {
 			if j.outcome, err = j.preview(ctx, req); err != nil {
@@ -128,7 +139,7 @@ func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanCompl
 
 // Apply carries out the build that was planned. It returns the state whatever happens.
 func (j *Job) Apply(ctx context.Context) *proto.ApplyComplete {
-	complete := &proto.ApplyComplete{}
+	ctx, complete := ram.With(ctx, j.ram), &proto.ApplyComplete{}
 	complete.Timings, complete.Error = j.stage(ctx, "apply", func() error {
 		if j.build == nil {
 			return errors.New("only a workspace build can be applied, and this plan names none")

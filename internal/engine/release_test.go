@@ -20,6 +20,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
@@ -89,7 +90,7 @@ func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
 
 // listing adds to a start's objects those that `provisionerd render` leaves out.
 func listing(t *testing.T, r workspace.Renderer) string {
-	text := r.Listing("start", func(text string) string { return text })
+	text := r.Listing("start", &scrub.Scrubber{})
 	if r.Build.Kind == workspace.KindImported {
 		return text
 	}

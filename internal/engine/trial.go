@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
@@ -59,7 +60,8 @@ func (t Trial) checkParameters(result *eval.Result) error {
 // Validate makes the checks of a push.
 func (e *Engine) Validate(ctx context.Context, trial Trial) error {
 	j := e.NewJob(trial.Log)
-	return j.scrubbed(j.validate(ctx, trial))
+	defer j.Close()
+	return j.scrubbed(j.validate(ram.With(ctx, j.ram), trial))
 }
 
 func (j *Job) validate(ctx context.Context, trial Trial) error {
@@ -84,7 +86,8 @@ func (j *Job) validate(ctx context.Context, trial Trial) error {
 // has after a start, or after the stop that follows it.
 func (e *Engine) Render(ctx context.Context, trial Trial, transition proto.WorkspaceTransition) (string, error) {
 	j := e.NewJob(trial.Log)
-	text, err := j.render(ctx, trial, transition)
+	defer j.Close()
+	text, err := j.render(ram.With(ctx, j.ram), trial, transition)
 	return text, j.scrubbed(err)
 }
 
@@ -109,12 +112,7 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	renderer := workspace.Renderer{Spec: spec, Build: build, Site: workspace.Site{
 		ClusterAPIVersion: "v1beta2", TLSRouteVersion: "v1", CoderNamespaces: j.engine.coderNamespaces,
 	}}
-	return renderer.Listing(strings.ToLower(transition.String()), func(text string) string {
-		if slices.Contains(result.Secrets, text) && text != "" {
-			return report.Mask
-		}
-		return j.report.Scrub(text)
-	}), nil
+	return renderer.Listing(strings.ToLower(transition.String()), j.report.Secrets()), nil
 }
 
 func (j *Job) scrubbed(err error) error {

@@ -7,6 +7,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 // condition is a validation, precondition, postcondition or assert block.
@@ -48,7 +49,7 @@ func (c condition) explain(f *frame, ctx *hcl.EvalContext) string {
 	message := f.typed(c.message, ctx, cty.String, "the error message")
 	switch {
 	case message.IsMarked():
-		return syntax.Hidden
+		return scrub.Hidden
 	case !message.IsKnown() || message.IsNull():
 		return "The condition is false, and its error message has no value."
 	}

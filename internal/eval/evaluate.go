@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -10,6 +11,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 	"github.com/coder-vcluster/provisionerd/internal/eval/funcs"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 // evaluation holds all that one call of Evaluate changes.
@@ -28,8 +31,9 @@ type evaluation struct {
 	// address is that of the instance that is being evaluated.
 	address   string
 	instances float64
-	secrets   secrets
 	result    *Result
+	// met holds the sensitive strings so far.
+	met map[string]struct{}
 	// arguments holds those of the last start, once an ignore_changes has needed them.
 	arguments map[string]arguments
 }
@@ -40,7 +44,7 @@ func (c *Config) Evaluate(ctx context.Context, in Input) (*Result, hcl.Diagnosti
 	if c.diags.HasErrors() {
 		return nil, slices.Clone(c.diags)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, budget.MaxWait, budget.Exceeded("its blocks take more than %s to evaluate", budget.MaxWait))
+	ctx, cancel := ram.WithTimeout(ctx, budget.MaxWait, budget.Exceeded("its blocks take more than %s to evaluate", budget.MaxWait))
 	defer cancel()
 	type outcome struct {
 		result *Result
@@ -63,26 +67,32 @@ func (e *evaluation) all() (*Result, hcl.Diagnostics) {
 		}
 		e.run(v)
 	}
-	diags := e.secrets.scrub(e.list)
-	if e.errors > 0 {
-		return nil, diags
+	// A block type sees no marks, and may have quoted a secret.
+	for _, diag := range e.list {
+		diag.Detail = e.Secrets.Text(diag.Detail)
 	}
-	e.result.Secrets = e.secrets.list()
-	return e.result, diags
+	if e.errors > 0 {
+		return nil, e.list
+	}
+	e.result.Secrets = slices.Sorted(maps.Keys(e.met))
+	return e.result, e.list
 }
 
 func newEvaluation(meter *budget.Meter, c *Config, in Input) *evaluation {
 	if in.Memo == nil {
 		in.Memo = &Memo{}
 	}
+	if in.Secrets == nil {
+		in.Secrets = &scrub.Scrubber{}
+	}
 	e := &evaluation{
 		Input: in, config: c, meter: meter,
 		providers: map[string]*Schema{},
 		contents:  map[*declaration]content{},
-		secrets:   secrets{},
+		met:       map[string]struct{}{},
 		result:    &Result{Outputs: map[string]cty.Value{}, Memory: Memory{}, before: in.Memory, pending: Memory{}},
 	}
-	meter.Marked = e.secrets.collect
+	meter.Marked = func(value cty.Value) { e.collectSecrets(value, false) }
 	e.base = syntax.NewContext(e.meter, funcs.Table(funcs.Env{
 		Files: c.files, Meter: e.meter, Sensitive: Sensitive, Preview: in.Preview,
 		Once: in.Memo.Once, Caller: func() string { return e.address },

@@ -8,12 +8,13 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // folder holds a module's parsed files. Without an error, each name has a source.
@@ -26,8 +27,16 @@ type folder struct {
 	sources                    map[string]*hcl.File
 }
 
-// readFolder adds to size, which counts the source text of all modules.
-func readFolder(ctx context.Context, files fs.FS, dir string, size *atomic.Int64) *folder {
+// sourceCount counts the source text of all modules. Its lock lets one file be
+// parsed at a time, so that the memory a template needs does not depend on chance.
+type sourceCount struct {
+	sync.Mutex
+	bytes int
+}
+
+func readFolder(ctx context.Context, files fs.FS, dir string, count *sourceCount) *folder {
+	count.Lock()
+	defer count.Unlock()
 	f := &folder{dir: dir, sources: map[string]*hcl.File{}}
 	f.unreadable = f.findFiles(files)
 	for _, name := range slices.Concat(f.primary, f.overrides, f.tfvars) {
@@ -40,11 +49,11 @@ func readFolder(ctx context.Context, files fs.FS, dir string, size *atomic.Int64
 			f.errorf(start, "Cannot read file", "%s.", err)
 			continue
 		}
-		if size.Add(int64(min(len(text), syntax.MaxSource))) > budget.MaxSources {
+		if count.bytes += min(len(text), syntax.MaxSource); count.bytes > budget.MaxSources {
 			f.stopped(start, budget.Exceeded("its .tf files and those of its modules hold more than %d MiB", budget.MaxSources>>20))
 			break
 		}
-		file, diags := syntax.ParseFile(name, text)
+		file, diags := syntax.ParseFile(ram.From(ctx), name, text)
 		if f.add(diags); file != nil {
 			f.sources[name] = file
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 func (r *resource) evaluate(f *frame) cty.Value {
@@ -60,7 +60,7 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 		return cty.DynamicVal
 	}
 	f.remember(past, remember, ignored.kept)
-	f.keep(in.Value)
+	f.meter.Retain(f.meter.Keep(in.Value))
 	f.result.Instances = append(f.result.Instances, in)
 	if len(r.postconditions) > 0 {
 		r.postconditions.enforce(f, extend(ctx, map[string]cty.Value{"self": in.Value}), "Resource postcondition failed")
@@ -118,7 +118,7 @@ func (f *frame) blockFailed(in *Instance, err error, marks []cty.PathValueMarks)
 	detail := sentence(dotted(path) + ": " + err.Error())
 	for _, marked := range marks {
 		if path.HasPrefix(marked.Path) {
-			detail = dotted(marked.Path) + " is not acceptable. " + syntax.Hidden
+			detail = dotted(marked.Path) + " is not acceptable. " + scrub.Hidden
 		}
 	}
 	f.errorf(in.Range(dotted(path)), "Invalid argument of "+in.Address, "%s", detail)

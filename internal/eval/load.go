@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/hcl/v2"
 	"golang.org/x/sync/errgroup"
@@ -43,7 +42,7 @@ type loader struct {
 	meter    *budget.Meter
 	folders  sync.Map // by path, a func() *folder
 	modules  map[*folder]*module
-	size     atomic.Int64
+	size     sourceCount
 }
 
 // Load reads the template at the root of files, and the modules that it calls.
@@ -197,7 +196,7 @@ func (c *Config) Variables() []Variable {
 // DeclaresResource reports whether the root module has a resource whose type
 // begins with the prefix. It reads as much as it can of files with errors.
 func DeclaresResource(files fs.FS, typePrefix string) bool {
-	f := readFolder(context.Background(), files, ".", new(atomic.Int64))
+	f := readFolder(context.Background(), files, ".", &sourceCount{})
 	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header("resource", "type", "name")}}
 	for _, file := range f.sources {
 		content, _, _ := file.Body.PartialContent(schema)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 // Input is what one evaluation depends on besides the template.
@@ -16,6 +18,8 @@ type Input struct {
 	Preview bool
 	Memory  Memory
 	Memo    *Memo
+	// Secrets is told of all that is sensitive, also if the evaluation fails. It may be nil.
+	Secrets *scrub.Scrubber
 	// Observed returns, by dotted path, the arguments that the infrastructure has
 	// with another value than config. It serves ignore_changes, and may be nil.
 	Observed func(blockType string, config cty.Value) map[string]cty.Value
@@ -35,7 +39,7 @@ type Result struct {
 	// and [Result.Stopped] make the next build's Input.Memory from it.
 	Memory Memory
 	// Secrets lists the sensitive strings that the evaluation met, so that they
-	// can be kept out of messages from other systems.
+	// can be kept out of what is stored or sent.
 	Secrets []string
 
 	// before is the Input.Memory, and pending the entries that this evaluation adds to it.

@@ -1,60 +1,35 @@
 package eval
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
-// shortestScrubbed keeps the likes of "true", which a condition on a secret
-// makes sensitive, from garbling messages. Marks protect values of any length.
-const shortestScrubbed = 6
-
-// secrets is the set of sensitive strings that an evaluation has met.
-type secrets map[string]struct{}
-
-func (s secrets) collect(value cty.Value) { s.walk(value, false) }
-
-func (s secrets) walk(value cty.Value, sensitive bool) {
+// collectSecrets tells the scrubber what is sensitive in a value. The names of an
+// object's attributes are its type, and no secret; the keys of a map are data.
+func (e *evaluation) collectSecrets(value cty.Value, sensitive bool) {
 	sensitive = sensitive || value.IsMarked()
 	switch value, _ = value.Unmark(); {
 	case !value.IsKnown() || value.IsNull():
 	case value.CanIterateElements():
-		for _, element := range value.Elements() {
-			s.walk(element, sensitive)
-		}
-	case sensitive && value.Type() == cty.String && value.AsString() != "":
-		s[value.AsString()] = struct{}{}
-	}
-}
-
-// list puts the longest first, so that one which holds another is replaced whole.
-func (s secrets) list() []string {
-	return slices.SortedFunc(maps.Keys(s), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-}
-
-// scrub removes the secrets that a block type has quoted: it sees no marks.
-func (s secrets) scrub(diags hcl.Diagnostics) hcl.Diagnostics {
-	if len(diags) == 0 {
-		return nil
-	}
-	for _, secret := range s.list() {
-		if len(secret) < shortestScrubbed {
-			break
-		}
-		quoted := strconv.Quote(secret)
-		for _, diag := range diags {
-			for _, form := range []string{secret, quoted[1 : len(quoted)-1]} {
-				diag.Detail = strings.ReplaceAll(diag.Detail, form, "(sensitive value)")
+		for key, element := range value.Elements() {
+			if sensitive && value.Type().IsMapType() {
+				e.Secrets.AddPart(key.AsString())
 			}
+			e.collectSecrets(element, sensitive)
+		}
+	case sensitive && value.Type() == cty.Number:
+		e.Secrets.AddPart(value.AsBigFloat().Text('f', -1))
+	case sensitive && value.Type() == cty.String && value.AsString() != "":
+		text := value.AsString()
+		if e.met[text] = struct{}{}; !e.Secrets.Has(text) {
+			e.meter.RetainBytes(scrub.Cost * (budget.ValueCost + document.EscapedLength(text)))
+			e.Secrets.Add(text)
 		}
 	}
-	return diags
 }
 
 // markSensitive marks the attributes that the schema calls sensitive.

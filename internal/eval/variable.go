@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 type variable struct {
@@ -192,6 +193,7 @@ func (v *variable) parse(f *frame, text string) cty.Value {
 		return cty.StringVal(text)
 	}
 	value := cty.DynamicVal
+	f.meter.MakeRoom(min(len(text), syntax.MaxSource) * syntax.ParsingCost)
 	expr, diags := syntax.ParseExpression([]byte(text), hcl.Range{Filename: "the value", Start: hcl.InitialPos, End: hcl.InitialPos})
 	if !diags.HasErrors() {
 		value, diags = syntax.Constant(expr, f.meter)
@@ -199,7 +201,7 @@ func (v *variable) parse(f *frame, text string) cty.Value {
 	if diags.HasErrors() {
 		reason := diags[0].Detail
 		if v.Sensitive {
-			reason = syntax.Hidden
+			reason = scrub.Hidden
 		}
 		f.errorf(v.Range, "Invalid value for variable", "The value of %q must be written in HCL or JSON, as a %s. %s", v.Name, v.constraint.FriendlyNameForConstraint(), reason)
 	}

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 const (
@@ -36,6 +37,8 @@ type fetcher struct {
 	located  memo[*location]
 	packages memo[download]
 	unpacked atomic.Int64
+	// unpacking lets one package at a time take the memory for that.
+	unpacking sync.Mutex
 }
 
 // download is a package's files and the module's folder among them.
@@ -87,6 +90,9 @@ func (f *fetcher) fetch(ctx context.Context, key string, src source, wanted cons
 func (f *fetcher) fetchLocation(ctx context.Context, loc *location, referrals int) (download, error) {
 	// With referrals in the key, a server that refers to itself cannot make the memo wait for itself.
 	pkg, err := f.packages.get(fmt.Sprint(referrals, loc.git, loc.url), func() (download, error) {
+		if err := f.count(0); err != nil {
+			return download{}, err
+		}
 		if !loc.git {
 			return f.fetchArchive(ctx, *loc.url, referrals)
 		}
@@ -98,15 +104,23 @@ func (f *fetcher) fetchLocation(ctx context.Context, loc *location, referrals in
 	return pkg.enter(loc.subdir)
 }
 
-// keep counts a package that was just unpacked against the template's limit.
+// keep counts a package that was just unpacked.
 func (f *fetcher) keep(files *archive.Files, err error) (download, error) {
+	if err == nil {
+		err = f.count(files.Size())
+	}
 	if err != nil {
 		return download{}, err
 	}
-	if f.unpacked.Add(files.Size()) > maxUnpackedBytes {
-		return download{}, fmt.Errorf("the template's modules are together %w of %d MiB", archive.ErrLimit, maxUnpackedBytes>>20)
-	}
 	return download{files: files, dir: "."}, nil
+}
+
+// count adds to the size of the template's packages, and holds it to its limit.
+func (f *fetcher) count(bytes int64) error {
+	if f.unpacked.Add(bytes) > maxUnpackedBytes {
+		return fmt.Errorf("the template's modules are together %w of %d MiB", archive.ErrLimit, maxUnpackedBytes>>20)
+	}
+	return nil
 }
 
 func (f *fetcher) fetchArchive(ctx context.Context, u url.URL, referrals int) (download, error) {
@@ -121,7 +135,9 @@ func (f *fetcher) fetchArchive(ctx context.Context, u url.URL, referrals int) (d
 
 	client := f.client(&u, f.env.basicAuth(&u))
 	u.User = nil
-	reply, err := get(ctx, client, &u, maxDownloadBytes)
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	reply, err := get(ram.With(ctx, step), client, &u, maxDownloadBytes)
 	if err != nil {
 		return download{}, err
 	}
@@ -138,7 +154,9 @@ func (f *fetcher) fetchArchive(ctx context.Context, u url.URL, referrals int) (d
 	if err := verify(reply.body, query.Get("checksum")); err != nil {
 		return download{}, err
 	}
-	return f.keep(archive.ReadPackage(reply.body))
+	f.unpacking.Lock()
+	defer f.unpacking.Unlock()
+	return f.keep(archive.ReadPackage(ram.From(ctx), reply.body))
 }
 
 func hasArchiveSuffix(name string) bool {

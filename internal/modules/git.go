@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"regexp"
@@ -19,6 +18,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // ErrNoRef says that a repository answers, and has no such ref.
@@ -114,10 +114,14 @@ func (f *fetcher) clone(ctx context.Context, u url.URL, ref string) (*archive.Fi
 		return nil, "", explainGit(err)
 	}
 	defer response.Close()
-	pack, err := io.ReadAll(response)
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	pack, err := readAll(step, response)
 	if err != nil {
 		return nil, "", explainGit(err)
 	}
+	f.unpacking.Lock()
+	defer f.unpacking.Unlock()
 	return checkout(ctx, pack, id, func(submodule string) {
 		f.log("Warning: the git submodule %q of %s%s is not downloaded", submodule, u.Host, u.Path)
 	})
@@ -192,7 +196,7 @@ func explainGit(err error) error {
 		return errRefused
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return errNoRepository
-	case errors.Is(err, archive.ErrLimit):
+	case errors.Is(err, archive.ErrLimit), errors.Is(err, ram.ErrLimit):
 		return err
 	}
 	return fmt.Errorf("git: %.300s", withoutURL(err).Error())

@@ -2,6 +2,7 @@ package modules
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -16,16 +17,21 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 const (
 	maxGitObjects = 100_000
 	maxGitBytes   = 128 << 20
+	// objectCost is about what go-git keeps of an object, besides its content in a slice that has grown.
+	objectCost = 512
 )
 
 // checkout returns the files and the id of the commit, or tagged commit, whose id starts with id.
 func checkout(ctx context.Context, pack []byte, id string, skipped func(submodule string)) (*archive.Files, string, error) {
-	if err := measurePack(ctx, pack); err != nil {
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	if err := measurePack(ram.With(ctx, step), pack); err != nil {
 		return nil, "", fmt.Errorf("read the repository: %w", err)
 	}
 	store := memory.NewStorage()
@@ -40,7 +46,7 @@ func checkout(ctx context.Context, pack []byte, id string, skipped func(submodul
 	if err != nil {
 		return nil, "", err
 	}
-	w := worktree{store: store, files: archive.New(), skipped: skipped}
+	w := worktree{store: store, files: archive.NewOn(ram.From(ctx)), skipped: skipped}
 	if err := w.addTree(commit.TreeHash, ""); err != nil {
 		return nil, "", err
 	}
@@ -48,7 +54,7 @@ func checkout(ctx context.Context, pack []byte, id string, skipped func(submodul
 }
 
 // measurePack refuses a pack that would unpack to too much, before go-git
-// allocates by the sizes that it claims.
+// allocates by the sizes that it claims. It reserves the memory for them.
 func measurePack(ctx context.Context, pack []byte) error {
 	scanner := packfile.NewScanner(bytes.NewReader(pack))
 	_, count, err := scanner.Header()
@@ -64,7 +70,7 @@ func measurePack(ctx context.Context, pack []byte) error {
 			return fmt.Errorf("unpacked, it is %w of %d MiB", archive.ErrLimit, maxGitBytes>>20)
 		}
 		left -= size
-		return ctx.Err()
+		return cmp.Or(ram.From(ctx).Reserve(int64(size+size/4+objectCost)), ctx.Err())
 	}
 	for range count {
 		header, err := scanner.NextObjectHeader()

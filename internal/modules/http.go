@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 const (
@@ -64,6 +66,10 @@ type reply struct {
 	body   []byte
 }
 
+func (r reply) decode(ctx context.Context, into any) error {
+	return document.Reader{RAM: ram.From(ctx)}.JSON(r.body, into)
+}
+
 type statusError struct {
 	host string
 	code int
@@ -84,7 +90,7 @@ func statusOf(err error) int {
 func get(ctx context.Context, client *http.Client, u *url.URL, maxBytes int64) (reply, error) {
 	r, err := getOnce(ctx, client, u, maxBytes)
 	code := statusOf(err)
-	if err == nil || errors.Is(err, archive.ErrLimit) || (code != 0 && code < 500 && code != http.StatusTooManyRequests) {
+	if err == nil || errors.Is(err, archive.ErrLimit) || errors.Is(err, ram.ErrLimit) || (code != 0 && code < 500 && code != http.StatusTooManyRequests) {
 		return r, err
 	}
 	select {
@@ -109,11 +115,22 @@ func getOnce(ctx context.Context, client *http.Client, u *url.URL, maxBytes int6
 	if resp.StatusCode/100 != 2 {
 		return reply{}, &statusError{host: resp.Request.URL.Host, code: resp.StatusCode}
 	}
-	body, err := io.ReadAll(limit(resp.Body, maxBytes))
+	body, err := readAll(ram.From(ctx), limit(resp.Body, maxBytes))
 	if err != nil {
 		return reply{}, fmt.Errorf("read from %s: %w", u.Host, err)
 	}
 	return reply{url: resp.Request.URL, header: resp.Header, body: body}, nil
+}
+
+// readAll leaves the content's size reserved. Reading takes twice that.
+func readAll(account ram.Account, r io.Reader) ([]byte, error) {
+	step := account.Step()
+	content, err := io.ReadAll(step.Reader(r, 2))
+	if err != nil {
+		content = nil
+	}
+	step.ReleaseAllBut(int64(len(content)))
+	return content, err
 }
 
 // withoutURL drops the URL that net/http puts in its errors, which may be signed.

@@ -5,7 +5,6 @@ package modules
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,7 +19,9 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 const (
@@ -109,7 +110,7 @@ func readManifest(files *archive.Files) (map[string]record, error) {
 		return nil, err
 	}
 	var m manifest
-	if err := json.Unmarshal(data, &m); err != nil {
+	if err := (document.Reader{}).JSON(data, &m); err != nil {
 		return nil, err
 	}
 	records := map[string]record{}
@@ -193,7 +194,7 @@ func (i *Installer) install(ctx context.Context, rec *record, src source, versio
 		}
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, i.timeout, fmt.Errorf("the download took longer than %s", i.timeout))
+	ctx, cancel := ram.WithTimeout(ctx, i.timeout, fmt.Errorf("the download took longer than %s", i.timeout))
 	defer cancel()
 	pkg, err := i.fetcher.fetch(ctx, rec.Key, src, wanted)
 	if err != nil {

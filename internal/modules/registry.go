@@ -3,7 +3,6 @@ package modules
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -27,7 +26,7 @@ func (f *fetcher) discover(ctx context.Context, host svchost.Hostname) (*url.URL
 		var services struct {
 			Modules string `json:"modules.v1"`
 		}
-		if err != nil || json.Unmarshal(reply.body, &services) != nil || services.Modules == "" {
+		if err != nil || reply.decode(ctx, &services) != nil || services.Modules == "" {
 			return nil, fmt.Errorf("%s is not a module registry: its /.well-known/terraform.json names no modules.v1; "+
 				"for a git repository, start the source with git::https://", host.ForDisplay())
 		}
@@ -56,7 +55,7 @@ func (f *fetcher) pickVersion(ctx context.Context, pkg tfaddr.ModulePackage, wan
 		var listing struct {
 			Modules []struct{ Versions []struct{ Version string } }
 		}
-		if err := json.Unmarshal(reply.body, &listing); err != nil || len(listing.Modules) == 0 {
+		if err := reply.decode(ctx, &listing); err != nil || len(listing.Modules) == 0 {
 			return nil, fmt.Errorf("%s did not answer with a list of versions", pkg.Host.ForDisplay())
 		}
 		var versions []string
@@ -85,7 +84,7 @@ func (f *fetcher) locate(ctx context.Context, pkg tfaddr.ModulePackage, version 
 			return nil, fmt.Errorf("version %s: %w", version, err)
 		}
 		var body struct{ Location string }
-		_ = json.Unmarshal(reply.body, &body) // With the header, the body is empty or arbitrary.
+		_ = reply.decode(ctx, &body) // With the header, the body is empty or arbitrary.
 		found := cmp.Or(body.Location, reply.header.Get(locationHeader))
 		if found == "" {
 			return nil, fmt.Errorf("%s gave no location for version %s", pkg.Host.ForDisplay(), version)

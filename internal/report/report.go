@@ -1,5 +1,5 @@
 // Package report is how a job speaks to people: its log, its timings and its
-// failures. All of it passes one place that removes secrets.
+// failures. All of it passes the job's scrubber.
 package report
 
 import (
@@ -11,6 +11,8 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 // maxLine is the length at which Coder cuts a log line.
@@ -24,10 +26,10 @@ func Discard(proto.LogLevel, string) {}
 
 // Reporter serves one job. It is safe for concurrent use.
 type Reporter struct {
-	sink Sink
+	sink    Sink
+	secrets scrub.Scrubber
 
 	mu      sync.Mutex
-	secrets scrubber
 	warned  map[string]bool
 	timings []*proto.Timing
 }
@@ -38,18 +40,15 @@ func New(sink Sink) *Reporter {
 }
 
 // Hide keeps secrets out of all that is reported from now on.
-func (r *Reporter) Hide(secrets ...string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.secrets.add(secrets)
-}
+func (r *Reporter) Hide(secrets ...string) { r.secrets.Add(secrets...) }
+
+// Secrets returns the job's scrubber.
+func (r *Reporter) Secrets() *scrub.Scrubber { return &r.secrets }
 
 // Scrub returns text without the hidden secrets, in a form that Coder can store.
 func (r *Reporter) Scrub(text string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	// Protocol buffers refuse invalid UTF-8, and PostgreSQL a NUL.
-	return strings.ReplaceAll(strings.ToValidUTF8(r.secrets.scrub(text), "\uFFFD"), "\x00", "\uFFFD")
+	return strings.ReplaceAll(strings.ToValidUTF8(r.secrets.Text(text), "\uFFFD"), "\x00", "\uFFFD")
 }
 
 // Infof logs progress.

@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
-	"sigs.k8s.io/yaml"
 
-	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
 
 // Placed returns copies of the objects, each with a namespace. Only the API
@@ -36,8 +36,8 @@ func (s *Spec) ManifestObjects(target Target) []*unstructured.Unstructured {
 }
 
 // Listing returns YAML for people to read: the objects after a "start", "stop"
-// or "destroy". mask hides the secrets in a text.
-func (r Renderer) Listing(transition string, mask func(string) string) string {
+// or "destroy". Secrets are masked.
+func (r Renderer) Listing(transition string, secrets *scrub.Scrubber) string {
 	if transition == "destroy" && r.Build.Kind != KindImported {
 		return "# Nothing of the workspace remains.\n"
 	}
@@ -66,15 +66,15 @@ func (r Renderer) Listing(transition string, mask func(string) string) string {
 	}
 	var documents []string
 	for _, object := range host {
-		documents = append(documents, "# In the management cluster\n"+readable(object, mask))
+		documents = append(documents, "# In the management cluster\n"+readable(object, secrets))
 	}
 	for _, object := range inner {
-		documents = append(documents, "# In the workspace's cluster\n"+readable(object, mask))
+		documents = append(documents, "# In the workspace's cluster\n"+readable(object, secrets))
 	}
 	return strings.Join(documents, "---\n")
 }
 
-func readable(object *unstructured.Unstructured, mask func(string) string) string {
+func readable(object *unstructured.Unstructured, secrets *scrub.Scrubber) string {
 	fields := object.DeepCopy().Object
 	if object.GetKind() == "Secret" {
 		shown := map[string]any{}
@@ -89,7 +89,7 @@ func readable(object *unstructured.Unstructured, mask func(string) string) strin
 			fields["stringData"] = shown
 		}
 	}
-	return string(must(yaml.Marshal(masked(fields, mask))))
+	return string(must(document.YAML(secrets.Document(fields))))
 }
 
 // secretEntry shows a pod's variables, which are in a Secret whether secret or not.
@@ -101,21 +101,5 @@ func secretEntry(secret *unstructured.Unstructured, value any) string {
 	if text, err := base64.StdEncoding.DecodeString(encoded); err == nil && secret.GetLabels()[LabelPod] != "" {
 		return string(text)
 	}
-	return report.Mask
-}
-
-func masked(value any, mask func(string) string) any {
-	switch value := value.(type) {
-	case string:
-		return mask(value)
-	case []any:
-		for i, element := range value {
-			value[i] = masked(element, mask)
-		}
-	case map[string]any:
-		for key, element := range value {
-			value[key] = masked(element, mask)
-		}
-	}
-	return value
+	return scrub.Mask
 }

@@ -8,7 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
-	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // The identity behind the published kubeconfig.
@@ -48,7 +49,7 @@ func (r Renderer) Kubeconfig(server clientcmdv1.Cluster, token string) string {
 	if r.Build.Kind.Confined() {
 		context.Namespace = r.Build.InnerNamespace()
 	}
-	return string(must(yaml.Marshal(clientcmdv1.Config{
+	return string(must(document.YAML(clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
 		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: server}},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{Token: token}}},

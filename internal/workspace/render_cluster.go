@@ -11,7 +11,8 @@ import (
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // Cluster API before 1.11 serves nothing newer.
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // The vcluster provider's API.
@@ -75,7 +76,7 @@ func encodePayload(objects []*unstructured.Unstructured) []byte {
 	// Cluster API (1.14) fails on a payload of fewer than 32 bytes.
 	documents := [][]byte{[]byte("# Written by provisionerd for one workspace.\n")}
 	for _, object := range objects {
-		documents = append(documents, must(yaml.Marshal(object.Object)))
+		documents = append(documents, must(document.YAML(object.Object)))
 	}
 	return bytes.Join(documents, []byte("---\n"))
 }

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // Values are Helm values: a tree of JSON's types.
@@ -30,7 +32,7 @@ func ParseValues(text string) (Values, error) {
 }
 
 // String returns the values as YAML.
-func (v Values) String() string { return string(must(yaml.Marshal(v))) }
+func (v Values) String() string { return string(must(document.YAML(v))) }
 
 func (v Values) get(path string) any {
 	value, _, _ := unstructured.NestedFieldNoCopy(v, strings.Split(path, ".")...)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // The bounds of one data "http" block. A daemon serves many jobs, and no server
@@ -23,6 +25,9 @@ const (
 	maxFetchTime          = 2 * time.Minute
 	maxResponseBytes      = 16 << 20
 )
+
+// responseCopies are the bytes as they are read, their text and their base64.
+const responseCopies = 4
 
 var errTooLarge = fmt.Errorf("the response is larger than %d MiB", maxResponseBytes>>20)
 
@@ -108,7 +113,7 @@ func tlsConfig(attrs map[string]cty.Value) (*tls.Config, error) {
 // do retries what may pass: a broken connection, status 429 and server errors.
 // As in Terraform, such a status is an error once the attempts are used up.
 func (f *fetch) do(ctx context.Context) (*answer, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, maxFetchTime, fmt.Errorf("no answer within %s", maxFetchTime))
+	ctx, cancel := ram.WithTimeout(ctx, maxFetchTime, fmt.Errorf("no answer within %s", maxFetchTime))
 	defer cancel()
 	client := &http.Client{Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: f.tls, ForceAttemptHTTP2: true, DisableKeepAlives: true,
@@ -124,7 +129,7 @@ func (f *fetch) do(ctx context.Context) (*answer, error) {
 			}
 			err = fmt.Errorf("the server answered %d %s", got.status, http.StatusText(got.status))
 		}
-		if attempt == f.retries || errors.Is(err, errTooLarge) {
+		if attempt == f.retries || errors.Is(err, errTooLarge) || errors.Is(err, ram.ErrLimit) {
 			return nil, fmt.Errorf("the request failed: %w", err)
 		}
 		delay = min(delay, f.maxDelay)
@@ -138,7 +143,7 @@ func (f *fetch) do(ctx context.Context) (*answer, error) {
 }
 
 func (f *fetch) attempt(ctx context.Context, client *http.Client) (*answer, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, f.timeout,
+	ctx, cancel := ram.WithTimeout(ctx, f.timeout,
 		fmt.Errorf("no answer within %s; request_timeout_ms sets that time", f.timeout))
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, f.method, f.url, strings.NewReader(f.body))
@@ -156,7 +161,7 @@ func (f *fetch) attempt(ctx context.Context, client *http.Client) (*answer, erro
 		return nil, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxResponseBytes+1))
+	body, err := io.ReadAll(ram.From(ctx).Reader(io.LimitReader(resp.Body, maxResponseBytes+1), responseCopies))
 	if err != nil {
 		return nil, fmt.Errorf("read the response: %w", err)
 	}

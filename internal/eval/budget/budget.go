@@ -4,17 +4,21 @@ package budget
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // The limits. docs/language.md states them for template authors.
 const (
-	MaxDepth    = 128
+	MaxDepth    = document.MaxDepth
 	MaxElements = 20_000
 	MaxMixed    = 4_000
 	MaxValue    = 32 << 20
@@ -27,8 +31,16 @@ const (
 	MaxInstances    = 10_000
 	MaxModuleCalls  = 500
 	MaxModuleDepth  = 16
-	// MaxExponent bounds a number's binary exponent, at about 1e1233.
-	MaxExponent = 4096
+	MaxExponent     = document.MaxExponent
+)
+
+const (
+	// workingCopies is how many times its size it may take to make a value.
+	workingCopies = 4
+	// resultCopies are an instance's value, what is decoded from it, and what is sent.
+	resultCopies = 3
+	// reserveAhead spares the pool a call for each value.
+	reserveAhead = 256 << 10
 )
 
 // Error says which limit a template went past.
@@ -39,6 +51,13 @@ func (e *Error) Error() string { return e.reason }
 // Exceeded returns an [Error].
 func Exceeded(format string, args ...any) error {
 	return &Error{reason: fmt.Sprintf(format, args...)}
+}
+
+// IsLimit tells a template that went past a limit from a job that ended.
+func IsLimit(err error) bool {
+	_, own := errors.AsType[*Error](err)
+	_, ofText := errors.AsType[*document.LimitError](err)
+	return own || ofText || errors.Is(err, ram.ErrLimit)
 }
 
 // Meter accounts for one evaluation. It is not safe for concurrent use.
@@ -59,6 +78,10 @@ type Meter struct {
 	spent    int
 	err      error
 	group    Size
+
+	// ram holds reserved bytes: what was spent, and room for the largest single step.
+	ram                      ram.Account
+	reserved, room, retained int
 }
 
 // grace is how long work that was told to stop may take to say where it was.
@@ -72,7 +95,7 @@ const grace = 2 * time.Second
 func Within[T any](ctx context.Context, allowed time.Duration, work func(*Meter) T) (T, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	m := &Meter{ctx: ctx, deadline: time.Now().Add(allowed)}
+	m := &Meter{ctx: ctx, deadline: time.Now().Add(allowed), ram: ram.From(ctx).Step()}
 	m.timer = time.AfterFunc(allowed, func() { cancel(Exceeded("its expressions take more than %s to evaluate", allowed)) })
 	defer m.timer.Stop()
 
@@ -86,6 +109,7 @@ func Within[T any](ctx context.Context, allowed time.Duration, work func(*Meter)
 			}
 		}()
 		result := work(m)
+		m.ram.ReleaseAllBut(int64(m.retained))
 		done <- func() T { return result }
 	}()
 	select {
@@ -155,6 +179,25 @@ func (m *Meter) Expect(bytes float64) {
 	if bytes > MaxValue {
 		m.Must(errValueSize())
 	}
+	m.MakeRoom(int(max(0, bytes)) * workingCopies)
+}
+
+// MakeRoom waits for memory that one step needs, and then frees.
+func (m *Meter) MakeRoom(bytes int) {
+	m.room = max(m.room, bytes)
+	if lack := m.spent + m.retained + m.room - m.reserved; lack > 0 {
+		m.Wait(func() { m.Must(m.ram.Reserve(int64(lack + reserveAhead))) })
+		m.reserved += lack + reserveAhead
+	}
+}
+
+// Retain keeps memory reserved for a value that outlasts the work.
+func (m *Meter) Retain(size Size) { m.RetainBytes(resultCopies * size.Bytes) }
+
+// RetainBytes is [Meter.Retain] for memory that is no value.
+func (m *Meter) RetainBytes(bytes int) {
+	m.retained += bytes
+	m.MakeRoom(0)
 }
 
 // ExpectElements is [Meter.Expect] for the length of a collection.
@@ -169,6 +212,7 @@ func (m *Meter) Spend(bytes int) {
 	if m.spent += bytes; m.spent > MaxTotal {
 		m.Must(Exceeded("the template computes more than %d MiB of values in all", MaxTotal>>20))
 	}
+	m.MakeRoom(0)
 }
 
 // Measure returns a value's size, and stops the work if it is past a limit.

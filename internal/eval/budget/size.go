@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // What values cost besides their text, near to what cty allocates for them.
@@ -134,7 +136,7 @@ func CheckNumbers(value cty.Value, want cty.Type) error {
 		return nil
 	}
 	if want == cty.Number && value.Type() == cty.String {
-		return CheckNumberText(value.AsString())
+		return document.CheckNumber(value.AsString())
 	}
 	if want == cty.Number && value.Type() == cty.Number {
 		return checkNumber(value.AsBigFloat())
@@ -161,30 +163,11 @@ func CheckNumbers(value cty.Value, want cty.Type) error {
 	return nil
 }
 
-// CheckNumberText refuses text that spells a vast number, and no other text.
-func CheckNumberText(text string) error {
-	if len(text) > MaxExponent {
-		// Parsing takes quadratic time, so the start has to speak for the rest.
-		if _, ok := new(big.Float).SetString(text[:MaxExponent]); ok {
-			return errNumber()
-		}
-		return nil
-	}
-	if number, ok := new(big.Float).SetString(text); ok {
-		return checkNumber(number)
-	}
-	return nil
-}
-
 func checkNumber(number *big.Float) error {
 	if exponent := number.MantExp(nil); exponent > MaxExponent || exponent < -MaxExponent {
-		return errNumber()
+		return Exceeded("a number is beyond the range of 1e-1233 to 1e1233")
 	}
 	return nil
-}
-
-func errNumber() error {
-	return Exceeded("a number is beyond the range of 1e-1233 to 1e1233")
 }
 
 func errValueSize() error {

@@ -12,7 +12,6 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
-	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
 )
 
 const (
@@ -37,6 +36,7 @@ func (l *library) guard(t table) {
 		"indent":     l.checkIndent,
 		"join":       l.checkJoin,
 		"jsondecode": l.checkJSON,
+		"jsonencode": l.checkJSONEncode,
 		"parseint":   l.checkParseInt,
 		"regex":      func(args []cty.Value) { l.checkPattern(args[0].AsString(), args[1].AsString()) },
 		"regexall":   l.checkRegexAll,
@@ -185,12 +185,6 @@ func (l *library) checkJoin(args []cty.Value) {
 	for _, list := range args[1:] {
 		l.Meter.Expect(float64(len(args[0].AsString())) * (count(list) - 1) * float64(len(args)-1))
 	}
-}
-
-func (l *library) checkJSON(args []cty.Value) {
-	values, err := syntax.CheckJSON(args[0].AsString())
-	l.Meter.Must(err)
-	l.Meter.Expect(float64(values) * budget.ValueCost)
 }
 
 func (l *library) checkParseInt(args []cty.Value) {

@@ -13,11 +13,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
 )
 
-const (
-	maxRendering = 32
-	// syntaxCost is about how much memory a byte of source takes once parsed.
-	syntaxCost = 16
-)
+const maxRendering = 32
 
 type templateSource struct{ name, text string }
 
@@ -96,11 +92,12 @@ func (l *library) parse(source templateSource) (*template, hcl.Diagnostics) {
 	if expr, ok := l.templates[source]; ok {
 		return expr, nil
 	}
-	l.Meter.Spend(min(len(source.text), syntax.MaxSource) * syntaxCost)
-	parsed, diags := syntax.ParseTemplate([]byte(source.text), hcl.Range{Filename: source.name, Start: hcl.InitialPos, End: hcl.InitialPos})
+	l.Meter.MakeRoom(min(len(source.text), syntax.MaxSource) * syntax.ParsingCost)
+	parsed, cost, diags := syntax.ParseTemplate([]byte(source.text), hcl.Range{Filename: source.name, Start: hcl.InitialPos, End: hcl.InitialPos})
 	if diags.HasErrors() {
 		return nil, diags
 	}
+	l.Meter.Spend(cost)
 	expr, diags := syntax.Compile(parsed)
 	if !diags.HasErrors() {
 		l.templates[source] = expr

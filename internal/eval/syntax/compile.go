@@ -68,7 +68,7 @@ func Constant(source hcl.Expression, meter *budget.Meter) (value cty.Value, diag
 	}
 	if err := meter.Run(func() {
 		value, diags = source.Value(ctx)
-		meter.Keep(value)
+		meter.Retain(meter.Keep(value))
 	}); err != nil {
 		return cty.DynamicVal, Refusal(source.Range(), err)
 	}
@@ -275,5 +275,6 @@ func toNative(source hcl.Expression) (hclsyntax.Expression, hcl.Diagnostics) {
 	}
 	at.Start.Byte++ // past the quote
 	at.Start.Column++
-	return ParseTemplate([]byte(value.AsString()), at)
+	template, _, diags := ParseTemplate([]byte(value.AsString()), at)
+	return template, diags
 }

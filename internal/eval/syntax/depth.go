@@ -4,6 +4,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 )
 
@@ -22,27 +23,27 @@ func checkLength(text []byte, start hcl.Range) hcl.Diagnostics {
 
 // checkNative refuses text that would take HCL's recursive parser too deep. A
 // stack overflow cannot be recovered from. Syntax errors are left to the parser.
-func checkNative(text []byte, start hcl.Range, lex lexer) hcl.Diagnostics {
+func checkNative(text []byte, start hcl.Range, lex lexer) (tokenCount int, diags hcl.Diagnostics) {
 	if diags := checkLength(text, start); diags.HasErrors() {
-		return diags
+		return 0, diags
 	}
 	tokens, _ := lex(text, start.Filename, start.Start)
 	n := nesting{levels: []level{{lines: true}}}
 	for i, token := range tokens {
 		n.read(token, tokens[i+1:])
 		if len(n.levels)+n.directives > budget.MaxDepth {
-			return Refusal(token.Range, budget.Exceeded("it is nested more than %d levels deep", budget.MaxDepth))
+			return 0, Refusal(token.Range, budget.Exceeded("it is nested more than %d levels deep", budget.MaxDepth))
 		}
 		if n.operators > maxOperators {
-			return Refusal(token.Range, budget.Exceeded("an expression has more than %d operators", maxOperators))
+			return 0, Refusal(token.Range, budget.Exceeded("an expression has more than %d operators", maxOperators))
 		}
 		if token.Type == hclsyntax.TokenNumberLit {
-			if err := budget.CheckNumberText(string(token.Bytes)); err != nil {
-				return Refusal(token.Range, err)
+			if err := document.CheckNumber(string(token.Bytes)); err != nil {
+				return 0, Refusal(token.Range, err)
 			}
 		}
 	}
-	return nil
+	return len(tokens), nil
 }
 
 type nesting struct {
@@ -111,41 +112,4 @@ func nextWord(tokens hclsyntax.Tokens) string {
 		}
 	}
 	return ""
-}
-
-// CheckJSON refuses JSON that is nested too deeply or holds a vast number, and
-// returns about how many values it holds.
-func CheckJSON(text string) (values int, err error) {
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == '[' || c == '{':
-			values++
-			if depth++; depth > budget.MaxDepth {
-				return 0, budget.Exceeded("JSON is nested more than %d levels deep", budget.MaxDepth)
-			}
-		case c == ']' || c == '}':
-			depth = max(0, depth-1)
-		case c == ',':
-			values++
-		case c >= '0' && c <= '9':
-			start := i
-			for i+1 < len(text) && inNumber(text[i+1]) {
-				i++
-			}
-			if err := budget.CheckNumberText(text[start : i+1]); err != nil {
-				return 0, err
-			}
-		}
-	}
-	return values, nil
-}
-
-func inNumber(c byte) bool {
-	return c >= '0' && c <= '9' || c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-'
 }

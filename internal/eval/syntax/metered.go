@@ -11,10 +11,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
 )
-
-// Hidden stands in for an explanation that could quote a secret.
-const Hidden = "The details are hidden because a sensitive value is involved."
 
 // meterName is no identifier, so no template can refer to it.
 const meterName = "(the meter of this evaluation)"
@@ -81,7 +79,7 @@ func (e *group) Value(ctx *hcl.EvalContext) (value cty.Value, diags hcl.Diagnost
 	// duplicate keys. Both leave their mark on the result.
 	if e.loop && value.IsMarked() {
 		for _, diag := range diags {
-			diag.Detail = Hidden
+			diag.Detail = scrub.Hidden
 		}
 	}
 	return value, diags
@@ -127,7 +125,7 @@ func (e *call) Value(ctx *hcl.EvalContext) (value cty.Value, diags hcl.Diagnosti
 		}
 		err := extra.FunctionCallError()
 		if _, safe := errors.AsType[SafeError](err); args.Marked && !safe && err != nil {
-			diag.Detail = fmt.Sprintf("Call to function %q failed. %s", e.Name, Hidden)
+			diag.Detail = fmt.Sprintf("Call to function %q failed. %s", e.Name, scrub.Hidden)
 		} else if panicked, ok := errors.AsType[function.PanicError](err); ok {
 			diag.Detail = fmt.Sprintf("Call to function %q failed: %v.", e.Name, panicked.Value)
 		}

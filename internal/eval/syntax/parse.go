@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/json"
 
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval/budget"
 )
 
@@ -39,41 +40,62 @@ func Text(content []byte) ([]byte, error) {
 	return bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), nil
 }
 
-func parseFile(name string, content []byte) (*hcl.File, hcl.Diagnostics) {
+// Memory that parsing takes, with HCL 2.24.
+const (
+	// ParsingCost is needed for each byte, which may be a token, until the text is parsed.
+	ParsingCost = 256
+	// tokenCost and byteCost stay in the tree, and in its compiled copy.
+	tokenCost, byteCost = 256, 4
+)
+
+// parsed is a file, and about how many bytes it takes.
+type parsed struct {
+	file *hcl.File
+	cost int
+}
+
+func parseFile(name string, content []byte) (parsed, hcl.Diagnostics) {
 	start := hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}
 	text, err := Text(content)
 	if err == nil && bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0 {
 		err = errors.New("it is encoded as UTF-16; save it as UTF-8")
 	}
 	if err != nil {
-		return nil, Errorf(start, "Invalid file encoding", "Cannot read %s: %s.", name, err)
+		return parsed{}, Errorf(start, "Invalid file encoding", "Cannot read %s: %s.", name, err)
 	}
 	if !strings.HasSuffix(name, ".json") {
-		if diags := checkNative(text, start, hclsyntax.LexConfig); diags.HasErrors() {
-			return nil, diags
+		tokens, diags := checkNative(text, start, hclsyntax.LexConfig)
+		if diags.HasErrors() {
+			return parsed{}, diags
 		}
-		return hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+		file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+		return parsed{file, tokens*tokenCost + len(text)*byteCost}, diags
 	}
 	if diags := checkLength(text, start); diags.HasErrors() {
-		return nil, diags
+		return parsed{}, diags
 	}
-	if _, err := CheckJSON(string(text)); err != nil {
-		return nil, Refusal(start, err)
+	if _, err := document.MeasureJSON(text); err != nil {
+		return parsed{}, Refusal(start, err)
 	}
-	return json.Parse(text, name)
+	file, diags := json.Parse(text, name)
+	// Its strings are parsed later, as templates, so each byte may yet be a token.
+	return parsed{file, len(text) * tokenCost}, diags
 }
 
-// ParseTemplate parses text with ${} and %{} in it, which begins at start.
-func ParseTemplate(text []byte, start hcl.Range) (hclsyntax.Expression, hcl.Diagnostics) {
-	if diags := checkNative(text, start, hclsyntax.LexTemplate); diags.HasErrors() {
-		return nil, diags
+// ParseTemplate parses text with ${} and %{} in it, which begins at start. It
+// also returns about how many bytes the result takes.
+func ParseTemplate(text []byte, start hcl.Range) (hclsyntax.Expression, int, hcl.Diagnostics) {
+	tokens, diags := checkNative(text, start, hclsyntax.LexTemplate)
+	if diags.HasErrors() {
+		return nil, 0, diags
 	}
-	return hclsyntax.ParseTemplate(text, start.Filename, start.Start)
+	expr, diags := hclsyntax.ParseTemplate(text, start.Filename, start.Start)
+	return expr, tokens*tokenCost + len(text)*byteCost, diags
 }
 
 // ParseExpression parses one expression, which begins at start.
 func ParseExpression(text []byte, start hcl.Range) (hclsyntax.Expression, hcl.Diagnostics) {
-	if diags := checkNative(text, start, lexBareExpression); diags.HasErrors() {
+	if _, diags := checkNative(text, start, lexBareExpression); diags.HasErrors() {
 		return nil, diags
 	}
 	return hclsyntax.ParseExpression(text, start.Filename, start.Start)
@@ -92,7 +114,7 @@ func Errorf(at hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
 
 // Refusal reports why work was given up: a limit, or the job's end.
 func Refusal(at hcl.Range, limit error) hcl.Diagnostics {
-	if _, ok := errors.AsType[*budget.Error](limit); !ok {
+	if !budget.IsLimit(limit) {
 		return Errorf(at, "Evaluation stopped", "The job ended before the template was evaluated: %s.", limit)
 	}
 	return Errorf(at, "Template exceeds a limit", "The template is refused because %s. Make it smaller or simpler.", limit)

@@ -1,0 +1,162 @@
+// Package document reads and writes YAML and JSON. Whatever comes from a
+// template, a repository or a server is measured here before it is expanded, and
+// what is read from a sensitive text stays sensitive.
+package document
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	kubejson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
+)
+
+// How many times a document's [Size.Cost] is needed.
+const (
+	// decodingCopies are the parser's tree, its values, their JSON and the result.
+	decodingCopies = 5
+	// keptCopies are the result, what a build sends, and what the API server answers.
+	keptCopies = 4
+)
+
+// Reader reads one text, with the libraries of kubectl and Helm. The zero value
+// reads one that is not sensitive, outside any job.
+type Reader struct {
+	// RAM pays for the reading, and for the result until it is released.
+	RAM ram.Account
+	// Secrets is set if the text is sensitive. It is told of all that is read, and
+	// errors then quote nothing.
+	Secrets *scrub.Scrubber
+}
+
+// Mapping reads the first document, as Helm reads values. An empty one is an empty mapping.
+func (r Reader) Mapping(content []byte) (map[string]any, error) {
+	fields, err := r.mapping(content)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	if r.Secrets != nil {
+		r.Secrets.AddParsed(fields)
+	}
+	return fields, nil
+}
+
+func (r Reader) mapping(content []byte) (map[string]any, error) {
+	text, err := boundedText(content)
+	if err != nil {
+		return nil, err
+	}
+	document := source{text: text, isJSON: json.Valid(text)}
+	if err := document.measure(r.RAM, false); err != nil {
+		return nil, err
+	}
+	value, err := r.decode(document)
+	if fields, ok := value.(map[string]any); ok || err != nil {
+		return fields, err
+	}
+	if value != nil {
+		return nil, errors.New("expected a mapping")
+	}
+	return map[string]any{}, nil
+}
+
+// JSON fills a struct from a server's answer or a module's listing.
+func (r Reader) JSON(text []byte, into any) error {
+	size, err := MeasureJSON(text)
+	if err == nil {
+		err = r.RAM.Reserve(size.Cost())
+	}
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return r.explain(&quotingError{err})
+	}
+	return nil
+}
+
+func boundedText(content []byte) ([]byte, error) {
+	if err := checkLength(content); err != nil {
+		return nil, err
+	}
+	return Text(content)
+}
+
+// source is the text of one document. JSON is not read as YAML, which refuses
+// some characters that JSON may hold, and turns U+0085 into a space.
+type source struct {
+	text   []byte
+	isJSON bool
+	size   Size
+}
+
+// measure looks at what follows the document too, if it must be alone.
+func (s *source) measure(account ram.Account, alone bool) (err error) {
+	if s.isJSON {
+		s.size, err = MeasureJSON(s.text)
+		return err
+	}
+	first := true
+	for document, err := range trees(account, s.text) {
+		if !first {
+			return errors.New("more text follows its end; put a line of --- between documents")
+		}
+		if err := cmp.Or(err, document.duplicate); err != nil {
+			return err
+		}
+		if s.size, first = document.size, false; !alone {
+			break
+		}
+	}
+	return nil
+}
+
+// decode expands a document that was measured.
+func (r Reader) decode(document source) (value any, err error) {
+	kept := keptCopies * document.size.Cost()
+	if r.Secrets != nil {
+		kept += scrub.Cost * document.size.Cost()
+	}
+	step := r.RAM.Step()
+	if err := step.Reserve(max(kept, decodingCopies*document.size.Cost())); err != nil {
+		return nil, err
+	}
+	defer step.ReleaseAllBut(kept)
+
+	text := document.text
+	if !document.isJSON {
+		if text, err = yaml.YAMLToJSON(text); err != nil {
+			return nil, &quotingError{err}
+		}
+	}
+	duplicates, err := kubejson.UnmarshalStrict(text, &value, kubejson.DisallowDuplicateFields)
+	if err = errors.Join(append(duplicates, err)...); err != nil {
+		return nil, &quotingError{err}
+	}
+	return value, nil
+}
+
+// quotingError is a mistake whose message may repeat the text.
+type quotingError struct{ error }
+
+var lineNumber = regexp.MustCompile(`^(?:yaml: )?(line \d+):`)
+
+// explain keeps of a mistake in a sensitive text only where it is.
+func (r Reader) explain(err error) error {
+	quoting, ok := errors.AsType[*quotingError](err)
+	if !ok || r.Secrets == nil {
+		return err
+	}
+	where := "it"
+	if match := lineNumber.FindStringSubmatch(quoting.Error()); match != nil {
+		where = match[1]
+	}
+	return fmt.Errorf("%s is not valid YAML or JSON. %s", where, strings.TrimSuffix(scrub.Hidden, "."))
+}
