@@ -1,8 +1,9 @@
 // Package gitops turns a revision of a git repository into Kubernetes objects,
-// in memory and with no subprocess.
+// with no file on disk and no other program.
 package gitops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/modules"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
@@ -35,14 +38,16 @@ func Fetch(ctx context.Context, git workspace.Git) (string, []*unstructured.Unst
 	if git.Token != "" {
 		address.User = url.UserPassword(git.Username, git.Token)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	checkout := ram.From(ctx).Step()
+	defer checkout.Release()
+	cloning, cancel := ram.WithTimeout(ram.With(ctx, checkout), patience, context.DeadlineExceeded)
 	defer cancel()
-	files, commit, err := modules.Clone(ctx, modules.Options{}, *address, git.Ref)
-	if errors.Is(err, modules.ErrNoRef) || errors.Is(err, archive.ErrLimit) {
+	files, commit, err := modules.Clone(cloning, modules.Options{}, *address, git.Ref)
+	if errors.Is(err, modules.ErrNoRef) || errors.Is(err, archive.ErrLimit) || errors.Is(err, ram.ErrLimit) {
 		return "", nil, err
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("%w (%w)", ErrUnavailable, err)
+		return "", nil, fmt.Errorf("%w (%w)", ErrUnavailable, cmp.Or(context.Cause(cloning), err))
 	}
 	objects, err := Objects(ctx, files, git.Path)
 	if err != nil {
@@ -76,8 +81,8 @@ func Objects(ctx context.Context, files fs.FS, root string) ([]*unstructured.Uns
 	read := 0
 	err := fs.WalkDir(files, root, func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil:
-			return err
+		case err != nil || ctx.Err() != nil:
+			return cmp.Or(err, context.Cause(ctx))
 		case entry.IsDir() && name != root && entry.Name()[0] == '.':
 			return fs.SkipDir
 		case entry.IsDir() && hasKustomization(files, name):
@@ -89,7 +94,7 @@ func Objects(ctx context.Context, files fs.FS, root string) ([]*unstructured.Uns
 		if err != nil {
 			return err
 		}
-		more, err := workspace.ParseObjects(string(data))
+		more, err := document.Reader{RAM: ram.From(ctx)}.Objects(data)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
