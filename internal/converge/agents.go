@@ -49,25 +49,37 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 		events:      kube.Watch[corev1.Event](s.watcher, s.inner.Client, events.key(namespace, ""), ""),
 	}
 	lookout := lookout{s.inner.Client, map[types.UID]bool{}}
+	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
 	var repaired time.Time
 	err := s.await(ctx, s.watcher, "the agent's pod to run", func() (outlook, error) {
 		// vcluster deletes a claim some time after it finds the host's copy gone.
 		if time.Since(repaired) > briefly && slices.ContainsFunc(s.spec.Volumes, func(v workspace.Volume) bool { return views.claims.Get(v.Name) == nil }) {
 			repaired = time.Now()
-			if err := s.applyVolumes(ctx); err != nil {
+			return outlook{}, s.insist(ctx, s.inner, 0, func(ctx context.Context) error {
+				if err := s.applyVolumes(ctx); err != nil {
+					return err
+				}
+				return s.replace(ctx, s.inner.Client, s.render.Agents()...)
+			})
+		}
+		now := s.lookAtAgents(ctx, views, lookout, time.Since(inTheWay.began))
+		if !now.done {
+			if changed, err := inTheWay.clear(ctx, now.troubles); changed || err != nil {
 				return outlook{}, err
 			}
-			return outlook{}, s.replace(ctx, s.inner.Client, s.render.Agents()...)
 		}
-		return s.lookAtAgents(ctx, views, lookout), s.rememberVolumes(ctx, views.claims)
+		return now, s.rememberVolumes(ctx, views.claims)
 	})
+	if restoreErr := inTheWay.restoreQuota(ctx); err == nil {
+		err = restoreErr
+	}
 	if err == nil && len(s.spec.Pods) > 0 {
 		s.report.Infof("The agent's pod is running")
 	}
 	return err
 }
 
-func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lookout) outlook {
+func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lookout, waited time.Duration) outlook {
 	now := outlook{done: true}
 	all, events := views.pods.All(), views.events.All()
 	current := map[*corev1.Pod]bool{}
@@ -89,7 +101,8 @@ func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lo
 		now.done = now.done && running
 	}
 	for _, pod := range all {
-		if !current[pod] && len(pod.OwnerReferences) > 0 && !hasEnded(pod) {
+		// One that nothing has begun to delete by then is the owner's, with a copied label.
+		if !current[pod] && isAgent(pod) && (pod.DeletionTimestamp != nil || waited < awhile) {
 			now.done = false
 			now.troubles = append(now.troubles, newTrouble(report.Blocked, describe("Pod", pod),
 				"the previous agent is still shutting down", "Check its shutdown script and its node.", forever))

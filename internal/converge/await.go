@@ -40,6 +40,11 @@ type outlook struct {
 
 // await looks whenever the watcher's views change, until look is done.
 func (w *Workspace) await(ctx context.Context, watcher *kube.Watcher, what string, look func() (outlook, error)) error {
+	return w.awaitUnlessCutOff(ctx, watcher, what, forever, look)
+}
+
+// awaitUnlessCutOff is [Workspace.await], but gives up when the views have been failing for a time.
+func (w *Workspace) awaitUnlessCutOff(ctx context.Context, watcher *kube.Watcher, what string, patience time.Duration, look func() (outlook, error)) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	began := time.Now()
@@ -57,7 +62,7 @@ func (w *Workspace) await(ctx context.Context, watcher *kube.Watcher, what strin
 				return nil
 			}
 		case err != nil && ctx.Err() == nil:
-			now = outlook{troubles: []trouble{watchTrouble(err)}}
+			now = outlook{troubles: []trouble{watchTrouble(err, patience)}}
 		}
 		if err := seen.judge(now.troubles, w.report); err != nil {
 			return err
@@ -109,8 +114,8 @@ func (s *sightings) judge(troubles []trouble, reporter *report.Reporter) error {
 	return nil
 }
 
-func watchTrouble(err error) trouble {
-	t := trouble{Failure: report.Failure{Cause: report.Unreachable, Reason: err.Error()}, patience: forever}
+func watchTrouble(err error, patience time.Duration) trouble {
+	t := trouble{Failure: report.Failure{Cause: report.Unreachable, Reason: err.Error()}, patience: patience}
 	if failure, ok := errors.AsType[*report.Failure](explain(err)); ok {
 		t.Failure = *failure
 	}

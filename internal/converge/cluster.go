@@ -16,6 +16,10 @@ type cluster interface {
 	bringUp(s *starter) []step
 	// reach connects to the cluster as it is, or returns errNotRunning.
 	reach(ctx context.Context) (*innerCluster, error)
+	// claims returns all claims that the workspace has. inner is nil if the cluster could not be reached.
+	claims(ctx context.Context, inner *innerCluster) (heldClaims, error)
+	// recover fills in what the management cluster can tell of a lost record, and says whether it has the cluster.
+	recover(ctx context.Context, record *workspace.Record) (bool, error)
 	// rest does what a stop does after the agents. unreached is why those could not be stopped, if so.
 	rest(ctx context.Context, onStop workspace.OnStop, unreached error) error
 	// destroy removes what the workspace has of a cluster, and leaves its host namespace fit for a new one.
@@ -45,11 +49,24 @@ func (w *Workspace) cluster() cluster {
 // lasting is a cluster that cannot sleep.
 type lasting struct{ *Workspace }
 
-func (l lasting) rest(_ context.Context, _ workspace.OnStop, unreached error) error {
-	if unreached != nil && !errors.Is(unreached, errNotRunning) {
-		return unreached
+func (l lasting) claims(ctx context.Context, inner *innerCluster) (heldClaims, error) {
+	if inner == nil {
+		return nil, errNotRunning
 	}
-	l.report.Infof("The cluster keeps running")
+	return l.clusterClaims(ctx, inner)
+}
+
+func (l lasting) rest(_ context.Context, _ workspace.OnStop, unreached error) error {
+	switch {
+	case unreached == nil:
+		l.report.Infof("The agent has ended, and the cluster keeps running")
+	case !errors.Is(unreached, errNotRunning):
+		return unreached
+	case l.record.Ran():
+		l.report.Warnf("%s is gone, so the cluster cannot be reached. If it still runs, so does the agent's pod, and the kubeconfig is not revoked.", l.loginKey())
+	default:
+		l.report.Infof("The cluster has never answered, so there is no agent to stop")
+	}
 	return nil
 }
 

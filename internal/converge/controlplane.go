@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -18,8 +17,7 @@ import (
 )
 
 const (
-	controlPlanePod   = workspace.ClusterName + "-0"
-	controlPlaneClaim = "data-" + controlPlanePod
+	controlPlanePod = workspace.ClusterName + "-0"
 
 	controlPlaneImageAdvice = "Check kubernetes_version, the chart's version, registry_mirror and image_pull_secret in the template."
 )
@@ -31,6 +29,8 @@ func (w *Workspace) vclusterKey() kube.Key { return vclusters.key(w.namespace, w
 func (w *Workspace) statefulSetKey() kube.Key {
 	return statefulSets.key(w.namespace, workspace.ClusterName)
 }
+
+func (w *Workspace) etcdKey() kube.Key { return statefulSets.key(w.namespace, workspace.EtcdName) }
 
 func (s *starter) applyVCluster(ctx context.Context) error {
 	if err := s.inspectCluster(ctx); err != nil {
@@ -45,6 +45,9 @@ func (s *starter) applyVCluster(ctx context.Context) error {
 	// A version that has run stays on record until its successor has, so that a
 	// failed upgrade can be taken back.
 	if err := s.remember(ctx, func(record *workspace.Record) {
+		if s.fresh {
+			s.beginCluster(record)
+		}
 		if s.fresh || !record.Ran() {
 			record.ControlPlane = &wanted
 		}
@@ -67,22 +70,26 @@ func (s *starter) inspectCluster(ctx context.Context) error {
 	if err := s.await(ctx, s.watcher, "the API server's list of volumes", func() (outlook, error) { return outlook{done: true}, nil }); err != nil {
 		return err
 	}
-	data := s.hostClaims.Get(controlPlaneClaim)
+	held := claimsOnHost(s.hostClaims.All())
 	deleting := slices.ContainsFunc(live, func(o *kube.Object) bool { return o != nil && o.GetDeletionTimestamp() != nil })
 	// A StatefulSet's claim cannot be corrected, only made again. One that never had a volume holds nothing.
-	stillborn := s.before != nil && !s.record.Ran() && data != nil && data.Spec.VolumeName == "" &&
-		s.before.Spec.HelmRelease.Values != s.render.HelmValues() && len(s.boundVolumes()) == 0
-	if deleting || stillborn {
+	unbound := held.where(func(c heldClaim) bool { return !c.isWorkload() && c.object.Spec.VolumeName == "" })
+	neverStarted := s.before != nil && !s.record.Ran() && len(unbound) > 0 &&
+		s.before.Spec.HelmRelease.Values != s.render.HelmValues() && len(held.withData().where(heldClaim.isWorkload)) == 0
+	if deleting || neverStarted {
+		if lost := held.withData(); deleting && len(lost) > 0 {
+			s.report.Warnf("The cluster is being deleted, and with it the claims %s. It is made anew, empty.", lost)
+		}
 		s.before = nil
 		return s.removeCluster(ctx)
 	}
-	s.stored = s.boundVolumes()
-	if len(s.stored) > 0 && (data == nil || data.DeletionTimestamp != nil) && s.spec.Cluster.VCluster.Values.Embedded() {
-		return &report.Failure{
-			Cause: report.Data, Object: claims.key(s.namespace, controlPlaneClaim).String(),
-			Reason: fmt.Sprintf("the control plane's data is gone, and an empty control plane would delete the volumes %q", s.stored),
-			Remedy: "Restore this claim from a backup. To start empty instead, delete the other claims in the namespace.",
-		}
+	s.held = held
+	store := s.spec.Cluster.VCluster.Values.StoreOwner()
+	if err := checkStore(held, store, s.namespace); err != nil {
+		return err
+	}
+	if s.record.Ran() && storeLost(held, store) {
+		s.report.Warnf("The control plane's volume was deleted outside Coder, and the cluster's objects are lost. It starts empty.")
 	}
 	return nil
 }
@@ -115,11 +122,16 @@ func idleControllers(key kube.Key, v *vcluster) trouble {
 		"The operator should check that the provider's controller runs; `provisionerd doctor` does.", forever)
 }
 
-// wakeControlPlane scales the control plane up and connects to it.
-func (s *starter) wakeControlPlane(ctx context.Context) error {
-	key := s.statefulSetKey()
-	if err := s.scale(ctx, s.client, s.spec.Cluster.VCluster.Values.Replicas(), key); err != nil {
-		return err
+// wakeControlPlane scales the control plane up and connects to it. It says whether that was running already.
+func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err error) {
+	key, values := s.statefulSetKey(), s.spec.Cluster.VCluster.Values
+	if replicas := values.EtcdReplicas(); replicas > 0 {
+		if err := s.scale(ctx, s.client, replicas, s.etcdKey()); err != nil {
+			return false, err
+		}
+	}
+	if err := s.scale(ctx, s.client, values.Replicas(), key); err != nil {
+		return false, err
 	}
 	sets := kube.Watch[appsv1.StatefulSet](s.watcher, s.client, key, "")
 	logins := kube.Watch[corev1.Secret](s.watcher, s.client, s.loginKey(), "")
@@ -129,8 +141,10 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 	defer s.hostPods.Stop()
 	var tried, nudged time.Time
 	var refused []trouble
-	err := s.await(ctx, s.watcher, "the cluster's API server", func() (outlook, error) {
+	wasRunning = true
+	err = s.await(ctx, s.watcher, "the cluster's API server", func() (outlook, error) {
 		if now, err := s.lookAtControlPlane(ctx, sets.Get(key.Name)); err != nil || !now.done {
+			wasRunning = false
 			return now, err
 		}
 		if time.Since(tried) < tick/2 {
@@ -150,10 +164,10 @@ func (s *starter) wakeControlPlane(ctx context.Context) error {
 		return outlook{troubles: refused}, nil
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	s.report.Infof("The cluster's API server is ready")
-	return s.remember(ctx, func(record *workspace.Record) {
+	return wasRunning, s.remember(ctx, func(record *workspace.Record) {
 		ran := s.spec.Cluster.VCluster.ControlPlane()
 		ran.Ran = true
 		record.ControlPlane = &ran
@@ -178,8 +192,10 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 		return outlook{}, nil
 	}
 	var now outlook
-	if claim := s.hostClaims.Get(controlPlaneClaim); claim != nil {
-		now.troubles = claimTroubles(claim, s.hostEvents.All())
+	for _, claim := range claimsOnHost(s.hostClaims.All()) {
+		if !claim.isWorkload() {
+			now.troubles = append(now.troubles, claimTroubles(claim.object, s.hostEvents.All())...)
+		}
 	}
 	switch pod := s.hostPods.Get(controlPlanePod); {
 	case pod == nil:

@@ -22,8 +22,12 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		w.report.Warnf("Namespace %s was not made for this workspace, and is left as it is.", w.namespace)
 		return nil
 	}
-	return w.transition(ctx, cmp.Or(w.record.DeleteTimeout, defaultDeleteTimeout), func(ctx context.Context) error {
-		if w.existed {
+	return w.transition(ctx, cmp.Or(w.Summary().DeleteTimeout, defaultDeleteTimeout), func(ctx context.Context) error {
+		if !w.existed {
+			if err := w.confirmNothingElsewhere(ctx); err != nil || w.warnIfUnconfirmed() {
+				return err
+			}
+		} else {
 			if err := w.claim(ctx, func(*workspace.Record) {}); err != nil {
 				return err
 			}
@@ -40,7 +44,12 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		if err := w.step("delete", "namespace", func() error { return remove(ctx) }); err != nil {
 			return err
 		}
-		w.report.Infof("Nothing remains of the workspace")
+		if w.build.Shared() && w.record.Recovered {
+			w.report.Warnf("The workspace's record was lost, so its host manifests' objects other than Secrets remain in namespace %s. They have the label %s=%s.",
+				w.namespace, workspace.LabelWorkspaceID, w.build.WorkspaceID)
+			return nil
+		}
+		w.report.Infof("Nothing remains of the workspace in the management cluster at %s", w.config.Host)
 		return nil
 	})
 }
@@ -112,7 +121,10 @@ func (w *Workspace) removeResourceSets(ctx context.Context) error {
 }
 
 // discardCluster is a stop for on_stop = "delete". The namespace and the record's memory stay.
-func (w *Workspace) discardCluster(ctx context.Context) error {
+func (w *Workspace) discardCluster(ctx context.Context, held heldClaims) error {
+	if lost := held.withData().where(heldClaim.isWorkload); len(lost) > 0 {
+		w.report.Warnf(`on_stop = "delete" destroys the claims %s.`, lost)
+	}
 	if err := w.removeCluster(ctx); err != nil {
 		return err
 	}
@@ -143,7 +155,7 @@ func (w *Workspace) removeClusterObject(ctx context.Context) error {
 // removeInnerNamespace deletes the pods and volumes from a cluster that does not take them with it.
 func (w *Workspace) removeInnerNamespace(ctx context.Context) error {
 	inner, err := w.cluster().reach(ctx)
-	if errors.Is(err, errNotRunning) {
+	if errors.Is(err, errNotRunning) && !w.record.Ran() {
 		return nil
 	}
 	if err != nil {

@@ -31,7 +31,7 @@ func (s *starter) deliverAgents(ctx context.Context) error {
 			return err
 		}
 	}
-	if !delivered {
+	if !delivered || s.scaledDown {
 		if err := s.replace(ctx, s.inner.Client, objects...); err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (s *starter) deliverAgents(ctx context.Context) error {
 // attempt waits for its caches with the payload that it read before, and would
 // put that over what this build had applied.
 func (s *starter) firstDelivery(ctx context.Context) (bool, error) {
-	if s.fresh || s.build.Kind.Confined() {
+	if s.fresh || s.build.Kind.Confined() || s.record.Started().Completed {
 		return s.fresh, nil
 	}
 	agents, err := find(ctx, s.inner.Client, deployments.key(s.build.InnerNamespace(), ""), workspace.LabelPod)

@@ -24,7 +24,11 @@ func (e existing) bringUp(s *starter) []step {
 			return err
 		}
 		s.inner = inner
-		if err := e.remember(ctx, func(record *workspace.Record) { record.Login = &login }); err != nil {
+		id, err := e.identify(ctx, inner, login)
+		if err != nil {
+			return err
+		}
+		if err := e.remember(ctx, func(record *workspace.Record) { record.Login, record.ClusterID = &login, id }); err != nil {
 			return err
 		}
 		if err := s.surveyNetwork(ctx, inner.Client); err != nil {
@@ -57,10 +61,21 @@ func (e existing) connectTo(ctx context.Context, login workspace.Login) (*innerC
 }
 
 func (e existing) reach(ctx context.Context) (*innerCluster, error) {
+	if e.record.Login == nil && e.record.Recovered {
+		return nil, e.unknownLogin()
+	}
 	if e.record.Login == nil || !e.record.Ran() {
 		return nil, errNotRunning
 	}
-	return e.connectTo(ctx, *e.record.Login)
+	inner, err := e.connectTo(ctx, *e.record.Login)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := e.identify(ctx, inner, *e.record.Login); err != nil {
+		inner.close()
+		return nil, err
+	}
+	return inner, nil
 }
 
 func (e existing) destroy(ctx context.Context) error { return e.removeInnerNamespace(ctx) }

@@ -41,6 +41,7 @@ func (h *Host) Inspect(ctx context.Context, layout workspace.Layout, namespace *
 	for _, t := range troubles {
 		seen.Troubles = append(seen.Troubles, t.Object+": "+t.Reason)
 	}
+	seen.Troubles = append(seen.Troubles, seen.Record.Unapplied...)
 	if err != nil {
 		seen.Troubles = append(seen.Troubles, explain(err).Error())
 	}
@@ -64,6 +65,9 @@ func (h *Host) inspect(ctx context.Context, layout workspace.Layout, namespace *
 	if err != nil {
 		return troubles, err
 	}
+	if seen.Record.Format == 0 && state != Absent {
+		troubles = append(troubles, newTrouble(report.State, w.recordKey().String(), "the workspace's record is missing; the next build rebuilds what it can", "", forever))
+	}
 	if seen.State = state; state != Running || len(w.record.Sources) == 0 {
 		return troubles, nil
 	}
@@ -81,6 +85,9 @@ func (w *Workspace) drift(ctx context.Context) ([]trouble, error) {
 	var troubles []trouble
 	for _, address := range slices.Sorted(maps.Keys(w.record.Sources)) {
 		for _, tracked := range w.record.Sources[address].Objects {
+			if tracked.Fields == "" {
+				continue // It was not applied, and the record says so.
+			}
 			key := keyOfRef(tracked.Ref)
 			change := "changed"
 			if live, err := inner.Get(ctx, key); err != nil {

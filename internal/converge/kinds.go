@@ -20,8 +20,13 @@ var (
 	events       = kind{"v1", "Event"}
 	services     = kind{"v1", "Service"}
 	claims       = kind{"v1", "PersistentVolumeClaim"}
+	configMaps   = kind{"v1", "ConfigMap"}
+	quotas       = kind{"v1", "ResourceQuota"}
+	limitRanges  = kind{"v1", "LimitRange"}
+	clusterRoles = kind{"rbac.authorization.k8s.io/v1", "ClusterRole"}
 	accounts     = kind{"v1", "ServiceAccount"}
 	deployments  = kind{"apps/v1", "Deployment"}
+	replicaSets  = kind{"apps/v1", "ReplicaSet"}
 	statefulSets = kind{"apps/v1", "StatefulSet"}
 	adminRoles   = kind{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding"}
 	roleBindings = kind{"rbac.authorization.k8s.io/v1", "RoleBinding"}
@@ -59,11 +64,13 @@ type vcluster struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		HelmRelease struct {
-			Values string `json:"values"`
+			Chart  workspace.Chart `json:"chart"`
+			Values string          `json:"values"`
 		} `json:"helmRelease"`
 	} `json:"spec"`
 	Status struct {
 		ObservedGeneration int64       `json:"observedGeneration"`
+		Initialized        bool        `json:"initialized"`
 		Phase              string      `json:"phase"`
 		Message            string      `json:"message"`
 		Conditions         []condition `json:"conditions"`

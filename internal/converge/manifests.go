@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,11 +11,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
-
-// definitionLag is how long an API server may take to serve a new CRD.
-const definitionLag = 30 * time.Second
-
-const definitionKind = "CustomResourceDefinition"
 
 func (s *starter) applyManifests(ctx context.Context) error {
 	objects := s.spec.ManifestObjects(workspace.TargetCluster)
@@ -32,25 +28,36 @@ func (s *starter) applyManifests(ctx context.Context) error {
 			}
 		}
 	}
-	if err := s.sync(ctx, s.inner.Client, workspace.TargetCluster, objects, spared); err != nil {
+	// The owner's changes can make any object fail, and only the owner can undo them, from inside.
+	run := &manifestRun{starter: s, to: s.inner.Client, target: workspace.TargetCluster, lenient: s.record.Started().Completed}
+	if err := run.sync(ctx, objects, spared); err != nil {
 		return err
 	}
-	return s.rememberSources(ctx)
+	return s.rememberSources(ctx, run.skipped)
 }
 
 // rememberSources records the commits that were applied, and how their objects then stood.
-func (s *starter) rememberSources(ctx context.Context) error {
+func (s *starter) rememberSources(ctx context.Context, skipped map[kube.Key]bool) error {
 	sources := map[string]workspace.Applied{}
 	for _, manifest := range s.spec.Manifests {
 		switch {
 		case manifest.Unavailable:
 			sources[manifest.Address] = s.record.Sources[manifest.Address]
 		case manifest.Git != nil:
-			live, err := readAll(ctx, s.inner.Client, keysOf(manifest.Placed()))
+			applied := workspace.Applied{Source: manifest.Git.Source}
+			var keys []kube.Key
+			for _, object := range manifest.Placed() {
+				if key := kube.KeyOf(object); skipped[key] {
+					// Listed all the same, so that it is not pruned while the repository is down.
+					applied.Objects = append(applied.Objects, workspace.Tracked{Ref: workspace.RefTo(workspace.TargetCluster, object)})
+				} else {
+					keys = append(keys, key)
+				}
+			}
+			live, err := readAll(ctx, s.inner.Client, keys)
 			if err != nil {
 				return err
 			}
-			applied := workspace.Applied{Source: manifest.Git.Source}
 			for _, object := range live {
 				if object != nil {
 					applied.Objects = append(applied.Objects, workspace.Track(object, kube.FieldManager))
@@ -62,122 +69,87 @@ func (s *starter) rememberSources(ctx context.Context) error {
 	return s.remember(ctx, func(record *workspace.Record) { record.Sources = sources })
 }
 
+// manifestRun applies and prunes the objects of one target.
+type manifestRun struct {
+	*starter
+	// to is the target's API server.
+	to     *kube.Client
+	target workspace.Target
+	// lenient makes the start go on without the objects that fail.
+	lenient bool
+	// skipped holds those objects.
+	skipped map[kube.Key]bool
+}
+
+// failedObject is an object that could not be applied or, if object is nil, pruned.
+type failedObject struct {
+	key    kube.Key
+	object *kube.Object
+	err    error
+}
+
 // sync applies a target's objects, and prunes those that it had before and that are not spared.
-func (s *starter) sync(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object, spared []workspace.Ref) error {
-	var first, rest []*kube.Object
-	for _, object := range objects {
-		if kind := object.GetKind(); kind == definitionKind || kind == namespaces.name {
-			first = append(first, object)
-		} else {
-			rest = append(rest, object)
-		}
+func (m *manifestRun) sync(ctx context.Context, objects []*kube.Object, spared []workspace.Ref) error {
+	work := ctx
+	if deadline, ok := ctx.Deadline(); ok && m.lenient {
+		// However slowly objects fail, time must be left for the agent.
+		var cancel context.CancelFunc
+		work, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
 	}
-	for _, group := range [][]*kube.Object{first, rest} {
-		for _, object := range group {
-			if err := s.scope(ctx, client, target, object, first); err != nil {
-				return err
-			}
-		}
-		if err := s.applyInventoried(ctx, client, target, group); err != nil {
-			return err
-		}
-	}
-	for _, object := range objects {
-		spared = append(spared, workspace.RefTo(target, object))
-	}
-	return s.prune(ctx, client, target, spared)
-}
-
-// scope takes the namespace from an object that has no use for one. It waits
-// for a kind that one of the definitions brings.
-func (s *starter) scope(ctx context.Context, client *kube.Client, target workspace.Target, object *kube.Object, definitions []*kube.Object) error {
-	kind := object.GroupVersionKind()
-	for began, backoff := time.Now(), kube.Backoff(); ; {
-		resource, err := client.Discover(ctx, kind)
-		if errors.Is(err, kube.ErrNotServed) && workspace.Defines(definitions, kind) && time.Since(began) < definitionLag {
-			err = kube.Pause(ctx, backoff())
-			if err == nil {
-				continue
-			}
-		}
-		switch {
-		case err != nil || resource.Namespaced:
-			return err
-		case target == workspace.TargetHost || s.build.Kind.Confined():
-			return &report.Failure{
-				Cause: report.Template, Object: kind.Kind + " " + object.GetName(),
-				Reason: "this kind has no namespace, and this manifest cannot leave the workspace's own",
-				Remedy: "Remove it from the template.",
-			}
-		}
-		object.SetNamespace("")
-		return nil
-	}
-}
-
-// applyInventoried records objects before it applies them, so that no crash
-// leaves one that pruning does not know.
-func (s *starter) applyInventoried(ctx context.Context, client *kube.Client, target workspace.Target, objects []*kube.Object) error {
-	var added []*kube.Object
-	for _, object := range objects {
-		if !s.record.Lists(workspace.RefTo(target, object)) {
-			added = append(added, object)
-		}
-	}
-	live, err := readAll(ctx, client, keysOf(added))
-	if err != nil {
+	failed := m.applyAll(work, objects)
+	if err := m.settle(ctx, failed, "applied"); err != nil {
 		return err
 	}
-	for _, object := range live {
-		if object != nil && (target == workspace.TargetHost || !isShared(object)) {
-			if err := s.checkOwn(kube.KeyOf(object), object); err != nil {
-				return err
-			}
-		}
+	for _, object := range objects {
+		spared = append(spared, workspace.RefTo(m.target, object))
 	}
-	if err := s.remember(ctx, func(record *workspace.Record) {
-		for _, object := range objects {
-			record.List(workspace.RefTo(target, object))
-		}
-	}); err != nil {
+	for _, f := range failed {
+		// It may have failed before it was known whether its kind has a namespace.
+		clusterWide := workspace.RefTo(m.target, f.object)
+		clusterWide.Namespace = ""
+		spared = append(spared, clusterWide)
+	}
+	if m.lenient {
+		work = kube.WithoutServerRetries(work)
+	}
+	gone, failed := m.prune(work, spared)
+	if err := m.settle(ctx, failed, "deleted"); err != nil {
 		return err
 	}
-	if target == workspace.TargetHost {
-		return s.applyToHost(ctx, objects...)
-	}
-	// An owner who took the label off a listed object must not block the start.
-	return s.apply(ctx, client, objects, nil)
+	return m.remember(ctx, func(record *workspace.Record) {
+		record.Inventory = slices.DeleteFunc(record.Inventory, func(ref workspace.Ref) bool { return gone[ref] })
+	})
 }
 
-// isShared says that a manifest may add to an object that it did not make.
-func isShared(object *kube.Object) bool {
-	return object.GetKind() == namespaces.name || object.GetKind() == accounts.name && object.GetName() == "default"
-}
-
-// holdsData says that deleting an object may destroy what the template cannot make again.
-func holdsData(kind string) bool {
-	return slices.Contains([]string{claims.name, "PersistentVolume", namespaces.name, definitionKind}, kind)
-}
-
-func (s *starter) prune(ctx context.Context, client *kube.Client, target workspace.Target, spared []workspace.Ref) error {
-	wanted := map[workspace.Ref]bool{}
-	for _, ref := range spared {
-		wanted[ref.Identity()] = true
-	}
-	left := func(ref workspace.Ref) bool { return ref.Target == target && !wanted[ref.Identity()] }
-	for _, ref := range slices.Backward(s.record.Inventory) {
-		if !left(ref) {
-			continue
-		}
-		key := keyOfRef(ref)
-		if holdsData(ref.Kind) {
-			s.report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
-			continue
-		}
-		s.report.Infof("Deleting %s, which is no longer in the template", key)
-		if err := s.remove(ctx, client, s.owns, key); err != nil && !errors.Is(err, kube.ErrNotServed) {
-			return err
+// settle fails the start for objects that failed, or notes that it goes on without them.
+func (m *manifestRun) settle(ctx context.Context, failed []failedObject, verb string) error {
+	for _, f := range failed {
+		outOfTime := errors.Is(f.err, context.DeadlineExceeded)
+		if !m.lenient || ctx.Err() != nil || !isRefusal(f.err) && !outOfTime {
+			return f.err
 		}
 	}
-	return s.remember(ctx, func(record *workspace.Record) { record.Inventory = slices.DeleteFunc(record.Inventory, left) })
+	if m.skipped == nil {
+		m.skipped = map[kube.Key]bool{}
+	}
+	for _, f := range failed {
+		m.skipped[f.key] = true
+		failure, ok := errors.AsType[*report.Failure](explain(f.err))
+		if !ok {
+			failure = &report.Failure{Reason: f.err.Error()}
+		}
+		remedy := "Undo what was changed in the cluster or correct the template, then restart the workspace."
+		if failure.Cause == report.Foreign {
+			remedy = cmp.Or(failure.Remedy, remedy)
+		}
+		m.unapplied(f.key.String()+" was not "+verb, failure.Reason, remedy)
+	}
+	return nil
+}
+
+// isRefusal says that an error concerns one object, and not the connection or the build.
+func isRefusal(err error) bool {
+	cause := report.CauseOf(err)
+	return isStatus(err) || errors.Is(err, kube.ErrNotServed) || cause == report.Foreign || cause == report.Template || cause == report.Blocked
 }

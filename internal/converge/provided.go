@@ -84,7 +84,7 @@ func (p provided) applyCluster(ctx context.Context, s *starter, key kube.Key) er
 			}
 		}
 		p.report.Infof("Creating %s", key)
-		if err := p.remember(ctx, (*workspace.Record).ForgetCluster); err != nil {
+		if err := p.remember(ctx, s.beginCluster); err != nil {
 			return err
 		}
 	}

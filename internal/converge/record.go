@@ -44,7 +44,7 @@ func (w *Workspace) readRecord(ctx context.Context) (workspace.Record, string, e
 		return workspace.Record{}, secret.ResourceVersion, &report.Failure{
 			Cause: report.State, Object: w.recordKey().String(), Err: errDamaged,
 			Reason: "it does not hold the workspace's record",
-			Remedy: "Restore it from a backup. Deleting it keeps all volumes, but generated secrets are then made anew and default versions chosen again.",
+			Remedy: "Restore it from a backup. Deleting it keeps all volumes and versions, but generated secrets are then made anew.",
 		}
 	}
 	return record, secret.ResourceVersion, nil
@@ -59,6 +59,9 @@ func (w *Workspace) claim(ctx context.Context, change func(*workspace.Record)) e
 		if err != nil && !errors.Is(err, errDamaged) {
 			return err
 		}
+		if record.Format == 0 && w.record.Recovered {
+			record = w.record.Clone()
+		}
 		holder := record.Holder
 		switch {
 		case version == "" && w.record.Format != 0:
@@ -67,7 +70,7 @@ func (w *Workspace) claim(ctx context.Context, change func(*workspace.Record)) e
 			// The holder is unknown to this build's state. Clocks decide only then.
 			return w.superseded()
 		}
-		record.Home = w.build.Home
+		record.Home, record.LastStart = w.build.Home, new(record.Started())
 		record.Holder = workspace.Holder{BuildID: w.build.ID, Serial: max(holder.Serial, w.build.Serial) + 1, Began: w.build.Began}
 		change(&record)
 		return w.writeRecord(ctx, record, version)

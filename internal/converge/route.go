@@ -26,19 +26,15 @@ const (
 
 // checkRoute says if the expose block's route was not accepted. The start goes
 // on, since the agent and a tunnel do not need the route.
-func (s *starter) checkRoute(ctx context.Context) error {
-	expose := s.spec.Cluster.Expose
-	if expose == nil || expose.Type == workspace.LoadBalancer {
-		return nil
-	}
+func (s *starter) checkRoute(ctx context.Context, expose workspace.Expose) error {
 	key := kube.KeyOf(s.render.Exposure())
 	for deadline := time.Now().Add(routeGrace); ; {
-		problem, err := s.routeProblem(ctx, key, *expose)
+		problem, err := s.routeProblem(ctx, key, expose)
 		if err != nil || problem == nil {
 			return err
 		}
 		if time.Now().After(deadline) {
-			s.report.Warnf("%s: %s. %s", key, problem.Reason, problem.Remedy+" Until then, add --tunnel to `provisionerd kubeconfig`.")
+			s.unapplied(key.String(), problem.Reason, problem.Remedy+" Until then, add --tunnel to `provisionerd kubeconfig`.")
 			return nil
 		}
 		if err := kube.Pause(ctx, routeGrace/8); err != nil {

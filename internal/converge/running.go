@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -56,6 +57,12 @@ func tellsOfStart(event *corev1.Event, pod *corev1.Pod) bool {
 	about := event.InvolvedObject
 	return event.Reason == "Started" && about.FieldPath == "spec.containers{"+workspace.AgentContainer+"}" &&
 		(about.UID == pod.UID || strings.HasPrefix(about.Name, pod.Name+"-x-"+pod.Namespace+"-x-"))
+}
+
+// isAgent says that a pod with an agent's label comes from a Deployment, and may still run.
+func isAgent(pod *corev1.Pod) bool {
+	controller := metav1.GetControllerOf(pod)
+	return controller != nil && controller.Kind == "ReplicaSet" && !hasEnded(pod)
 }
 
 func hasEnded(pod *corev1.Pod) bool {

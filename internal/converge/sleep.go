@@ -24,10 +24,7 @@ func (w *Workspace) sleep(ctx context.Context) error {
 	if err := w.holdRelease(ctx); err != nil {
 		return err
 	}
-	if err := w.scale(ctx, w.client, 0, w.statefulSetKey()); err != nil {
-		return err
-	}
-	if err := w.drain(ctx); err != nil {
+	if err := w.endAllPods(ctx); err != nil {
 		return err
 	}
 	// While this Secret exists, the provider's one worker (v0.2.2) dials the sleeper
@@ -35,8 +32,46 @@ func (w *Workspace) sleep(ctx context.Context) error {
 	if err := w.remove(ctx, w.client, always, secrets.key(w.namespace, "vc-"+workspace.ClusterName)); err != nil {
 		return err
 	}
-	w.report.Infof("No pod remains; all data does")
-	return nil
+	held, err := w.cluster().claims(ctx, nil)
+	if kept := held.withData(); len(kept) > 0 {
+		w.report.Infof("No pod remains. These claims do: %s", kept)
+	} else if err == nil {
+		w.report.Infof("No pod remains, and the cluster has no claim")
+	}
+	return err
+}
+
+// endAllPods ends the control plane and the pods that it synced, and then its etcd if it has one.
+func (w *Workspace) endAllPods(ctx context.Context) error {
+	if err := w.scale(ctx, w.client, 0, w.statefulSetKey()); err != nil {
+		return err
+	}
+	watcher := kube.NewWatcher(ctx)
+	defer watcher.Stop()
+	view := kube.Watch[corev1.Pod](watcher, w.client, pods.key(w.namespace, ""), "")
+	if err := w.drain(ctx, watcher, view); err != nil {
+		return err
+	}
+	if etcd, err := w.client.Get(ctx, w.etcdKey()); err != nil || etcd == nil {
+		return err
+	}
+	if err := w.scale(ctx, w.client, 0, w.etcdKey()); err != nil {
+		return err
+	}
+	return w.await(ctx, watcher, "the cluster's etcd to end", func() (outlook, error) {
+		now := outlook{done: true}
+		for _, pod := range view.All() {
+			if controller := metav1.GetControllerOf(pod); !isSynced(pod) && controller != nil && controller.Name == workspace.EtcdName {
+				now = outlook{troubles: append(now.troubles, lingering(pod)...)}
+			}
+		}
+		if now.done {
+			return now, nil
+		}
+		// A newer start keeps etcd up, and this wait would never end.
+		_, err := w.fence(ctx)
+		return now, err
+	})
 }
 
 // holdRelease keeps a Helm run that a failed or cancelled start left pending
@@ -54,7 +89,7 @@ func (w *Workspace) holdRelease(ctx context.Context) error {
 	if err != nil {
 		return nil // Helm cannot run with such values either.
 	}
-	values.SetReplicas(0)
+	values.ScaleToZero()
 	if err := w.patch(ctx, w.client, map[string]any{"spec": map[string]any{"helmRelease": map[string]any{"values": values.String()}}}, key); err != nil {
 		return err
 	}
@@ -79,10 +114,7 @@ func isControlPlane(pod *corev1.Pod) bool {
 
 // drain deletes the synced pods, which outlive their control plane. It waits
 // for that to end first, or it would make them again.
-func (w *Workspace) drain(ctx context.Context) error {
-	watcher := kube.NewWatcher(ctx)
-	defer watcher.Stop()
-	view := kube.Watch[corev1.Pod](watcher, w.client, pods.key(w.namespace, ""), "")
+func (w *Workspace) drain(ctx context.Context, watcher *kube.Watcher, view *kube.View[corev1.Pod]) error {
 	return w.await(ctx, watcher, "the cluster's pods to end", func() (outlook, error) {
 		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !isSynced(pod) && !isControlPlane(pod) })
 		now := outlook{done: len(left) == 0}
@@ -98,11 +130,12 @@ func (w *Workspace) drain(ctx context.Context) error {
 			_, err := w.fence(ctx)
 			return now, err
 		}
-		return now, w.fenced(ctx, w.client, doomed, func(_ int, live *kube.Object) error { return w.evict(ctx, live) })
+		return now, w.fenced(ctx, w.client, doomed, func(_ int, live *kube.Object) error { return evict(ctx, w.client, live) })
 	})
 }
 
-func (w *Workspace) evict(ctx context.Context, live *kube.Object) error {
+// evict deletes a pod with at most [drainGrace].
+func evict(ctx context.Context, client *kube.Client, live *kube.Object) error {
 	pod, err := kube.As[corev1.Pod](live)
 	if err != nil || pod == nil {
 		return err
@@ -111,7 +144,7 @@ func (w *Workspace) evict(ctx context.Context, live *kube.Object) error {
 	if own := pod.Spec.TerminationGracePeriodSeconds; own != nil {
 		grace = min(grace, *own)
 	}
-	return w.client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+	return client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}})
 }
 
 // lingering says why a pod is still there after its time.

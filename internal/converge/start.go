@@ -31,9 +31,11 @@ type starter struct {
 	fresh bool
 	// before is the VCluster as this build found it, or nil.
 	before *vcluster
-	// stored lists the volumes that had a claim on the host when the build began.
-	stored []string
-	inner  *innerCluster
+	// held is what a vcluster had on the host when the build began.
+	held heldClaims
+	// scaledDown says that the agents were stopped to free a claim.
+	scaledDown bool
+	inner      *innerCluster
 }
 
 // Start makes or wakes the cluster, and returns when this build's agents run.
@@ -63,22 +65,35 @@ func (s *starter) run(ctx context.Context, memory eval.Memory) (workspace.Facts,
 	var facts workspace.Facts
 	prepare := step{"apply", "namespace", func(ctx context.Context) error { return s.prepare(ctx, memory) }}
 	steps := slices.Concat([]step{prepare}, s.cluster().bringUp(s), []step{
-		{"apply", "volumes", s.applyVolumes},
-		{"apply", "manifests", s.applyManifests},
-		{"apply", "kubeconfig", func(ctx context.Context) (err error) {
-			facts, err = s.publish(ctx)
-			return err
+		{"apply", "volumes", func(ctx context.Context) error {
+			if err := s.reviewExemptions(ctx); err != nil {
+				return err
+			}
+			return s.insist(ctx, s.inner, webhookPatience, s.applyVolumes)
 		}},
-		{"apply", "agents", s.deliverAgents},
+		{"apply", "manifests", s.applyManifests},
+		{"apply", "kubeconfig", func(ctx context.Context) error {
+			return s.insist(ctx, s.inner, webhookPatience, func(ctx context.Context) (err error) {
+				facts, err = s.publish(ctx)
+				return err
+			})
+		}},
+		{"apply", "agents", func(ctx context.Context) error { return s.insist(ctx, s.inner, webhookPatience, s.deliverAgents) }},
 		{"wait", "agent pods", s.awaitAgents},
 	})
+	if expose := s.spec.Cluster.Expose; expose != nil && expose.Type != workspace.LoadBalancer {
+		steps = append(steps, step{"wait", "route", func(ctx context.Context) error { return s.checkRoute(ctx, *expose) }})
+	}
 	for _, step := range steps {
 		if err := s.step(step.action, step.resource, func() error { return step.work(ctx) }); err != nil {
 			return workspace.Facts{}, err
 		}
 	}
-	facts.Commits = s.record.Commits()
-	return facts, nil
+	facts.Commits, facts.Unapplied = s.record.Commits(), s.unappliedList()
+	return facts, s.remember(ctx, func(record *workspace.Record) {
+		record.CompleteStart(s.spec)
+		record.Unapplied = facts.Unapplied
+	})
 }
 
 // prepare makes the namespace, claims the workspace, and confines it before any pod exists.
@@ -95,9 +110,12 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	if err := s.claim(ctx, func(record *workspace.Record) {
 		record.Owner, record.Name, record.CoderURL = s.build.Owner, s.build.WorkspaceName, s.build.CoderURL
 		record.Memory, record.DeleteTimeout, record.Running = memory, s.spec.Cluster.Timeouts.Delete, s.spec.Fingerprints()
+		// A cluster that may hold data stays one that keeps it.
+		record.Disposable = new(s.spec.Cluster.OnStop == workspace.Delete && (!record.Ran() || record.Disposable != nil && *record.Disposable))
 	}); err != nil {
 		return err
 	}
+	s.tellOfRecovery()
 	if virtual {
 		s.hostClaims = kube.Watch[corev1.PersistentVolumeClaim](s.watcher, s.client, claims.key(s.namespace, ""), "")
 		s.hostEvents = kube.Watch[corev1.Event](s.watcher, s.client, events.key(s.namespace, ""), "")
@@ -108,7 +126,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 		}
 	}
 	objects := slices.Concat(s.render.Surroundings(), s.spec.ManifestObjects(workspace.TargetHost))
-	if err := s.sync(ctx, s.client, workspace.TargetHost, objects, nil); err != nil {
+	if err := (&manifestRun{starter: s, to: s.client, target: workspace.TargetHost}).sync(ctx, objects, nil); err != nil {
 		return err
 	}
 	if virtual && !s.existed {
@@ -117,8 +135,22 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	return s.awaitLoadBalancer(ctx)
 }
 
+// beginCluster records that this build makes the cluster, so that nobody has had access to it.
+func (s *starter) beginCluster(record *workspace.Record) {
+	if len(s.held.withData()) == 0 {
+		record.ForgetCluster()
+		record.Disposable = new(s.spec.Cluster.OnStop == workspace.Delete)
+	}
+}
+
 func (s *starter) createNamespace(ctx context.Context) error {
-	if s.build.Serial > 0 {
+	switch {
+	case s.build.Serial == 0:
+	case s.build.Kind.Confined():
+		s.report.Warnf("Namespace %s is gone, and the workspace's record with it. Generated values, such as a random_password, are made anew.", s.namespace)
+	case s.warnIfUnconfirmed():
+		s.report.Warnf("A new, empty cluster is made here.")
+	default:
 		s.report.Warnf("Namespace %s is gone, and the workspace's cluster and volumes with it. They are made anew, empty.", s.namespace)
 	}
 	s.report.Infof("Creating namespace %s", s.namespace)
@@ -141,5 +173,6 @@ func (s *starter) createNamespace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.created = true
 	return s.grant(ctx)
 }

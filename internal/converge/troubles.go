@@ -167,7 +167,7 @@ func statefulSetTroubles(set *appsv1.StatefulSet, all []*corev1.Event) []trouble
 // deploymentTroubles says why a Deployment has no pod.
 func deploymentTroubles(deployment *appsv1.Deployment) []trouble {
 	for _, c := range deployment.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue || c.Reason == "ReplicaSetCreateError" {
 			return []trouble{refusal(describe("Deployment", deployment), c.Reason, c.Message)}
 		}
 	}

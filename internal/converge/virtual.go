@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -36,7 +35,7 @@ func (virtual) bringUp(s *starter) []step {
 	return []step{
 		{"apply", "cluster", s.applyVCluster},
 		{"wait", "helm release", s.awaitRelease},
-		{"wait", "control plane", s.wakeControlPlane},
+		{"wait", "control plane", s.bringUpControlPlane},
 	}
 }
 
@@ -56,10 +55,15 @@ func (v virtual) reach(ctx context.Context) (*innerCluster, error) {
 	return v.connectVirtual(ctx, login)
 }
 
+func (v virtual) claims(ctx context.Context, _ *innerCluster) (heldClaims, error) {
+	objects, err := listClaims(ctx, v.client, v.namespace)
+	return claimsOnHost(objects), err
+}
+
 func (v virtual) rest(ctx context.Context, onStop workspace.OnStop, unreached error) error {
 	switch {
 	case unreached == nil && onStop == workspace.Keep:
-		v.report.Infof("The cluster keeps running")
+		v.report.Infof("The agent has ended, and the cluster keeps running")
 		return nil
 	case unreached != nil && !errors.Is(unreached, errNotRunning):
 		v.report.Warnf("The workspace's cluster did not stop its agent and revoke its kubeconfig, so it is put to sleep as it is. The next start revokes the kubeconfig. %v", explain(unreached))
@@ -76,18 +80,15 @@ func (v virtual) destroy(ctx context.Context) error {
 		return err
 	}
 	// Helm's uninstall normally has done this.
-	if err := v.scale(ctx, v.client, 0, v.statefulSetKey()); err != nil {
+	if err := v.endAllPods(ctx); err != nil {
 		return err
 	}
-	if err := v.drain(ctx); err != nil {
-		return err
-	}
-	left, err := find(ctx, v.client, claims.key(v.namespace, ""), "")
+	left, err := v.claims(ctx, nil)
 	if err != nil {
 		return err
 	}
-	for _, key := range left {
-		if err := v.removeAndAwait(ctx, key, func(claim metav1.Object) bool { return isSynced(claim) || claim.GetName() == controlPlaneClaim }); err != nil {
+	for _, claim := range left {
+		if err := v.removeAndAwait(ctx, claims.key(v.namespace, claim.object.Name), always); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,8 @@ type Build struct {
 	workspace.Build
 	// Serial is that of the last build whose state Coder kept.
 	Serial int64
+	// Summary is that of the same build.
+	Summary
 	// Began is when the provisioner took the job.
 	Began time.Time
 }
@@ -36,6 +38,10 @@ type Workspace struct {
 
 	// existed says that the workspace had a namespace that was not being deleted, or a record in a shared one.
 	existed bool
+	// terminating says that its namespace is being deleted, and created that this build made one.
+	terminating, created bool
+	// managementClusterID is empty if it may not be read.
+	managementClusterID string
 	// foreign says that the namespace belongs to something else.
 	foreign bool
 	// unreadable is set if the record is damaged.
@@ -43,6 +49,8 @@ type Workspace struct {
 	record     workspace.Record
 	// written is the resource version of the record as this build last wrote it.
 	written string
+	// notes holds what was given to [Workspace.unapplied].
+	notes []string
 }
 
 // Open reads what the management cluster remembers of a workspace.
@@ -51,7 +59,11 @@ func (h *Host) Open(ctx context.Context, build Build, reporter *report.Reporter)
 	if err != nil {
 		return nil, err
 	}
-	return w, explain(w.open(w.announceOutages(ctx)))
+	ctx = w.announceOutages(ctx)
+	if err = w.open(ctx); err == nil {
+		err = w.checkManagementCluster(ctx)
+	}
+	return w, explain(err)
 }
 
 func (h *Host) hold(build Build, reporter *report.Reporter) (*Workspace, error) {
@@ -65,7 +77,8 @@ func (w *Workspace) open(ctx context.Context) error {
 		if err != nil || namespace == nil {
 			return err
 		}
-		if w.foreign = !w.owns(namespace); w.foreign || namespace.DeletionTimestamp != nil {
+		w.foreign = !w.owns(namespace)
+		if w.terminating = !w.foreign && namespace.DeletionTimestamp != nil; w.foreign || w.terminating {
 			return nil
 		}
 		if err := w.grant(ctx); err != nil {
@@ -78,6 +91,9 @@ func (w *Workspace) open(ctx context.Context) error {
 	}
 	w.existed = !w.build.Shared() || version != ""
 	w.adopt(record)
+	if err == nil && record.Format == 0 {
+		return w.recoverRecord(ctx)
+	}
 	return err
 }
 

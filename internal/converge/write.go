@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
@@ -89,12 +90,13 @@ func (w *Workspace) fenced(ctx context.Context, client *kube.Client, keys []kube
 // overwrite live.
 func (w *Workspace) stamped(object, live *kube.Object) *kube.Object {
 	object = object.DeepCopy()
-	annotations := object.GetAnnotations()
-	if annotations == nil {
-		annotations = map[string]string{}
+	if object.Object == nil {
+		object.Object = map[string]any{}
 	}
-	annotations[workspace.AnnotationBuild] = w.build.ID
-	object.SetAnnotations(annotations)
+	// Set by itself, since a patch's annotations may hold a null.
+	if unstructured.SetNestedField(object.Object, w.build.ID, "metadata", "annotations", workspace.AnnotationBuild) != nil {
+		object.SetAnnotations(map[string]string{workspace.AnnotationBuild: w.build.ID}) // They were null.
+	}
 	if live != nil {
 		object.SetResourceVersion(live.GetResourceVersion())
 	}
@@ -135,20 +137,22 @@ func put(ctx context.Context, client *kube.Client, object *kube.Object) (*kube.O
 // whatever the cluster's owner did to them. They must hold no data.
 func (w *Workspace) replace(ctx context.Context, client *kube.Client, objects ...*kube.Object) error {
 	return w.fenced(ctx, client, keysOf(objects), func(i int, live *kube.Object) error {
-		_, err := put(ctx, client, w.stamped(objects[i], live))
-		if live == nil || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
-			return err
-		}
-		// Either the object is at fault, or a field that cannot change differs.
 		fresh := w.stamped(objects[i], nil)
-		_, err = client.Create(ctx, kube.KeyOf(fresh), fresh, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil && !apierrors.IsAlreadyExists(err) {
+		if live == nil || live.GetDeletionTimestamp() == nil {
+			_, err := put(ctx, client, w.stamped(objects[i], live))
+			if live == nil || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) || refusingHook(err.Error()) != "" {
+				return err
+			}
+			// Either the object is at fault, or a field that cannot change differs.
+			_, err = client.Create(ctx, kube.KeyOf(fresh), fresh, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			if err != nil && !apierrors.IsAlreadyExists(err) {
+				return err
+			}
+		}
+		if err := deleteNow(ctx, client, live); err != nil {
 			return err
 		}
-		if err := deleteExactly(ctx, client, live); err != nil {
-			return err
-		}
-		_, err = put(ctx, client, fresh)
+		_, err := put(ctx, client, fresh)
 		return err
 	})
 }
@@ -160,11 +164,15 @@ func (w *Workspace) patch(ctx context.Context, client *kube.Client, fields map[s
 			return nil
 		}
 		_, err := client.Patch(ctx, keys[i], w.stamped(&kube.Object{Object: fields}, live), metav1.PatchOptions{})
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
+		return ignoreNotFound(err)
 	})
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 func (w *Workspace) scale(ctx context.Context, client *kube.Client, replicas int64, keys ...kube.Key) error {
@@ -187,6 +195,27 @@ func deleteExactly(ctx context.Context, client *kube.Client, live *kube.Object) 
 	return client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{ResourceVersion: new(live.GetResourceVersion())},
 	})
+}
+
+// dropFinalizers removes an object's finalizers, and brings its resource version up to date.
+func dropFinalizers(ctx context.Context, client *kube.Client, live *kube.Object) error {
+	if len(live.GetFinalizers()) == 0 {
+		return nil
+	}
+	patch := &kube.Object{Object: map[string]any{"metadata": map[string]any{"finalizers": nil, "resourceVersion": live.GetResourceVersion()}}}
+	patched, err := client.Patch(ctx, kube.KeyOf(live), patch, metav1.PatchOptions{})
+	if err == nil {
+		live.SetResourceVersion(patched.GetResourceVersion())
+	}
+	return ignoreNotFound(err)
+}
+
+// deleteNow deletes an object whatever finalizers it has.
+func deleteNow(ctx context.Context, client *kube.Client, live *kube.Object) error {
+	if err := dropFinalizers(ctx, client, live); err != nil {
+		return err
+	}
+	return deleteExactly(ctx, client, live)
 }
 
 // find returns the keys of the objects of a kind that match a label selector.

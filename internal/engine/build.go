@@ -62,7 +62,7 @@ func (b *build) currentState() []byte {
 	}
 	current := b.state
 	if b.hold != nil {
-		current.Serial = b.hold.Serial()
+		current.Serial, current.Summary = b.hold.Serial(), b.hold.Summary()
 		if len(b.record().Memory) > 0 {
 			current.Memory = nil
 		}
@@ -80,7 +80,7 @@ func (b *build) open(ctx context.Context) error {
 }
 
 func (b *build) claimant() converge.Build {
-	return converge.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Began: b.began}
+	return converge.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Summary: b.state.Summary, Began: b.began}
 }
 
 func identify(req *proto.PlanRequest, home workspace.Home) workspace.Build {
@@ -133,7 +133,7 @@ func (b *build) survey(ctx context.Context) (*eval.Result, error) {
 			return nil, err
 		}
 	}
-	if result != nil && b.record().Format == 0 {
+	if result != nil && b.record().Format == 0 && !b.record().Recovered {
 		return result, nil
 	}
 	if remembered := b.record().Memory; len(remembered) > 0 {

@@ -37,7 +37,22 @@ func (b *build) delete(ctx context.Context) error {
 	if err := b.open(ctx); err != nil {
 		return err
 	}
+	b.findLogin(ctx)
 	return b.hold.Delete(ctx)
+}
+
+// findLogin asks the template which existing cluster the workspace is in, if nothing else can tell.
+func (b *build) findLogin(ctx context.Context) {
+	if !b.hold.LacksLogin() {
+		return
+	}
+	result, err := b.evaluateWith(ctx, nil)
+	if err != nil {
+		return
+	}
+	if spec, _ := b.decode(b.req, result, b.record()); spec != nil && spec.Cluster.Existing.Secret != "" {
+		b.hold.AssumeLogin(spec.Cluster.Existing)
+	}
 }
 
 func (b *build) tellWhatRemains(ctx context.Context) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
@@ -87,7 +88,8 @@ func (s scene) items() map[string][]metadata.Item {
 		if memory := container.Resources.Limits.Memory(); !memory.IsZero() {
 			list = append(list, metadata.Item{Key: "memory", Value: memory.String()})
 		}
-		items[pod.Address] = list
+		// The workspace's page shows the agent's resource, and hides the others.
+		items[pod.Address] = append(list, s.troubleItem())
 	}
 	for _, manifest := range s.spec.Manifests {
 		if git := manifest.Git; git != nil {
@@ -95,6 +97,10 @@ func (s scene) items() map[string][]metadata.Item {
 		}
 	}
 	return items
+}
+
+func (s scene) troubleItem() metadata.Item {
+	return metadata.Item{Key: "trouble", Value: strings.Join(s.facts.Unapplied, "\n")}
 }
 
 func (s scene) clusterItems() []metadata.Item {
@@ -117,6 +123,7 @@ func (s scene) clusterItems() []metadata.Item {
 		{Key: "namespace", Value: namespace},
 		{Key: "management cluster", Value: cluster.Host},
 		{Key: "import command", Value: s.command, Sensitive: true},
+		s.troubleItem(),
 	}
 	if !cluster.PublishKubeconfig || s.facts.Kubeconfig == "" {
 		return items

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
@@ -22,6 +23,8 @@ type state struct {
 	WorkspaceID string `json:"workspace_id,omitempty"`
 	// Home is set once the workspace may have a cluster.
 	workspace.Home
+	// Summary is absent from the states of release 7f03440.
+	converge.Summary
 	// Import is here only for an imported cluster.
 	Import *importState `json:"import,omitempty"`
 	// Memory is here only for a workspace that has no namespace to keep it in.

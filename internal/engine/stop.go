@@ -47,6 +47,7 @@ func (b *build) planStop(ctx context.Context) error {
 		return nil
 	}
 	b.apply = func(ctx context.Context) error {
+		b.findLogin(ctx)
 		b.memory = b.memoryAtStop(result)
 		if err := b.hold.Stop(ctx, onStop, deadline, b.memory); err != nil {
 			return err

@@ -162,10 +162,10 @@ func (c *Client) Create(ctx context.Context, key Key, object *Object, options me
 	})
 }
 
-// Update replaces an object.
-func (c *Client) Update(ctx context.Context, object *Object) (*Object, error) {
+// Update replaces an object, or one of its subresources.
+func (c *Client) Update(ctx context.Context, object *Object, subresource ...string) (*Object, error) {
 	return request(ctx, c, KeyOf(object), func(ctx context.Context, r dynamic.ResourceInterface) (*Object, error) {
-		return r.Update(ctx, object, metav1.UpdateOptions{FieldManager: FieldManager})
+		return r.Update(ctx, object, metav1.UpdateOptions{FieldManager: FieldManager}, subresource...)
 	})
 }
 

@@ -66,6 +66,19 @@ func OnOutage(ctx context.Context, notify func(error)) context.Context {
 	return context.WithValue(ctx, outageKey{}, notify)
 }
 
+type serverRetriesKey struct{}
+
+// WithoutServerRetries returns a context under which a server's own error, such as a
+// webhook that it cannot call, is returned at once. The caller decides how long to bear it.
+func WithoutServerRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, serverRetriesKey{}, false)
+}
+
+func isServerError(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.Status().Code >= http.StatusInternalServerError
+}
+
 func retry(ctx context.Context, send func(context.Context) error) error {
 	began, backoff := time.Now(), Backoff()
 	notify, _ := ctx.Value(outageKey{}).(func(error))
@@ -74,6 +87,9 @@ func retry(ctx context.Context, send func(context.Context) error) error {
 		err := send(attempt)
 		cancel()
 		if err == nil || ctx.Err() != nil || !Transient(err) || time.Since(began) > outage {
+			return err
+		}
+		if isServerError(err) && ctx.Value(serverRetriesKey{}) != nil {
 			return err
 		}
 		if notify != nil && time.Since(began) > 2*time.Second {

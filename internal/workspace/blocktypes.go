@@ -16,6 +16,8 @@ type Facts struct {
 	Kubeconfig string
 	// Commits holds the commit of each manifest from git, by its address.
 	Commits map[string]string
+	// Unapplied is [Record.Unapplied] after a start.
+	Unapplied []string
 }
 
 // Types returns the workspace_* block types for one evaluation. With nil facts

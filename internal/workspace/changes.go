@@ -17,10 +17,11 @@ func EndangersData(diag *hcl.Diagnostic) bool {
 	return diag.Summary == volumeAtRisk || diag.Summary == clusterAtRisk
 }
 
-func checkVolumeChange(b body, old, volume Volume) {
+func checkVolumeChange(b body, old, volume Volume, last LastStart) {
 	const summary = volumeAtRisk
 	const remedy = "Restore it, or give the volume a new name; the old one is then kept, with its files."
-	if volume.Size.Cmp(old.Size) < 0 {
+	// What a failed start has added does not count. The volume then keeps it.
+	if asked := last.Sizes[old.Name]; volume.Size.Cmp(old.Size) < 0 && volume.Size.Cmp(asked) < 0 {
 		b.fail("size", summary, "Volume %q has %s and cannot shrink to %s. %s", old.Name, &old.Size, &volume.Size, remedy)
 	}
 	if volume.StorageClass != old.StorageClass {
@@ -29,6 +30,22 @@ func checkVolumeChange(b body, old, volume Volume) {
 	}
 	if volume.AccessMode != old.AccessMode {
 		b.fail("access_mode", summary, "Volume %q cannot change its access mode from %s to %s. %s", old.Name, old.AccessMode, volume.AccessMode, remedy)
+	}
+}
+
+// keepUpgrade lets the template of the last completed start run on a cluster
+// that a failed start has upgraded since. The cluster keeps the newer versions.
+func keepUpgrade(b body, record Record, vcluster *VCluster) {
+	last, running := record.Started(), record.ControlPlane
+	keep := func(argument, what string, wanted *string, lastAsked, runs string) {
+		if *wanted == lastAsked && version.MustParseSemantic(*wanted).LessThan(version.MustParseSemantic(runs)) {
+			b.warn(argument, "Cluster keeps its version", "A start that failed has upgraded %s to %s, and it cannot go back to %s.", what, runs, *wanted)
+			*wanted = runs
+		}
+	}
+	keep("kubernetes_version", "Kubernetes", &vcluster.KubernetesVersion, last.Kubernetes, running.KubernetesVersion)
+	if running.Chart.Name == vcluster.Chart.Name {
+		keep("chart", "the chart", &vcluster.Chart.Version, last.Chart, running.Chart.Version)
 	}
 }
 

@@ -103,7 +103,7 @@ func decodeVolume(b body, spec *Spec, record Record) Volume {
 		b.invalid("name", "%s is also named %q. Give each volume its own name.", other.Address, name)
 	}
 	if old, ok := record.Volume(name); ok {
-		checkVolumeChange(b, old, volume)
+		checkVolumeChange(b, old, volume, record.Started())
 	}
 	return volume
 }

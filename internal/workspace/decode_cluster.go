@@ -74,7 +74,9 @@ func decodeVCluster(b body, ctx Context) VCluster {
 			Effect:   choice(t, "effect", "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
 		})
 	}
+	vcluster.Asked = Versions{vcluster.KubernetesVersion, vcluster.Chart.Version}
 	if ctx.Record.Ran() {
+		keepUpgrade(b, ctx.Record, &vcluster)
 		checkControlPlaneChange(b, recorded, vcluster)
 	}
 	return vcluster

@@ -28,8 +28,8 @@ const (
 	maxPodName = 40
 	// maxEnvValue keeps a variable under Linux's limit of 128 KiB for one.
 	maxEnvValue = 120 << 10
-	// shutdownSeconds is the time that Coder gives a shutdown script by default.
-	shutdownSeconds = 300
+	// ShutdownSeconds is the time that Coder gives a shutdown script by default.
+	ShutdownSeconds = 300
 )
 
 // trustPrelude adds the template's certificates to the image's, for the
@@ -41,6 +41,16 @@ done >"$bundle"
 printf '%s\n' "$WORKSPACE_CA_CERTIFICATES" >>"$bundle"
 export SSL_CERT_FILE="$bundle" CURL_CA_BUNDLE="$bundle" GIT_SSL_CAINFO="$bundle" REQUESTS_CA_BUNDLE="$bundle" NODE_EXTRA_CA_CERTS="$bundle"
 unset WORKSPACE_CA_CERTIFICATES
+`
+
+// signalPrelude makes Coder's bootstrap script end on SIGTERM. As a container's first
+// process, a shell ignores a signal that it has no trap for, and it runs a trap only
+// between commands or during wait. So the commands that take long are waited for.
+// The script's own exit trap would sleep for a day. The agent replaces all this by exec.
+const signalPrelude = `trap 'trap - EXIT; exit 143' TERM
+for tool in sleep curl wget busybox; do
+  if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { command $tool \"\$@\" & wait \$!; }"; fi
+done
 `
 
 type agent struct{ address, os, token, script string }
@@ -156,7 +166,7 @@ func podEnv(b body, cluster Cluster, agent agent) map[string]string {
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 func podTemplate(b body, spec *Spec, pod Pod, agent agent) corev1.PodTemplateSpec {
-	script := agent.script
+	script := signalPrelude + agent.script
 	if spec.Cluster.CACertificates != "" {
 		script = trustPrelude + script
 	}
@@ -206,7 +216,7 @@ func podTemplate(b body, spec *Spec, pod Pod, agent agent) corev1.PodTemplateSpe
 		Spec: corev1.PodSpec{
 			ServiceAccountName:            pod.Name,
 			Hostname:                      pod.Name,
-			TerminationGracePeriodSeconds: new(int64(shutdownSeconds)),
+			TerminationGracePeriodSeconds: new(int64(ShutdownSeconds)),
 			// Any user of the image can write a new volume, and a large one is not walked at each start.
 			SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(1000)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
 			Containers:      []corev1.Container{container},

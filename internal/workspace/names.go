@@ -5,6 +5,8 @@ const (
 	// ClusterName names the Cluster, the VCluster, its Helm release and the
 	// control plane's StatefulSet and Service.
 	ClusterName = "workspace"
+	// EtcdName names the StatefulSet of the etcd that the chart can deploy beside the control plane.
+	EtcdName = ClusterName + "-etcd"
 	// KubeconfigSecret is where the provider puts the administrator's kubeconfig.
 	KubeconfigSecret = ClusterName + "-kubeconfig"
 	// AgentSet names the agents' ClusterResourceSet and its Secret.
@@ -49,6 +51,8 @@ const (
 	AnnotationCoderURL  = "provisionerd/coder-url"
 	AnnotationOwner     = "com.coder.user.username"
 	AnnotationWorkspace = "com.coder.workspace.name"
+	// AnnotationAllowDelete lets an owner delete an object that [Renderer.Protection] guards.
+	AnnotationAllowDelete = "provisionerd/allow-delete"
 )
 
 // HostNamespace returns a workspace's namespace in the management cluster. It

@@ -41,6 +41,21 @@ type Record struct {
 	Memory        eval.Memory   `json:"memory,omitempty"`
 	// Running holds a fingerprint of each thing that the last start left running.
 	Running map[string]Fingerprint `json:"running,omitempty"`
+
+	// The fields below are absent from the records of release 7f03440.
+
+	// LastStart is read through [Record.Started].
+	LastStart *LastStart `json:"last_start,omitempty"`
+	// Disposable says that every start of this cluster had on_stop = "delete".
+	Disposable *bool `json:"disposable,omitempty"`
+	// Unapplied names what the last start could not apply, or had to change for the agent to run.
+	Unapplied []string `json:"unapplied,omitempty"`
+	// Exemptions says that the agent may have been exempted from admission webhooks or policies.
+	Exemptions bool `json:"exemptions,omitempty"`
+	// Recovered says that the record was lost and rebuilt from the cluster, and that no start has completed since.
+	Recovered bool `json:"recovered,omitempty"`
+	// ClusterID identifies an existing cluster, whatever its Secret comes to hold.
+	ClusterID string `json:"cluster_id,omitempty"`
 }
 
 // Applied is a commit whose objects a start applied.
@@ -98,7 +113,7 @@ func (r *Record) ForgetCluster() {
 		last.Ran = false
 		r.ControlPlane = &last
 	}
-	r.Sources = nil
+	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart = nil, nil, false, nil, &LastStart{}
 	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref Ref) bool { return ref.Target == TargetCluster })
 }
 

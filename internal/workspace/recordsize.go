@@ -14,7 +14,7 @@ import (
 )
 
 // recordReserve is room for what a build adds to the record besides its memory
-// and its manifests: versions, names and the objects that confine the workspace.
+// and its manifests: versions, names, the objects that confine the workspace, and [Record.Unapplied].
 const recordReserve = 16 << 10
 
 // RoomForMemory returns how many bytes of memory the record's Secret can hold
@@ -25,7 +25,8 @@ func (r Record) RoomForMemory(spec *Spec) int {
 		return corev1.MaxSecretSize - recordReserve - jsonSize(r)
 	}
 	r.Running = spec.Fingerprints()
-	room := corev1.MaxSecretSize - recordReserve - jsonSize(r) - jsonSize(spec.Volumes)
+	// A volume is listed, and its size is in [Record.LastStart] too.
+	room := corev1.MaxSecretSize - recordReserve - jsonSize(r) - 2*jsonSize(spec.Volumes)
 	for _, growth := range r.growth(spec) {
 		room -= growth
 	}

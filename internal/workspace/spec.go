@@ -60,6 +60,8 @@ type VCluster struct {
 	Values            Values
 	NodeSelector      map[string]string
 	Tolerations       []corev1.Toleration
+	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
+	Asked Versions `json:"-"`
 }
 
 // ClusterAPI is a Cluster as the template wrote it.
