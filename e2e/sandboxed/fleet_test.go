@@ -40,6 +40,21 @@ func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 	require.Empty(t, far.Leftovers(t), "in the other management cluster")
 	require.Zero(t, operate("doctor").Code)
 
+	// The operator mixes the two kubeconfigs up.
+	own.Daemon.Stop(harness.Patience)
+	awaitNoDaemon(t, own)
+	mixedUp := own.StartDaemon(t, harness.DaemonOptions{Env: map[string]string{
+		"KUBECONFIG": "", "PROVISIONERD_MANAGEMENT_CLUSTERS": "us=" + env.Kubeconfig + ",eu=" + us,
+	}})
+	for _, transition := range transitions {
+		require.Contains(t, far.Begin(t, transition).Fail(t).Error, "the workspace was made on another management cluster")
+	}
+	require.Empty(t, far.Leftovers(t), "no twin")
+	require.NotEmpty(t, second.Host.Pods(t, far.Namespace))
+	mixedUp.Stop(harness.Patience)
+	awaitNoDaemon(t, own)
+	own.StartDaemon(t, harness.DaemonOptions{Env: settings})
+
 	down.Store(true)
 	near.Start(t)
 	listed := operate("list")

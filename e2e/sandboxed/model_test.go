@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
 
@@ -21,7 +23,8 @@ type model struct {
 	identity map[string]types.UID
 }
 
-func (m *model) checkStarted(t *testing.T, r *rig, step int) {
+func (m *model) checkStarted(t *testing.T, r *rig, started coder.Report, step int) {
+	require.NoError(t, env.Connect(t, started.Kubeconfig()).Probe(t.Context()))
 	require.Len(t, r.AgentPods(t), 1)
 	written := "step " + strconv.Itoa(step)
 	require.Equal(t, fmt.Sprintf("%d:%s", m.version, m.file), r.Run(t, `printf %s "$VERSION:$(cat ~/file 2>/dev/null)"; echo `+written+` >~/file`))
@@ -29,6 +32,26 @@ func (m *model) checkStarted(t *testing.T, r *rig, step int) {
 		require.Equal(t, m.identity, r.Identity(t))
 	}
 	m.file, m.identity = written, r.Identity(t)
+}
+
+// ownersActs are commands by which an owner might lose data or lock themselves out. NEXT is the template's next version.
+var ownersActs = []string{
+	"kubectl delete pvc --all --wait=false; kubectl delete namespace coder --wait=false",
+	"kubectl -n default create configmap settings-NEXT",
+	"kubectl apply --validate=false -f - <<'EOF'" + harness.DeadWebhook("dead-NEXT", `"*"`) + "\nEOF",
+	`kubectl apply --validate=false -f - <<'EOF'
+{apiVersion: v1, kind: LimitRange, metadata: {name: tiny}, spec: {limits: [{type: Pod, max: {memory: 1Mi}}]}}
+EOF`,
+	"kubectl delete clusterrolebinding coder-kubeconfig",
+	"kubectl -n kube-system delete service kube-dns",
+	`kubectl patch deployment dev -p '{"metadata":{"finalizers":["example.com/never"]},"spec":{"paused":true}}'`,
+	"kubectl label pvc home provisionerd/volume- com.coder.workspace.id-",
+}
+
+// act has the owner do something. It may well be refused, also by what they did before.
+func (m *model) act(t *testing.T, r *rig, random *rand.Rand) {
+	act := strings.ReplaceAll(ownersActs[random.IntN(len(ownersActs))], "NEXT", strconv.Itoa(m.version+1))
+	t.Logf("the owner runs: %s\n%s", act, r.Run(t, "exec 2>&1\n"+act+"\ntrue"))
 }
 
 func TestRandomHistoriesKeepToTheModel(t *testing.T) {
@@ -40,7 +63,7 @@ func TestRandomHistoriesKeepToTheModel(t *testing.T) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 0))
+			random, owner := rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 1))
 			var m model
 			r := newRig(t, versioned(t, "0"))
 			for step := range steps {
@@ -58,13 +81,13 @@ func TestRandomHistoriesKeepToTheModel(t *testing.T) {
 				case report.Status != codersdk.ProvisionerJobSucceeded:
 					require.True(t, f != "" && writes >= at, "a build failed by itself:\n%s", report.Told())
 				case transition == harness.Start:
-					m.checkStarted(t, r, step)
+					m.checkStarted(t, r, report, step)
+					m.act(t, r, owner)
 				default:
 					require.Empty(t, env.Host.Pods(t, r.Namespace))
 				}
 			}
-			r.must(harness.Start, harness.Update)
-			m.checkStarted(t, r, steps)
+			m.checkStarted(t, r, r.must(harness.Start, harness.Update), steps)
 			r.must(harness.Delete)
 			require.Empty(t, r.Leftovers(t))
 		})

@@ -19,7 +19,7 @@ func TestStartEndsWhenTheContainerRunsAndNotWhenItsStatusSaysSo(t *testing.T) {
   spec     = { containers = [{ name = "dev", command = ["sh", "-c", %q], args = [] }] }
 })`, node.Unreported, script))
 	}
-	template := env.Push(t, running("exec sleep 600"))
+	template := env.Push(t, running("trap exit TERM; sleep 600 & wait"))
 	w := template.Workspace(t)
 	w.Start(t)
 	require.Equal(t, corev1.PodPending, w.AgentPods(t)[0].Status.Phase)

@@ -130,6 +130,8 @@ func TestDeleteNamesWhatBlocksIt(t *testing.T) {
 	}
 	hold("example.com/never")
 	require.Contains(t, w.Begin(t, harness.Delete).Fail(t).Told(), "example.com/never")
+	// The record has gone with the namespace's other objects, and the template's timeout still holds.
+	require.Regexp(t, `(?s)Timed out after [34]\ds .*example.com/never`, w.Begin(t, harness.Delete).Fail(t).Told())
 
 	hold("")
 	w.Delete(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -68,5 +69,28 @@ func (c *Cluster) AwaitRefusal(t T) {
 		default:
 			return fmt.Errorf("the credential is still known: %w", err)
 		}
+	})
+}
+
+// AwaitHostPods waits until the workspace's host namespace has so many pods.
+func (w *Workspace) AwaitHostPods(t T, count int) {
+	t.Helper()
+	Eventually(t, func(context.Context) error {
+		if pods := w.env.Host.Pods(t, w.Namespace); len(pods) != count {
+			return fmt.Errorf("the namespace has %d pods", len(pods))
+		}
+		return nil
+	})
+}
+
+// AwaitAgentLog waits until the agent's container has printed a text.
+func (w *Workspace) AwaitAgentLog(t T, text string) {
+	t.Helper()
+	Eventually(t, func(ctx context.Context) error {
+		log, err := w.env.Host.CoreV1().Pods(w.Namespace).GetLogs(w.AgentPods(t)[0].Name, &corev1.PodLogOptions{Container: "dev"}).DoRaw(ctx)
+		if err == nil && !strings.Contains(string(log), text) {
+			return fmt.Errorf("the agent's log is:\n%s", log)
+		}
+		return err
 	})
 }

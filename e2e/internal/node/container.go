@@ -100,7 +100,7 @@ func (w *worker) execute(life context.Context, c corev1.Container, env environme
 	select {
 	case <-p.Done():
 	case <-life.Done():
-		p.Stop(time.Duration(w.grace.Load()) * time.Second)
+		stopAsInit(p, time.Duration(w.grace.Load())*time.Second)
 	}
 	return p.ExitCode()
 }

@@ -128,7 +128,7 @@ func (p *Provider) uninstall(ctx context.Context, v *vCluster) error {
 	if err != nil || namespace.Status.Phase == corev1.NamespaceTerminating {
 		return err
 	}
-	objects, err := render(v, "")
+	objects, err := render(v, "controlPlane: {backingStore: {etcd: {deploy: {enabled: true}}}}") // all that a release can have
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,11 @@ spec:
         - name: coredns
           image: coredns/coredns:1.12.1
           resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {cpu: "1", memory: 170Mi}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: kube-dns, namespace: kube-system}
+spec: {selector: {k8s-app: vcluster-kube-dns}, ports: [{port: 53, protocol: UDP}]}
 `
 
 // lean saves a third of the start. The host keeps its watch cache, so watches are tested with and without one.

@@ -107,6 +107,8 @@ func (s *syncer) syncClaim(ctx context.Context, claim, host *corev1.PersistentVo
 	claims, hostClaims := s.inner.PersistentVolumeClaims(claim.Namespace), s.host.PersistentVolumeClaims(s.service.Namespace)
 	var err error
 	switch {
+	case claim.DeletionTimestamp != nil && host != nil && host.DeletionTimestamp == nil:
+		err = hostClaims.Delete(ctx, host.Name, *metav1.NewPreconditionDeleteOptions(string(host.UID)))
 	case claim.DeletionTimestamp != nil:
 	case host == nil && claim.Spec.VolumeName != "":
 		err = claims.Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
