@@ -55,8 +55,11 @@ func (e environment) token(host svchost.Hostname) string {
 // not in the URL itself is never sent in the clear.
 func (e environment) basicAuth(u *url.URL) string {
 	user := u.User
-	if user == nil && u.Scheme == "https" {
-		user = e.netrcLogin(u)
+	if _, complete := user.Password(); !complete && u.Scheme == "https" {
+		// As with git, a URL that names only a user gets that user's password.
+		if login := e.netrcLogin(u); login != nil && (user == nil || user.Username() == login.Username()) {
+			user = login
+		}
 	}
 	if user == nil {
 		return ""

@@ -145,8 +145,11 @@ func (f *fetcher) openGit(ctx context.Context, u url.URL) (gitSession, error) {
 // the start of it, of the object to check out.
 func requestFor(refs *packp.AdvRefs, ref string) (*packp.UploadPackRequest, string, error) {
 	request := packp.NewUploadPackRequest()
+	// Azure DevOps refuses a client without multi_ack, which changes nothing for one that has no
+	// objects. go-git hides whether the server offers it, as all do.
+	_ = request.Capabilities.Set(capability.MultiACK) // Fails only for a capability that takes arguments.
 	if refs.Capabilities.Supports(capability.OFSDelta) {
-		_ = request.Capabilities.Set(capability.OFSDelta) // Fails only for a capability that takes arguments.
+		_ = request.Capabilities.Set(capability.OFSDelta)
 	}
 
 	if hash, ok := wantable(refs, ref); ok {

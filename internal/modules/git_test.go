@@ -1,6 +1,7 @@
 package modules_test
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/pem"
@@ -120,6 +121,39 @@ func TestPrivateGitOverHTTPS(t *testing.T) {
 	j = w.job(t, nil, nil, modules.Options{})
 	require.Equal(t, "private", j.main("url", "git::https://me:hunter2@example.com/repo.git", ""))
 	require.NotContains(t, fmt.Sprint(j.log, j.Modules(), string(j.archive())), "hunter2")
+}
+
+// Azure DevOps refuses a client that does not ask for multi_ack, and its clone URLs name a user with no password.
+func TestGitOnAzureDevOps(t *testing.T) {
+	repo := newRepository(t)
+	first := repo.commit("first")
+	repo.commit("second")
+	w, git := newWeb(t), repo.handler()
+	w.HandleFunc("/acme/", func(rw http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		rest, found := strings.CutPrefix(r.URL.Path, "/acme/My Project/_git/tools")
+		switch _, password, _ := r.BasicAuth(); {
+		case password != "hunter2":
+			rw.WriteHeader(http.StatusUnauthorized)
+		case !found:
+			rw.WriteHeader(http.StatusNotFound)
+		case r.Method == http.MethodPost && !bytes.Contains(body, []byte(" multi_ack")):
+			http.Error(rw, "TF401041: Clients must support multi-ack.", http.StatusBadRequest)
+		default:
+			r.URL.Path, r.Body = "/repo.git"+rest, io.NopCloser(bytes.NewReader(body))
+			git.ServeHTTP(rw, r)
+		}
+	})
+	home := t.TempDir()
+	writeFile(t, home, ".netrc", "machine example.com login acme password hunter2\n")
+	options := modules.Options{Environ: []string{"HOME=" + home}}
+
+	const repository = "example.com/acme/My%20Project/_git/tools"
+	for source, want := range map[string]string{
+		repository: "second", "acme@" + repository: "second", repository + "?ref=" + first[:8]: "first",
+	} {
+		require.Equal(t, want, w.job(t, nil, nil, options).main("app", "git::https://"+source, ""), source)
+	}
 }
 
 func TestASmallRepositoryWithEndlessFilesIsRefused(t *testing.T) {
