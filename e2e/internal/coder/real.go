@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ type Real struct {
 	Client *codersdk.Client
 	// Dir takes the CLI's configuration and input files.
 	Dir string
+	// BuiltIn says that the server's own provisioners run provisionerd as their terraform.
+	BuiltIn bool
 }
 
 func (r *Real) cli(ctx context.Context, args ...string) (string, error) {
@@ -72,6 +75,11 @@ func (r *Real) template(ctx context.Context, name string) (codersdk.Template, er
 }
 
 func (r *Real) Push(ctx context.Context, template, dir string, variables map[string]string) (Job, error) {
+	if r.BuiltIn {
+		untagged := map[string]string{"provisioner_tag": "none"}
+		maps.Copy(untagged, variables)
+		variables = untagged
+	}
 	file, err := r.file(variables)
 	if err != nil {
 		return nil, err

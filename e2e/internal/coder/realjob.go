@@ -19,8 +19,8 @@ func (e ended) Cancel(context.Context) error           { return errors.New("the 
 
 // realJob reads a job below its path in the API.
 type realJob struct {
-	client *codersdk.Client
-	path   string
+	real *Real
+	path string
 	// job reads the job itself, and finish what an ended one has besides its log.
 	job    func(context.Context) (codersdk.ProvisionerJob, error)
 	finish func(context.Context, *Report) error
@@ -38,6 +38,14 @@ func (j *realJob) Report(ctx context.Context) (Report, error) {
 	if err := j.call(ctx, http.MethodGet, "/logs", &report.Logs); err != nil || !report.Done() {
 		return report, err
 	}
+	if j.real.BuiltIn && report.Error != "" {
+		// Coder words the error itself, and a person reads on in the log.
+		for _, line := range report.Logs {
+			if line.Level == codersdk.LogLevelError {
+				report.Error += "\n" + line.Output
+			}
+		}
+	}
 	if j.exited != nil {
 		if <-j.exited; *j.failure != nil && report.Status == codersdk.ProvisionerJobSucceeded {
 			return report, fmt.Errorf("the job succeeded, but not its command: %w", *j.failure)
@@ -51,7 +59,7 @@ func (j *realJob) Cancel(ctx context.Context) error {
 }
 
 func (j *realJob) call(ctx context.Context, method, path string, answer any) error {
-	response, err := j.client.Request(ctx, method, "/api/v2/"+j.path+path, nil)
+	response, err := j.real.Client.Request(ctx, method, "/api/v2/"+j.path+path, nil)
 	if err != nil {
 		return err
 	}
@@ -64,7 +72,7 @@ func (j *realJob) call(ctx context.Context, method, path string, answer any) err
 
 func (r *Real) importJob(id uuid.UUID) *realJob {
 	return &realJob{
-		client: r.Client, path: "templateversions/" + id.String(),
+		real: r, path: "templateversions/" + id.String(),
 		job: func(ctx context.Context) (codersdk.ProvisionerJob, error) {
 			version, err := r.Client.TemplateVersion(ctx, id)
 			return version.Job, err
@@ -89,7 +97,7 @@ func (r *Real) importJob(id uuid.UUID) *realJob {
 
 func (r *Real) dryRunJob(version, id uuid.UUID) *realJob {
 	return &realJob{
-		client: r.Client, path: fmt.Sprintf("templateversions/%s/dry-run/%s", version, id),
+		real: r, path: fmt.Sprintf("templateversions/%s/dry-run/%s", version, id),
 		job: func(ctx context.Context) (codersdk.ProvisionerJob, error) {
 			return r.Client.TemplateVersionDryRun(ctx, version, id)
 		},
@@ -102,7 +110,7 @@ func (r *Real) dryRunJob(version, id uuid.UUID) *realJob {
 
 func (r *Real) buildJob(id uuid.UUID) *realJob {
 	return &realJob{
-		client: r.Client, path: "workspacebuilds/" + id.String(),
+		real: r, path: "workspacebuilds/" + id.String(),
 		job: func(ctx context.Context) (codersdk.ProvisionerJob, error) {
 			build, err := r.Client.WorkspaceBuild(ctx, id)
 			return build.Job, err

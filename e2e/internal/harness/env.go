@@ -109,7 +109,7 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 	if err != nil {
 		return err
 	}
-	if e.Sandbox != nil || os.Getenv("E2E_DAEMON") != "none" {
+	if e.Sandbox != nil || os.Getenv("E2E_DAEMON") != "none" && !builtIn() {
 		if e.Daemon, err = e.launchDaemon(DaemonOptions{Args: []string{"--concurrency=8"}}); err != nil {
 			return err
 		}
@@ -193,6 +193,8 @@ func (e *Env) WithOwnHost(t T) *Env {
 	return own
 }
 
+func builtIn() bool { return os.Getenv("E2E_DAEMON") == BuiltIn }
+
 func (e *Env) joinRealCoder() error {
 	cli := os.Getenv("E2E_CODER")
 	e.URL, e.Token = os.Getenv("E2E_CODER_URL"), os.Getenv("E2E_CODER_TOKEN")
@@ -203,7 +205,7 @@ func (e *Env) joinRealCoder() error {
 	if err != nil {
 		return fmt.Errorf("E2E_CODER_URL: %w", err)
 	}
-	e.Coder = &coder.Real{CLI: cli, Client: codersdk.New(address, codersdk.WithSessionToken(e.Token)), Dir: e.Scope.Dir}
+	e.Coder = &coder.Real{CLI: cli, Client: codersdk.New(address, codersdk.WithSessionToken(e.Token)), Dir: e.Scope.Dir, BuiltIn: builtIn()}
 	return nil
 }
 
