@@ -39,12 +39,19 @@ func TestExposureChangesWithTheTemplate(t *testing.T) {
 
 	define(t, routes, "TLSRoute")
 	define(t, proxies, "HTTPProxy")
-	w.Start(t)
+	require.Contains(t, w.Start(t).Log(), "Gateway gateways/edge has neither accepted nor refused it")
 	host := w.ID + ".example.com"
 	require.Contains(t, fmt.Sprint(w.Objects(t, routes)), "hostnames:["+host+"] parentRefs:[map[name:edge namespace:gateways]]")
 
+	// In Contour's place, and ahead of the start, so that nothing races with its check.
+	env.Host.Apply(t, fmt.Sprintf(`
+apiVersion: projectcontour.io/v1
+kind: HTTPProxy
+metadata: {name: public, namespace: %s, labels: {com.coder.workspace.id: %q}}
+status: {conditions: [{type: Valid, status: "True"}]}
+`, w.Namespace, w.ID))
 	template.Push(t, exposed("type = \"httpproxy\"\ndomain = \"example.com\""))
-	w.Start(t, harness.Update)
+	require.NotContains(t, w.Start(t, harness.Update).Log(), "Contour")
 	require.Empty(t, w.Objects(t, routes))
 	require.Contains(t, fmt.Sprint(w.Objects(t, proxies)), "fqdn:"+host+" tls:map[passthrough:true]")
 

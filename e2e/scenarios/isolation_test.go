@@ -3,6 +3,8 @@ package scenarios
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
+	"net"
 	"strings"
 	"testing"
 
@@ -73,6 +75,15 @@ func checkConfinement(t *testing.T, w *harness.Workspace) {
 		require.Len(t, w.Objects(t, corev1.SchemeGroupVersion.WithResource(resource)), 1)
 	}
 	require.Len(t, w.Objects(t, networkingv1.SchemeGroupVersion.WithResource("networkpolicies")), 2)
+
+	var versions metav1.APIVersions
+	require.NoError(t, env.Host.Discovery().RESTClient().Get().AbsPath("/api").Do(t.Context()).Into(&versions))
+	_, port, err := net.SplitHostPort(versions.ServerAddressByClientCIDRs[0].ServerAddress)
+	require.NoError(t, err)
+	policy, err := env.Host.NetworkingV1().NetworkPolicies(w.Namespace).Get(t.Context(), "control-plane", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Contains(t, fmt.Sprint(policy.Spec.Egress), "Port:"+port+",", "the control plane reaches the host's API server")
+
 	for _, pod := range env.Host.Pods(t, w.Namespace) {
 		if pod.Name == "workspace-0" {
 			require.Contains(t, pod.Spec.Containers[0].Image, "vcluster-oss")
