@@ -77,7 +77,7 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 	if f.prometheus {
 		options.Registry = metrics
 	}
-	options.Provisioner = provisioner.New(provisioner.Options{Engine: engine.New(f.settings.Engine, metrics)})
+	options.Provisioner = provisioner.New(provisioner.Options{Engine: engine.New(f.settings.Engine, metrics).ServeFor(coder.API)})
 	d := daemon.New(options)
 	if f.prometheus {
 		stop, err := d.Listen(ctx, f.prometheusAddress, metrics)

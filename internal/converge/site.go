@@ -27,7 +27,7 @@ func (s *starter) survey(ctx context.Context) error {
 	site, cluster := &s.render.Site, s.spec.Cluster
 	site.CoderNamespaces = s.host.options.CoderNamespaces
 	if cluster.Isolation.NetworkPolicy {
-		for _, location := range []string{s.build.CoderURL, cluster.Proxy.HTTP, cluster.Proxy.HTTPS} {
+		for _, location := range append(s.render.CoderURLs(), cluster.Proxy.HTTP, cluster.Proxy.HTTPS) {
 			site.Reachable = append(site.Reachable, s.resolve(ctx, location)...)
 		}
 	}
@@ -110,16 +110,20 @@ func (s *starter) resolve(ctx context.Context, location string) []netip.AddrPort
 	return targets
 }
 
-// findCoderService learns where Coder is, if a vcluster's own DNS cannot say.
-func (s *starter) findCoderService(ctx context.Context) {
-	name := s.render.Build.CoderService()
-	if name == "" {
-		return
+// findCoderServices learns where Coder is, if a vcluster's own DNS cannot say.
+func (s *starter) findCoderServices(ctx context.Context) {
+	found := map[string][]netip.Addr{}
+	for _, location := range s.render.CoderURLs() {
+		name := workspace.ServiceHost(location)
+		if name == "" {
+			continue
+		}
+		if found[name] = lookup(ctx, name); len(found[name]) == 0 {
+			s.report.Warnf("Coder's URL names the Service %s, which neither the provisioner nor the workspace's own DNS can resolve. "+
+				"Run the provisioner in the management cluster, or give Coder a URL that resolves everywhere.", name)
+		}
 	}
-	if s.render.Site.CoderService = lookup(ctx, name); len(s.render.Site.CoderService) == 0 {
-		s.report.Warnf("Coder's access URL names the Service %s, which neither the provisioner nor the workspace's own DNS can resolve. "+
-			"Run the provisioner in the management cluster, or give Coder an access URL that resolves everywhere.", name)
-	}
+	s.render.Site.CoderServices = found
 }
 
 // lookup returns a host's addresses in order, or none.

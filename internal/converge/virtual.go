@@ -17,7 +17,7 @@ import (
 type virtual struct{ *Workspace }
 
 func (v virtual) survey(ctx context.Context, s *starter) (err error) {
-	s.findCoderService(ctx)
+	s.findCoderServices(ctx)
 	if err := s.surveyClusterAPI(ctx); err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (b *build) findLogin(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	if spec, _ := b.decode(b.req, result, b.record()); spec != nil && spec.Cluster.Existing.Secret != "" {
+	if spec, _ := b.decode(ctx, b.req, result, b.record()); spec != nil && spec.Cluster.Existing.Secret != "" {
 		b.hold.AssumeLogin(spec.Cluster.Existing)
 	}
 }

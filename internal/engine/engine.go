@@ -5,6 +5,8 @@ package engine
 import (
 	"time"
 
+	"github.com/coder/coder/v2/codersdk"
+
 	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
@@ -56,6 +58,8 @@ type Engine struct {
 	policy   workspace.Policy
 	observer Observer
 	ram      ram.Pool
+	// server is nil where no Coder server is known.
+	server *codersdk.Client
 
 	coderNamespaces []string
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/std"
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
@@ -35,7 +37,7 @@ type pass struct {
 }
 
 func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
-	types := coder.Types(p.req)
+	types := coder.Types(p.req, func() string { return j.engine.serverAPI(ctx) })
 	maps.Copy(types, std.Types())
 	maps.Copy(types, workspace.Types(workspaceID(p.req), p.facts))
 	variables := map[string]string{}
@@ -48,9 +50,12 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	})
 }
 
-func (j *Job) decode(req *proto.PlanRequest, result *eval.Result, record workspace.Record) (*workspace.Spec, hcl.Diagnostics) {
+func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result *eval.Result, record workspace.Record) (*workspace.Spec, hcl.Diagnostics) {
 	secrets := slices.DeleteFunc(slices.Concat(coder.Secrets(req), result.Secrets), func(s string) bool { return len(s) < minDistinctSecret })
-	return workspace.Decode(result, workspace.Context{WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets})
+	return workspace.Decode(result, workspace.Context{
+		WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets,
+		Documents: document.Reader{RAM: ram.From(ctx), Secrets: j.report.Secrets()},
+	})
 }
 
 // workspaceID returns a stand-in for an import, which has no workspace.

@@ -35,7 +35,7 @@ func (b *build) planImport(ctx context.Context, spec *workspace.Spec) error {
 	if err != nil {
 		return err
 	}
-	spec, diags := b.decode(b.req, result, b.record())
+	spec, diags := b.decode(ctx, b.req, result, b.record())
 	if err := b.judge(diags); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (j *Job) rehearse(ctx context.Context, req *proto.PlanRequest, open map[*ev
 	if err := j.judge(diags); err != nil {
 		return nil, err
 	}
-	spec, diags := j.decode(req, result, workspace.Record{})
+	spec, diags := j.decode(ctx, req, result, workspace.Record{})
 	if !diags.HasErrors() {
 		diags = append(diags, checkSizes(req, result, spec, workspace.Record{})...)
 	}

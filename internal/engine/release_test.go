@@ -83,7 +83,7 @@ func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
 	}}
 	result, diags := job.evaluate(t.Context(), pass{req: req, memory: record.Memory})
 	require.False(t, diags.HasErrors(), "%v", diags)
-	spec, diags := job.decode(req, result, record)
+	spec, diags := job.decode(t.Context(), req, result, record)
 	require.False(t, diags.HasErrors(), "%v", diags)
 	return workspace.Renderer{Spec: spec, Build: identify(req, stored.Home), Record: &record, Site: workspace.Site{ClusterAPIVersion: "v1beta2"}}
 }

@@ -14,7 +14,7 @@ func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, er
 	if err != nil {
 		return nil, err
 	}
-	spec, diags := b.decode(b.req, result, b.record())
+	spec, diags := b.decode(ctx, b.req, result, b.record())
 	if err := b.judge(diags); err != nil {
 		return nil, err
 	}

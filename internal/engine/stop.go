@@ -25,7 +25,7 @@ func (b *build) planStop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	spec, diags := b.decode(b.req, result, b.record())
+	spec, diags := b.decode(ctx, b.req, result, b.record())
 	onStop, deadline := workspace.Sleep, defaultStopTimeout
 	if spec != nil && !diags.HasErrors() {
 		onStop, deadline = spec.Cluster.OnStop, spec.Cluster.Timeouts.Stop

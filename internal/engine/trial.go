@@ -100,7 +100,7 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	if err := j.judge(diags); err != nil {
 		return "", err
 	}
-	spec, diags := j.decode(req, result, workspace.Record{})
+	spec, diags := j.decode(ctx, req, result, workspace.Record{})
 	if err := j.judge(diags); err != nil {
 		return "", err
 	}

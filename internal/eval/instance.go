@@ -71,7 +71,8 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 // complete asks the block type for the instance's value, and what it is to remember.
 func (r *resource) complete(f *frame, in *Instance, config cty.Value, req *Request) (cty.Value, json.RawMessage) {
 	plain, marks := config.UnmarkDeepWithPaths()
-	req.Address, req.Config, req.Provider, req.Preview, req.Memo = in.Address, plain, f.providerValue(), f.Preview, f.Memo
+	in.Provider = f.providerValue()
+	req.Address, req.Config, req.Provider, req.Preview, req.Memo = in.Address, plain, in.Provider, f.Preview, f.Memo
 	var response Response
 	var err error
 	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.meter.Context(), req) })

@@ -86,6 +86,8 @@ type Instance struct {
 	Key cty.Value
 	// Value has the schema's type, and carries [Sensitive] marks.
 	Value cty.Value
+	// Provider is the [Request.Provider] that the instance was made with.
+	Provider cty.Value
 	// Ranges locates the arguments and nested blocks that the template wrote, by
 	// dotted path: "image", "mount.1", "mount.1.path", "vcluster.chart.version".
 	Ranges map[string]hcl.Range

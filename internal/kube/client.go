@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // FieldManager is the name under which this program owns fields.
@@ -172,7 +174,11 @@ func (c *Client) Update(ctx context.Context, object *Object, subresource ...stri
 // Apply applies an object server-side, and takes its fields from other managers.
 func (c *Client) Apply(ctx context.Context, object *Object) (*Object, error) {
 	return request(ctx, c, KeyOf(object), func(ctx context.Context, r dynamic.ResourceInterface) (*Object, error) {
-		return r.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+		data, err := document.JSONForYAML(object.Object)
+		if err != nil {
+			return nil, err
+		}
+		return r.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: FieldManager, Force: new(true)})
 	})
 }
 

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
 // body reads the arguments of an evaluated block, and reports mistakes at the
@@ -24,6 +27,8 @@ type body struct {
 	value    cty.Value // an object, or null
 	path     string    // empty, or ends in a dot
 	diags    *hcl.Diagnostics
+	// documents reads sensitive text; see [body.reader].
+	documents document.Reader
 }
 
 // fail reports a mistake in an argument, or in the block if name is empty. The
@@ -80,7 +85,7 @@ func (b body) nested(name, path string, value cty.Value) body {
 		}
 		value = cty.ObjectVal(attrs)
 	}
-	return body{b.instance, &b.schema.Blocks[name].Schema, value, b.path + path + ".", b.diags}
+	return body{b.instance, &b.schema.Blocks[name].Schema, value, b.path + path + ".", b.diags, b.documents}
 }
 
 func (b body) block(name string) body { return b.nested(name, name, b.marked(name)) }
@@ -100,6 +105,27 @@ func (b body) text(name string) string {
 		return value.AsString()
 	}
 	return ""
+}
+
+// reader returns the reader for an argument that holds YAML or JSON.
+func (b body) reader(name string) document.Reader {
+	if b.marked(name).IsMarked() {
+		return b.documents
+	}
+	return document.Reader{RAM: b.documents.RAM}
+}
+
+// mapping reads an argument that holds one YAML or JSON mapping.
+func (b body) mapping(name string) (map[string]any, error) {
+	return b.reader(name).Mapping([]byte(b.text(name)))
+}
+
+// unreadable reports an argument whose text could not be read. The remedy is for mistakes in writing it.
+func (b body) unreadable(name string, err error, remedy string) {
+	if _, limit := errors.AsType[*document.LimitError](err); limit || errors.Is(err, ram.ErrLimit) {
+		remedy = "Make it smaller."
+	}
+	b.invalid(name, "%v. %s", err, remedy)
 }
 
 func (b body) flag(name string) bool {

@@ -33,7 +33,7 @@ func (s startOf) decode(t *testing.T) (*workspace.Spec, hcl.Diagnostics) {
 	}
 	config, diags := eval.Load(t.Context(), s.files, nil)
 	require.Empty(t, diags)
-	types := coder.Types(req)
+	types := coder.Types(req, func() string { return "" })
 	maps.Copy(types, workspace.Types(testWorkspaceID, nil))
 	result, diags := config.Evaluate(t.Context(), eval.Input{Types: types, Variables: s.variables})
 	require.Empty(t, diags)

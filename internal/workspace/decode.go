@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 )
 
@@ -19,6 +20,8 @@ type Context struct {
 	Record Record
 	// Secrets lists text that must stay out of Helm values, marked or not.
 	Secrets []string
+	// Documents reads the arguments that hold YAML or JSON. Its scrubber is told of the sensitive ones.
+	Documents document.Reader
 }
 
 // Policy is what the operator allows templates to do.
@@ -38,7 +41,9 @@ type Policy struct {
 // *eval.Instance at fault. With errors, the spec is incomplete.
 func Decode(result *eval.Result, ctx Context) (*Spec, hcl.Diagnostics) {
 	var diags hcl.Diagnostics
-	bodies := func(typeName string, schema *eval.Schema) []body { return bodiesOf(result, typeName, schema, &diags) }
+	bodies := func(typeName string, schema *eval.Schema) []body {
+		return bodiesOf(result, typeName, schema, ctx, &diags)
+	}
 	clusters, volumes := bodies(TypeCluster, clusterSchema()), bodies(TypeVolume, volumeSchema())
 	pods, manifests := bodies(TypePod, podSchema()), bodies(TypeManifest, manifestSchema())
 
@@ -70,12 +75,12 @@ func Decode(result *eval.Result, ctx Context) (*Spec, hcl.Diagnostics) {
 	return spec, diags
 }
 
-func bodiesOf(result *eval.Result, typeName string, schema *eval.Schema, diags *hcl.Diagnostics) []body {
+func bodiesOf(result *eval.Result, typeName string, schema *eval.Schema, ctx Context, diags *hcl.Diagnostics) []body {
 	var list []body
 	for _, instance := range result.Instances {
 		if instance.Block.Mode == eval.Managed && instance.Block.Type == typeName {
 			value, _ := instance.Value.Unmark()
-			list = append(list, body{instance: instance, schema: schema, value: value, diags: diags})
+			list = append(list, body{instance: instance, schema: schema, value: value, diags: diags, documents: ctx.Documents})
 		}
 	}
 	return list

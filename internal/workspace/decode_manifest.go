@@ -1,20 +1,16 @@
 package workspace
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
 // decodeManifest adds a manifest to the spec.
@@ -32,9 +28,9 @@ func decodeManifest(b body, spec *Spec, layout Layout, policy Policy) {
 	if manifest.Git = decodeGit(b.block("git"), manifest.Target, layout.Kind); (manifest.Git == nil) == b.get("content").IsNull() {
 		b.fail("content", "Invalid workspace_manifest", "Give either content or a git block.")
 	}
-	objects, err := ParseObjects(b.text("content"))
+	objects, err := b.reader("content").Objects([]byte(b.text("content")))
 	if err != nil {
-		b.invalid("content", "%v. Mend the YAML, or write it with yamlencode({...}).", err)
+		b.unreadable("content", err, "Mend the YAML, or write it with yamlencode({...}).")
 	}
 	for _, object := range objects {
 		if manifest.Target == TargetHost {
@@ -111,60 +107,7 @@ func Defines(objects []*unstructured.Unstructured, kind schema.GroupVersionKind)
 	})
 }
 
-// ParseObjects reads Kubernetes objects from YAML or JSON documents. It passes
-// over empty documents and opens Lists.
+// ParseObjects reads objects that the provisioner has stored.
 func ParseObjects(text string) ([]*unstructured.Unstructured, error) {
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.TrimPrefix(text, "\ufeff"))))
-	var objects []*unstructured.Unstructured
-	for number := 1; ; number++ {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return objects, nil
-		}
-		if err == nil {
-			document, err = yaml.YAMLToJSONStrict(document)
-		}
-		var content any
-		if err == nil {
-			err = utiljson.Unmarshal(document, &content)
-		}
-		if err == nil {
-			objects, err = appendObjects(objects, content)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", number, err)
-		}
-	}
-}
-
-func appendObjects(objects []*unstructured.Unstructured, content any) ([]*unstructured.Unstructured, error) {
-	if content == nil {
-		return objects, nil
-	}
-	fields, ok := content.(map[string]any)
-	if !ok {
-		return nil, errors.New("expected a mapping with apiVersion, kind and metadata")
-	}
-	object := &unstructured.Unstructured{Object: fields}
-	if items, ok := fields["items"].([]any); object.GetKind() == "List" || ok && strings.HasSuffix(object.GetKind(), "List") {
-		for i, item := range items {
-			var err error
-			if objects, err = appendObjects(objects, item); err != nil {
-				return nil, fmt.Errorf("item %d: %w", i+1, err)
-			}
-		}
-		return objects, nil
-	}
-	for _, field := range []string{"apiVersion", "kind", "metadata.name"} {
-		if value, _, _ := unstructured.NestedString(fields, strings.Split(field, ".")...); value == "" {
-			return nil, fmt.Errorf("%s is missing or not a string", field)
-		}
-	}
-	// The accessors would silently drop all labels because of one that is a number.
-	for _, field := range []string{"labels", "annotations"} {
-		if _, _, err := unstructured.NestedNullCoercingStringMap(fields, "metadata", field); err != nil {
-			return nil, fmt.Errorf("metadata.%s of %s %s must map strings to strings; quote numbers and booleans", field, object.GetKind(), object.GetName())
-		}
-	}
-	return append(objects, object), nil
+	return document.Reader{}.Objects([]byte(text))
 }

@@ -41,9 +41,9 @@ func decodeOnStop(b body, kind Kind) OnStop {
 func decodeClusterAPI(b body) ClusterAPI {
 	cluster := ClusterAPI{Version: choice(b, "api_version", "v1beta2", "v1beta1"), Labels: b.textMap("labels")}
 	var err error
-	switch cluster.Spec, err = ParseValues(b.text("spec")); {
+	switch cluster.Spec, err = b.mapping("spec"); {
 	case err != nil:
-		b.invalid("spec", "The text is not a YAML mapping (%v). Write it with yamlencode({...}).", err)
+		b.unreadable("spec", err, mappingRemedy)
 	case cluster.Spec.get("topology") == nil && cluster.Spec.get("controlPlaneRef") == nil:
 		b.invalid("spec", "Write the content of the Cluster's spec, with a topology or a controlPlaneRef.")
 	}

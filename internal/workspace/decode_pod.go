@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation"
 	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 )
 
@@ -53,7 +53,7 @@ for tool in sleep curl wget busybox; do
 done
 `
 
-type agent struct{ address, os, token, script string }
+type agent struct{ address, os, token, script, coderURL string }
 
 func agentsByID(result *eval.Result) map[string]agent {
 	agents := map[string]agent{}
@@ -68,7 +68,7 @@ func agentsByID(result *eval.Result) map[string]agent {
 			}
 			return ""
 		}
-		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script")}
+		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script"), coder.ProviderURL(instance.Provider)}
 	}
 	return agents
 }
@@ -83,6 +83,7 @@ func decodePod(b body, spec *Spec, agents map[string]agent, workspaceID string) 
 	pod := Pod{
 		Address:      b.instance.Address,
 		AgentAddress: agent.address,
+		CoderURL:     agent.coderURL,
 		Name:         cmp.Or(b.text("name"), podName(b.instance)),
 		ClusterAdmin: b.flag("cluster_admin"),
 		Env:          podEnv(b, spec.Cluster, agent),
@@ -105,9 +106,13 @@ func decodePod(b body, spec *Spec, agents map[string]agent, workspaceID string) 
 	pod.SecretName = pod.Name + "-env-" + digest(pod.Env)
 
 	pod.Template = podTemplate(b, spec, pod, agent)
-	if patch := b.text("patch"); patch != "" {
-		if err := patchTemplate(&pod.Template, patch); err != nil {
-			b.invalid("patch", "%v. Write a patch of a pod template, such as yamlencode({ spec = { nodeSelector = { disk = \"ssd\" } } }).", err)
+	if b.text("patch") != "" {
+		patch, err := b.mapping("patch")
+		if err == nil {
+			err = patchTemplate(&pod.Template, patch)
+		}
+		if err != nil {
+			b.unreadable("patch", err, `Write a patch of a pod template, such as yamlencode({ spec = { nodeSelector = { disk = "ssd" } } }).`)
 		}
 	}
 	// Nothing here changes when a prebuild is claimed or a workspace renamed.
@@ -241,12 +246,8 @@ func podResources(b body, isolation Isolation) corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
 }
 
-func patchTemplate(template *corev1.PodTemplateSpec, patch string) error {
-	patchJSON, err := yaml.YAMLToJSONStrict([]byte(patch))
-	if err != nil {
-		return err
-	}
-	merged, err := strategicpatch.StrategicMergePatch(must(json.Marshal(template)), patchJSON, template)
+func patchTemplate(template *corev1.PodTemplateSpec, patch map[string]any) error {
+	merged, err := strategicpatch.StrategicMergePatch(must(json.Marshal(template)), must(json.Marshal(patch)), template)
 	if err != nil {
 		return err
 	}

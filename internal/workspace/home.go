@@ -83,7 +83,7 @@ func (l Layout) AccessNamespace() string {
 // DecodeHome returns the home that a template asks for, or the zero value if it has no cluster.
 func DecodeHome(result *eval.Result, ctx Context) (Home, hcl.Diagnostics) {
 	var diags hcl.Diagnostics
-	clusters := bodiesOf(result, TypeCluster, clusterSchema(), &diags)
+	clusters := bodiesOf(result, TypeCluster, clusterSchema(), ctx, &diags)
 	if len(clusters) == 0 {
 		return Home{}, nil
 	}

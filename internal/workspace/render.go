@@ -35,8 +35,8 @@ type Site struct {
 	// CoderNamespaces and Reachable say where Coder and the proxies are.
 	CoderNamespaces []string
 	Reachable       []netip.AddrPort
-	// CoderService holds the addresses of [Build.CoderService].
-	CoderService []netip.Addr
+	// CoderServices holds the addresses of each [ServiceHost] among [Renderer.CoderURLs].
+	CoderServices map[string][]netip.Addr
 	// Network is that of the management cluster, or of an existing one.
 	Network Network
 }

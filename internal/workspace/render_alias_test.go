@@ -19,7 +19,7 @@ func TestOnlyAServicesNameIsPinned(t *testing.T) {
 		"http://10.0.0.1":                            "",
 		"%":                                          "",
 	} {
-		require.Equal(t, want, Build{CoderURL: location}.CoderService(), location)
+		require.Equal(t, want, ServiceHost(location), location)
 	}
 }
 
@@ -28,7 +28,7 @@ func TestCoderAliasJoinsTheTemplatesOwn(t *testing.T) {
 	type aliases = []corev1.HostAlias
 	alias := func(ip string, names ...string) corev1.HostAlias { return corev1.HostAlias{IP: ip, Hostnames: names} }
 	const coder, address = "coder.coder.svc", "10.96.0.9"
-	r := Renderer{Build: Build{CoderURL: "http://" + coder}, Site: Site{CoderService: []netip.Addr{netip.MustParseAddr(address)}}}
+	r := Renderer{Site: Site{CoderServices: map[string][]netip.Addr{coder: {netip.MustParseAddr(address)}}}}
 	for name, c := range map[string]struct{ own, want aliases }{
 		"none":             {nil, aliases{alias(address, coder)}},
 		"another host":     {aliases{alias("10.0.0.1", "git")}, aliases{alias("10.0.0.1", "git"), alias(address, coder)}},
@@ -37,7 +37,7 @@ func TestCoderAliasJoinsTheTemplatesOwn(t *testing.T) {
 	} {
 		template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{HostAliases: c.own}}
 		before := template.DeepCopy()
-		require.Equal(t, c.want, r.withCoderAlias(template).Spec.HostAliases, name)
+		require.Equal(t, c.want, r.withCoderAliases(template).Spec.HostAliases, name)
 		require.Equal(t, *before, template, "the spec is left as it was")
 	}
 }

@@ -58,7 +58,7 @@ func (r Renderer) Agents() []*unstructured.Unstructured {
 				// Never two agents, and unlike a StatefulSet it recovers from a bad image.
 				Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{LabelPod: pod.Name}},
-				Template: r.withCoderAlias(pod.Template),
+				Template: r.withCoderAliases(pod.Template),
 			},
 		}))
 	}

@@ -158,6 +158,8 @@ type Pod struct {
 	Address string
 	// AgentAddress is the address of the coder_agent that the pod runs.
 	AgentAddress string
+	// CoderURL is where the agent finds Coder, or empty for the access URL.
+	CoderURL     string
 	Name         string
 	ClusterAdmin bool
 	// Env goes into the Secret that SecretName names, to which Template refers.

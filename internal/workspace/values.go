@@ -6,8 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
 )
@@ -15,21 +13,8 @@ import (
 // Values are Helm values: a tree of JSON's types.
 type Values map[string]any
 
-// ParseValues reads Helm values from YAML.
-func ParseValues(text string) (Values, error) {
-	data, err := yaml.YAMLToJSONStrict([]byte(text))
-	if err != nil {
-		return nil, err
-	}
-	var values map[string]any
-	if err := utiljson.Unmarshal(data, &values); err != nil {
-		return nil, err
-	}
-	if values == nil {
-		values = map[string]any{}
-	}
-	return values, nil
-}
+// ParseValues reads Helm values that the provisioner has stored.
+func ParseValues(text string) (Values, error) { return document.Reader{}.Mapping([]byte(text)) }
 
 // String returns the values as YAML.
 func (v Values) String() string { return string(must(document.YAML(v))) }
@@ -93,17 +78,20 @@ func (v Values) store() string {
 	return "database.embedded"
 }
 
+const mappingRemedy = "Write a YAML mapping, as yamlencode({...}) does."
+
 func decodeValues(b body, secrets []string) Values {
 	text := b.text("values")
 	if b.marked("values").IsMarked() || slices.ContainsFunc(secrets, func(s string) bool { return s != "" && strings.Contains(text, s) }) {
 		b.invalid("values", `The values hold something sensitive, and the vcluster provider writes them to its log. Put it in a Secret with a workspace_manifest whose target is "host", and name that Secret here.`)
 		return Values{}
 	}
-	values, err := ParseValues(text)
+	fields, err := b.mapping("values")
 	if err != nil {
-		b.invalid("values", "The text is not a YAML mapping (%v). Write it with yamlencode({...}).", err)
+		b.unreadable("values", err, mappingRemedy)
 		return Values{}
 	}
+	values := Values(fields)
 	for _, path := range []string{"controlPlane.distro.k8s.version", "controlPlane.distro.k8s.image.tag"} {
 		if values.get(path) != nil {
 			b.invalid("values", "%s would bypass the check against downgrades. Set kubernetes_version instead.", path)

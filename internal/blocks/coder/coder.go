@@ -16,11 +16,12 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 )
 
-// Types returns the coder_* block types for one job.
-func Types(req *proto.PlanRequest) eval.Types {
+// Types returns the coder_* block types for one job. serverAPI asks for the version
+// of Coder's provisioner API, and returns "" if that is unknown.
+func Types(req *proto.PlanRequest, serverAPI func() string) eval.Types {
 	types := eval.Types{}
 	for name, kind := range kinds() {
-		types[name] = &block{kind: kind, job: job{req}}
+		types[name] = &block{kind: kind, job: job{req, serverAPI}}
 	}
 	return types
 }
@@ -129,7 +130,10 @@ func newKind(mode eval.Mode, resource *schema.Resource, b behaviour) *kind {
 }
 
 // job answers from one job's request.
-type job struct{ req *proto.PlanRequest }
+type job struct {
+	req       *proto.PlanRequest
+	serverAPI func() string
+}
 
 // id returns the UUID that name has in every build of this workspace, and in no
 // other workspace. Coder ties an app's status and a task to the app's id.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/coder/coder/v2/apiversion"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/validation"
 	"github.com/zclconf/go-cty/cty"
@@ -46,6 +47,9 @@ func secretSource() *schema.Resource {
 	}
 }
 
+// lastMinorWithSecrets is the one version 1.x of Coder's provisioner API whose jobs carry user secrets.
+const lastMinorWithSecrets = 17
+
 func (j job) secret(in *instance) error {
 	env, file := text(in.attrs["env"]), text(in.attrs["file"])
 	for _, secret := range j.req.GetUserSecrets() {
@@ -54,10 +58,24 @@ func (j job) secret(in *instance) error {
 			return nil
 		}
 	}
-	// An import has no owner, and a missing secret must not block stop or delete.
-	if j.starting() && j.req.GetMetadata().GetWorkspaceBuildId() != "" {
-		return fmt.Errorf("the workspace's owner has no secret for %s: %s", env+file, text(in.attrs["help_message"]))
-	}
 	in.attrs["value"] = cty.StringVal("")
-	return nil
+	// A missing secret must not block a stop or a delete.
+	if !j.starting() {
+		return nil
+	}
+	missing := fmt.Errorf("the workspace's owner has no secret for %s: %s", env+file, text(in.attrs["help_message"]))
+	if len(j.req.GetUserSecrets()) > 0 {
+		return missing
+	}
+	version, _ := in.Memo.Once("coder.api", func() (cty.Value, error) { return cty.StringVal(j.serverAPI()), nil })
+	switch major, minor, err := apiversion.Parse(version.AsString()); {
+	case err == nil && (major > 1 || minor > lastMinorWithSecrets):
+		return fmt.Errorf("this Coder server gives no user secrets to provisioners: it speaks provisioner API %d.%d, and only 1.%d carried them. "+
+			"Remove the block, and use a sensitive variable or coder_external_auth", major, minor, lastMinorWithSecrets)
+	case j.req.GetMetadata().GetWorkspaceBuildId() == "":
+		return nil // An import has no owner.
+	case err != nil:
+		return fmt.Errorf("%w\nIf the owner has it, this Coder server's provisioner API is newer than 1.%d, and carries no user secrets", missing, lastMinorWithSecrets)
+	}
+	return missing
 }

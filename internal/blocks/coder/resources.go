@@ -31,7 +31,7 @@ func (j job) agent(in *instance) error {
 	}
 	in.attrs["token"] = token
 
-	access, err := j.accessURL()
+	access, err := j.accessURL(in)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package coder
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"runtime"
 	"strconv"
 	"strings"
@@ -16,16 +15,8 @@ import (
 // The values that stand in for what a job leaves out, as at import, are those
 // of Coder's provider.
 
-func (j job) accessURL() (*url.URL, error) {
-	access, err := url.Parse(cmp.Or(j.req.GetMetadata().GetCoderUrl(), "https://mydeployment.coder.com"))
-	if err != nil {
-		return nil, fmt.Errorf("read Coder's access URL: %w", err)
-	}
-	return access, nil
-}
-
 func (j job) workspace(in *instance) error {
-	access, err := j.accessURL()
+	access, err := j.accessURL(in)
 	if err != nil {
 		return err
 	}
