@@ -47,7 +47,7 @@ bench: ## Measure what docs/performance.md reports; BENCH=regexp picks benchmark
 	cd e2e && go test -run=^$$ -bench='$(BENCH)' -benchtime=1x -timeout=2h ./bench
 
 docs: ## Rewrite the generated parts of docs/
-	go test ./internal/cli ./internal/workspace -run=PageIsCurrent -update
+	go test ./internal/cli ./internal/blocks/workspace -run=PageIsCurrent -update
 
 lint: ## Run golangci-lint on every module
 	@$(call each,$(MODULES),echo "golangci-lint $$module" && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)

@@ -26,7 +26,7 @@ func doctorCommand() *serpent.Command {
 		}),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{Estate: estate(settings), WorkspaceRole: settings.Engine.WorkspaceRole})
+			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{Scope: scope(settings), WorkspaceRole: settings.Engine.WorkspaceRole})
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {
 				if c.Remedy != "" {
 					c.Detail += ". " + c.Remedy

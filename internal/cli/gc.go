@@ -45,7 +45,7 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 	if api.SessionToken() == "" {
 		return errors.New("set CODER_SESSION_TOKEN to the token of a user who may read every workspace: a provisioner's key may not")
 	}
-	findings, missed := estate(f.settings).FindOrphans(inv.Context(), api)
+	findings, missed := scope(f.settings).FindOrphans(inv.Context(), api)
 	if len(findings) == 0 && missed != nil {
 		return missed
 	}
@@ -73,7 +73,7 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 
 func (f *gcFlags) deleteOrphans(inv *serpent.Invocation, findings []operate.Finding) []operate.Finding {
 	var mu sync.Mutex
-	return estate(f.settings).DeleteOrphans(inv.Context(), findings, func(w operate.Workspace) report.Sink {
+	return scope(f.settings).DeleteOrphans(inv.Context(), findings, func(w operate.Workspace) report.Sink {
 		return func(_ proto.LogLevel, line string) {
 			mu.Lock()
 			defer mu.Unlock()

@@ -22,7 +22,7 @@ func listCommand() *serpent.Command {
 		Options:    append(settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces"), out.option()),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			clusters, missed := estate(settings).List(inv.Context(), inv.Environ.ToOS())
+			clusters, missed := scope(settings).List(inv.Context(), inv.Environ.ToOS())
 			if len(clusters) == 0 && missed != nil {
 				return missed
 			}
@@ -34,8 +34,8 @@ func listCommand() *serpent.Command {
 	}
 }
 
-func estate(settings config.Settings) operate.Estate {
-	return operate.Estate{Fleet: settings.Engine.Fleet(), GivenNamespaces: settings.Engine.GivenNamespaces}
+func scope(settings config.Settings) operate.Scope {
+	return operate.Scope{Fleet: settings.Engine.Fleet(), GivenNamespaces: settings.Engine.GivenNamespaces}
 }
 
 func age(created time.Time) string { return duration.HumanDuration(time.Since(created)) }

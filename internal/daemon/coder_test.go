@@ -43,7 +43,7 @@ func TestDialExplains(t *testing.T) {
 		"no licence":        {answer{403, `{"message":"no"}`}, current, answer{200, `{"features":{}}`}, true, "Premium"},
 		"AGPL":              {noRoute, current, noRoute, true, "AGPL build"},
 		"AGPL, asks login":  {answer{401, `{"message":"signed out"}`}, current, noRoute, true, "AGPL build"},
-		"too old":           {answer{400, `{"message":"Incompatible"}`}, answer{200, `{"version":"v2.20.0","provisioner_api_version":"1.3"}`}, licensed, true, "Upgrade Coder to v2.34.0"},
+		"too old":           {answer{400, `{"message":"Incompatible"}`}, answer{200, `{"version":"v2.20.0","provisioner_api_version":"1.3"}`}, licensed, true, "Upgrade Coder to v2.33.0"},
 		"no organization":   {answer{404, `{"message":"Resource not found"}`}, current, licensed, true, "Check --org"},
 		"a web site":        {page, page, page, true, "is not a Coder server"},
 		"another JSON API":  {noRoute, answer{200, `{"version":3}`}, noRoute, true, "is not a Coder server"},

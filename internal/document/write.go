@@ -69,3 +69,14 @@ func NeedsEscapes(text []byte) bool { return bytes.ContainsFunc(text, onlyInJSON
 func onlyInJSON(c rune) bool {
 	return c >= 0x7f && c <= 0x9f || c == 0xfeff || c == 0xfffe || c == 0xffff
 }
+
+// Must returns the encoding of one of the provisioner's own types, which cannot fail.
+func Must(data []byte, err error) []byte {
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// JSONSize returns how many bytes one of the provisioner's own types takes as JSON.
+func JSONSize[T any](value T) int { return len(Must(json.Marshal(value))) }

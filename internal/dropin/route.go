@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/document"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 // ownTypes are the resource types that make a template ours. Their prefix is not

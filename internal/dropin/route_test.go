@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 func TestWhichTemplatesAreOurs(t *testing.T) {

@@ -7,10 +7,13 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/google/uuid"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // build is a job that changes a workspace.
@@ -18,51 +21,68 @@ type build struct {
 	*Job
 	req   *proto.PlanRequest
 	state state
-	// hold is nil for a workspace that has nothing in a management cluster, and is to get nothing.
-	hold *converge.Workspace
+	// workspace is nil while the template has no cluster, and has never had one.
+	workspace *lifecycle.Workspace
 	// memory is what the evaluations start from.
 	memory eval.Memory
-	spec   *workspace.Spec
-	// apply does what was planned.
-	apply func(context.Context) error
-	// planned says that the state was understood and the build may change it.
-	planned bool
+	spec   *spec.Spec
+	// planned is what the apply is to do. It is nil until the plan has succeeded.
+	planned action
 }
 
-func (b *build) plan(ctx context.Context) (replacements []*proto.ResourceReplacement, err error) {
+// action is the result of a build's plan. Planning only reads, and an action makes all of the build's writes.
+type action interface {
+	apply(context.Context, *build) error
+}
+
+// plan is a build's first phase.
+func (b *build) plan(ctx context.Context) (err error) {
 	meta := b.req.GetMetadata()
-	b.apply = func(context.Context) error {
-		return fmt.Errorf("the plan of build %s failed", meta.GetWorkspaceBuildId())
-	}
 	for _, id := range []string{meta.GetWorkspaceId(), meta.GetWorkspaceBuildId()} {
 		if err := uuid.Validate(id); err != nil {
-			return nil, fmt.Errorf("the build comes with the id %q, which is not a UUID", id)
+			return fmt.Errorf("the build comes with the id %q, which is not a UUID", id)
 		}
 	}
 	if b.state, err = parseState(b.req.GetState(), meta.GetWorkspaceId()); err != nil {
-		return nil, err
+		return err
 	}
 	switch transition := meta.GetWorkspaceTransition(); transition {
 	case proto.WorkspaceTransition_START:
-		replacements, err = b.planStart(ctx)
+		b.planned, err = b.planStart(ctx)
 	case proto.WorkspaceTransition_STOP:
-		err = b.planStop(ctx)
+		b.planned, err = b.planStop(ctx)
 	case proto.WorkspaceTransition_DESTROY:
-		b.apply = b.delete
+		b.planned = deleteAction{}
 	default:
 		err = fmt.Errorf("this release does not know the transition %s", transition)
 	}
-	b.planned = err == nil
-	return replacements, err
+	return err
+}
+
+// apply is a build's second phase.
+func (b *build) apply(ctx context.Context) error {
+	if b.planned == nil {
+		return fmt.Errorf("the plan of build %s failed", b.req.GetMetadata().GetWorkspaceBuildId())
+	}
+	// A plan writes nothing, not even the RoleBinding that it needs to read the record. So it is made again with the record.
+	if b.workspace != nil && b.workspace.Ungranted() {
+		if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
+			return err
+		}
+		if err := b.plan(ctx); err != nil {
+			return err
+		}
+	}
+	return b.planned.apply(ctx, b)
 }
 
 func (b *build) currentState() []byte {
-	if !b.planned || b.orphaning() {
+	if b.planned == nil || b.orphaning() {
 		return b.req.GetState()
 	}
 	current := b.state
-	if b.hold != nil {
-		current.Serial, current.Summary = b.hold.Serial(), b.hold.Summary()
+	if b.workspace != nil {
+		current.Serial, current.Summary = b.workspace.Serial(), b.workspace.Summary()
 		if len(b.record().Memory) > 0 {
 			current.Memory = nil
 		}
@@ -70,38 +90,41 @@ func (b *build) currentState() []byte {
 	return current.encode()
 }
 
+// opener is [lifecycle.Open] or [lifecycle.OpenToChange].
+type opener func(context.Context, fleet.Fleet, record.Build, *report.Reporter) (*lifecycle.Workspace, error)
+
 // open reads the workspace from where the state says that it is.
-func (b *build) open(ctx context.Context) error {
-	hold, err := b.engine.fleet.Open(ctx, b.claimant(), b.report)
+func (b *build) open(ctx context.Context, open opener) error {
+	opened, err := open(ctx, b.engine.fleet, b.identity(), b.report)
 	if err == nil {
-		b.hold, b.state.Home = hold, hold.Home()
+		b.workspace, b.state.Home = opened, opened.Home()
 	}
 	return err
 }
 
-func (b *build) claimant() converge.Build {
-	return converge.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Summary: b.state.Summary, Began: b.began}
+func (b *build) identity() record.Build {
+	return record.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Summary: b.state.Summary, Began: b.began}
 }
 
-func identify(req *proto.PlanRequest, home workspace.Home) workspace.Build {
+func identify(req *proto.PlanRequest, home spec.Home) spec.Build {
 	meta := req.GetMetadata()
-	return workspace.Build{
-		ID: meta.GetWorkspaceBuildId(), Layout: workspace.Layout{WorkspaceID: workspaceID(req), Home: home},
+	return spec.Build{
+		ID: meta.GetWorkspaceBuildId(), Layout: spec.Layout{WorkspaceID: workspaceID(req), Home: home},
 		WorkspaceName: meta.GetWorkspaceName(), Owner: meta.GetWorkspaceOwner(), CoderURL: meta.GetCoderUrl(),
 	}
 }
 
-func (b *build) record() workspace.Record {
-	var record workspace.Record
-	if b.hold != nil {
-		record = b.hold.Record()
+func (b *build) record() record.Record {
+	var stored record.Record
+	if b.workspace != nil {
+		stored = b.workspace.Record()
 	}
-	record.Home = b.state.Home
-	return record
+	stored.Home = b.state.Home
+	return stored
 }
 
 // evaluateWith evaluates from what the workspace remembers.
-func (b *build) evaluateWith(ctx context.Context, facts *workspace.Facts) (*eval.Result, error) {
+func (b *build) evaluateWith(ctx context.Context, facts *spec.Facts) (*eval.Result, error) {
 	if b.unloadable != nil {
 		return nil, b.unloadable
 	}
@@ -109,14 +132,14 @@ func (b *build) evaluateWith(ctx context.Context, facts *workspace.Facts) (*eval
 	err := b.report.Time(report.Span{Stage: "plan", Action: "evaluate", Source: "provisionerd", Resource: "template"}, func() error {
 		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record(), facts: facts})
 		result = evaluated
-		return b.judge(diags)
+		return b.check(diags)
 	})
 	return result, err
 }
 
-// survey evaluates the template, and opens the workspace if it has or is to have
+// openAndEvaluate evaluates the template, and opens the workspace if it has or is to have
 // a cluster. Only lost state, or a first build, needs the template to tell which.
-func (b *build) survey(ctx context.Context) (*eval.Result, error) {
+func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 	b.memory = b.state.Memory
 	var result *eval.Result
 	if b.state.Kind == "" {
@@ -128,8 +151,8 @@ func (b *build) survey(ctx context.Context) (*eval.Result, error) {
 			return nil, err
 		}
 	}
-	if b.state.Namespace != "" {
-		if err := b.open(ctx); err != nil {
+	if b.state.Kind != "" {
+		if err := b.open(ctx, lifecycle.Open); err != nil {
 			return nil, err
 		}
 	}
@@ -145,23 +168,23 @@ func (b *build) survey(ctx context.Context) (*eval.Result, error) {
 // findHome takes the template's word for where the workspace is, unless another management cluster has it.
 func (b *build) findHome(ctx context.Context, result *eval.Result) error {
 	home, diags := workspace.DecodeHome(result, workspace.Context{WorkspaceID: workspaceID(b.req), Policy: b.engine.policy})
-	if err := b.judge(diags); err != nil {
+	if err := b.check(diags); err != nil {
 		return err
 	}
-	if b.state.Home = home; home.Namespace != "" {
-		b.state.Host = b.engine.fleet.Locate(ctx, b.claimant())
+	if b.state.Home = home; home.Managed() {
+		b.state.Host = lifecycle.FindHost(ctx, b.engine.fleet, b.identity())
 	}
 	return nil
 }
 
-// conclude evaluates again with what the cluster has told, and describes the workspace.
-func (b *build) conclude(ctx context.Context, facts workspace.Facts) error {
+// describeResult evaluates again with what the cluster has told, and describes the workspace.
+func (b *build) describeResult(ctx context.Context, facts spec.Facts) error {
 	// The work is done, so a late cancel must not lose its description.
 	result, diags := b.evaluate(context.WithoutCancel(ctx), pass{req: b.req, memory: b.memory, record: b.record(), facts: &facts, readOnly: !starting(b.req)})
-	if err := b.judge(diags); err != nil {
+	if err := b.check(diags); err != nil {
 		return err
 	}
-	described, err := b.describe(result, scene{req: b.req, spec: b.spec, record: b.record(), facts: facts})
+	described, err := b.describe(result, description{req: b.req, spec: b.spec, record: b.record(), facts: facts})
 	if err == nil {
 		b.outcome = described
 	}

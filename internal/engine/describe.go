@@ -7,8 +7,10 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/metadata"
 )
 
@@ -20,19 +22,17 @@ const (
 	manifestIcon = "/icon/widgets.svg"
 )
 
-// scene is what is known beside an evaluated template.
-type scene struct {
+// description is what is known beside an evaluated template.
+type description struct {
 	req     *proto.PlanRequest
-	spec    *workspace.Spec
-	record  workspace.Record
-	facts   workspace.Facts
+	spec    *spec.Spec
+	record  record.Record
+	facts   spec.Facts
 	preview bool
-	// command installs the agents in an imported cluster.
-	command string
 }
 
 // describe tells Coder of an evaluated template.
-func (j *Job) describe(result *eval.Result, s scene) (outcome, error) {
+func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 	if !starting(s.req) {
 		// A stop ends every pod, also one without a count.
 		stopped := *result
@@ -62,11 +62,11 @@ func (j *Job) describe(result *eval.Result, s scene) (outcome, error) {
 			j.report.Warnf("The tag %q is empty. Coder ignores it now, but copies it into builds, which then wait for ever. Leave it out of the map instead.", name)
 		}
 	}
-	return outcome{result, graph}, j.judge(diags)
+	return outcome{result, graph}, j.check(diags)
 }
 
 // items returns the provisioner's own metadata, by address.
-func (s scene) items() map[string][]metadata.Item {
+func (s description) items() map[string][]metadata.Item {
 	items := map[string][]metadata.Item{}
 	if s.spec == nil {
 		return items
@@ -99,11 +99,11 @@ func (s scene) items() map[string][]metadata.Item {
 	return items
 }
 
-func (s scene) troubleItem() metadata.Item {
+func (s description) troubleItem() metadata.Item {
 	return metadata.Item{Key: "trouble", Value: strings.Join(s.facts.Unapplied, "\n")}
 }
 
-func (s scene) clusterItems() []metadata.Item {
+func (s description) clusterItems() []metadata.Item {
 	cluster := s.spec.Cluster
 	version := metadata.Item{Key: "kubernetes version", Value: cluster.VCluster.KubernetesVersion}
 	if s.preview {
@@ -122,14 +122,14 @@ func (s scene) clusterItems() []metadata.Item {
 		{Key: "endpoint", Value: s.facts.Endpoint},
 		{Key: "namespace", Value: namespace},
 		{Key: "management cluster", Value: cluster.Host},
-		{Key: "import command", Value: s.command, Sensitive: true},
+		{Key: "import command", Value: s.facts.ImportCommand, Sensitive: true},
 		s.troubleItem(),
 	}
 	if !cluster.PublishKubeconfig || s.facts.Kubeconfig == "" {
 		return items
 	}
 	command := "provisionerd kubeconfig --merge "
-	if cluster.Kind == workspace.KindVCluster && cluster.Expose == nil {
+	if cluster.NeedsTunnel() {
 		command += "--tunnel "
 	}
 	return append(items,

@@ -1,5 +1,5 @@
 // Package engine runs Coder's jobs. It takes a template the way of a build:
-// evaluate, decode, converge, describe. The daemon and the drop-in both drive it.
+// evaluate, decode, apply, describe. The daemon and the drop-in both drive it.
 package engine
 
 import (
@@ -7,9 +7,9 @@ import (
 
 	"github.com/coder/coder/v2/codersdk"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 // Settings are the operator's choices. Package config describes each.
@@ -26,8 +26,8 @@ type Settings struct {
 }
 
 // Fleet returns the management clusters. None is looked for until it is used.
-func (s Settings) Fleet() converge.Fleet {
-	return converge.NewFleet(converge.Options{
+func (s Settings) Fleet() fleet.Fleet {
+	return fleet.New(fleet.Options{
 		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
 	}, s.ManagementClusters)
 }
@@ -35,7 +35,7 @@ func (s Settings) Fleet() converge.Fleet {
 // DefaultSettings returns what holds where the operator has chosen nothing.
 func DefaultSettings() Settings {
 	return Settings{
-		ClusterAccess:   converge.AccessAuto,
+		ClusterAccess:   fleet.AccessAuto,
 		HostKinds:       []string{"ConfigMap", "Secret", "NetworkPolicy.networking.k8s.io"},
 		CoderNamespaces: []string{"coder", "ingress-nginx"},
 	}
@@ -50,11 +50,12 @@ type Observer interface {
 type unobserved struct{}
 
 func (unobserved) Phase(string, time.Duration) {}
-func (unobserved) Failure(string)              {}
+
+func (unobserved) Failure(string) {}
 
 // Engine holds what all jobs of a process share. It is safe for concurrent use.
 type Engine struct {
-	fleet    converge.Fleet
+	fleet    fleet.Fleet
 	policy   workspace.Policy
 	observer Observer
 	ram      ram.Pool

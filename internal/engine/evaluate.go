@@ -9,14 +9,17 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/std"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // minDistinctSecret is the length from which finding a secret's text in Helm
@@ -29,11 +32,11 @@ type pass struct {
 	preview bool
 	memory  eval.Memory
 	// record tells ignore_changes what the workspace really has.
-	record workspace.Record
+	record record.Record
 	// readOnly says that nothing of this evaluation is stored.
 	readOnly bool
 	// facts is nil while the cluster has not told them.
-	facts *workspace.Facts
+	facts *spec.Facts
 }
 
 func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
@@ -46,11 +49,14 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	}
 	return j.config.Evaluate(ctx, eval.Input{
 		Types: types, Variables: variables, Preview: p.preview, Secrets: j.report.Secrets(),
-		Memory: p.memory, Memo: &j.memo, Observed: p.record.Observed, ReadOnly: p.readOnly,
+		Memory: p.memory, Memo: &j.memo, ReadOnly: p.readOnly,
+		Observed: func(blockType string, config cty.Value) map[string]cty.Value {
+			return workspace.Observed(p.record, blockType, config)
+		},
 	})
 }
 
-func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result *eval.Result, record workspace.Record) (*workspace.Spec, hcl.Diagnostics) {
+func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result *eval.Result, record record.Record) (*spec.Spec, hcl.Diagnostics) {
 	secrets := slices.DeleteFunc(slices.Concat(coder.Secrets(req), result.Secrets), func(s string) bool { return len(s) < minDistinctSecret })
 	return workspace.Decode(result, workspace.Context{
 		WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets,
@@ -74,8 +80,8 @@ func instancesOf(result *eval.Result, types ...string) []*eval.Instance {
 	return slices.DeleteFunc(slices.Clone(result.Instances), func(in *eval.Instance) bool { return !slices.Contains(types, in.Block.Type) })
 }
 
-// judge logs the warnings, and returns the errors as one.
-func (j *Job) judge(diags hcl.Diagnostics) error {
+// check logs the warnings, and returns the errors as one.
+func (j *Job) check(diags hcl.Diagnostics) error {
 	var mistakes []string
 	cause := report.Template
 	for _, diag := range diags {

@@ -12,7 +12,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 const (
@@ -59,7 +59,7 @@ func render(t *testing.T, trial engine.Trial) string {
 
 // objectsOf returns the rendered objects of a kind.
 func objectsOf[T any](t *testing.T, rendered, kind string) []T {
-	objects, err := workspace.ParseObjects(rendered)
+	objects, err := spec.ParseObjects(rendered)
 	require.NoError(t, err)
 	var typed []T
 	for _, object := range objects {

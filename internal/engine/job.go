@@ -89,7 +89,7 @@ func (j *Job) load(ctx context.Context, files *archive.Files, cachedModules []by
 		return nil, templateFault(err)
 	}
 	config, diags := eval.Load(ctx, files, installer)
-	if err := j.judge(diags); err != nil {
+	if err := j.check(diags); err != nil {
 		return nil, err
 	}
 	j.files, j.config = files, config
@@ -110,7 +110,7 @@ func (j *Job) parse() (*proto.ParseComplete, error) {
 	readme, _ := j.files.ReadFile("README.md") // A template need not have one.
 	tags, diags := metadata.TagExpressions(j.config.Sources())
 	variables, err := metadata.TemplateVariables(j.config.Variables())
-	return &proto.ParseComplete{Readme: readme, WorkspaceTags: tags, TemplateVariables: variables}, errors.Join(j.judge(diags), templateFault(err))
+	return &proto.ParseComplete{Readme: readme, WorkspaceTags: tags, TemplateVariables: variables}, errors.Join(j.check(diags), templateFault(err))
 }
 
 // Plan evaluates the template, and for a build checks it against what the
@@ -127,8 +127,11 @@ func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanCompl
 			return err
 		}
 		j.build = &build{Job: j, req: req}
-		complete.ResourceReplacements, err = j.build.plan(ctx)
-		return err
+		if err := j.build.plan(ctx); err != nil {
+			return err
+		}
+		complete.ResourceReplacements = j.build.replacements()
+		return nil
 	})
 	if complete.Error == "" {
 		complete.DailyCost = metadata.DailyCost(j.outcome.result)

@@ -12,8 +12,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // This file decides what a build stores for the next one. Only a start that has
@@ -93,7 +94,7 @@ func (b *build) provisionalMemory(result *eval.Result) eval.Memory {
 }
 
 // memoryAfterStart returns what to store once the start has completed.
-func (b *build) memoryAfterStart(result *eval.Result, facts workspace.Facts) eval.Memory {
+func (b *build) memoryAfterStart(result *eval.Result, facts spec.Facts) eval.Memory {
 	// These credentials are renewed for each build, so a copy would be a risk and of no use.
 	credentials := []string{facts.Kubeconfig}
 	for _, in := range instancesOf(result, "coder_agent") {
@@ -123,7 +124,7 @@ func (b *build) memoryAfterStart(result *eval.Result, facts workspace.Facts) eva
 
 // keepsRecord says that the memory goes into the record, and not into Coder's state.
 func (b *build) keepsRecord() bool {
-	return b.hold != nil && (b.hold.Exists() || b.spec != nil)
+	return b.workspace != nil && b.state.Managed() && (b.workspace.Existed || b.spec != nil)
 }
 
 // fitForState selects the arguments that Coder's state may hold. Free text is
@@ -172,33 +173,41 @@ func (b *build) memoryAtStop(result *eval.Result) eval.Memory {
 
 // rememberStart stores what the last evaluation of a start made from the
 // cluster's facts, and forgets what the template no longer has.
-func (b *build) rememberStart(ctx context.Context, facts workspace.Facts) error {
+func (b *build) rememberStart(ctx context.Context, facts spec.Facts) error {
 	result := b.outcome.result
 	// Coder shows a build as canceled however late the cancel came, so its owner may go back to the old version.
 	memory := b.provisionalMemory(result)
 	if ctx.Err() == nil {
 		memory = b.memoryAfterStart(result, facts)
 	}
-	if err := b.judge(b.record().CheckSize(result, b.spec, memory)); err != nil {
+	if err := b.check(workspace.CheckRecordSize(b.record(), result, b.spec, memory)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rememberTimeout)
 	defer cancel()
-	return b.hold.Remember(ctx, memory)
+	return b.workspace.Remember(ctx, memory)
 }
 
-// rememberInState is the whole apply of a workspace that has nothing in a management cluster.
-func (b *build) rememberInState(ctx context.Context) error {
-	if b.state.Kind != workspace.KindImported {
-		b.state.Home = workspace.Home{}
+// stateOnlyAction is the start or stop of a template that has no cluster.
+type stateOnlyAction struct{}
+
+func (stateOnlyAction) apply(ctx context.Context, b *build) error {
+	b.rememberInState(ctx)
+	if b.state.Managed() {
+		// Nothing was ever made there, so a later template may choose another place.
+		b.state.Home = spec.Home{}
 	}
+	return nil
+}
+
+// rememberInState stores the memory of a workspace that has no record to keep it in.
+func (b *build) rememberInState(ctx context.Context) {
 	switch result := b.outcome.result; {
 	case !starting(b.req):
 		b.state.Memory = b.memoryAtStop(result)
 	case ctx.Err() != nil:
 		b.state.Memory = result.Provisional()
 	default:
-		b.state.Memory = b.memoryAfterStart(result, workspace.Facts{})
+		b.state.Memory = b.memoryAfterStart(result, spec.Facts{})
 	}
-	return nil
 }

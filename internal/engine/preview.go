@@ -12,8 +12,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	protobuf "google.golang.org/protobuf/proto"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // preview serves an import or a dry run.
@@ -22,39 +24,39 @@ func (j *Job) preview(ctx context.Context, req *proto.PlanRequest) (outcome, err
 		return outcome{}, j.unloadable
 	}
 	result, diags := j.evaluate(ctx, pass{req: req, preview: true})
-	if err := j.judge(diags); err != nil {
+	if err := j.check(diags); err != nil {
 		return outcome{}, err
 	}
-	var spec *workspace.Spec
+	var spec *spec.Spec
 	if starting(req) && slices.ContainsFunc(result.Blocks, func(b *eval.Block) bool { return strings.HasPrefix(b.Type, workspace.TypePrefix) }) {
 		var err error
-		if spec, err = j.rehearse(ctx, req, unanswered(result, req)); err != nil {
+		if spec, err = j.tryStart(ctx, req, unanswered(result, req)); err != nil {
 			return outcome{}, err
 		}
 	}
-	return j.describe(result, scene{req: req, spec: spec, preview: true})
+	return j.describe(result, description{req: req, spec: spec, preview: true})
 }
 
-// rehearse evaluates a start as a build would, with the ids and tokens that a
+// tryStart evaluates a start as a build would, with the ids and tokens that a
 // preview leaves unknown, so that a push fails where the first create would.
-func (j *Job) rehearse(ctx context.Context, req *proto.PlanRequest, open map[*eval.Block]bool) (*workspace.Spec, error) {
+func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, open map[*eval.Block]bool) (*spec.Spec, error) {
 	result, diags := j.evaluate(ctx, pass{req: req})
 	if diags.HasErrors() && len(open) > 0 {
 		return nil, nil
 	}
-	if err := j.judge(diags); err != nil {
+	if err := j.check(diags); err != nil {
 		return nil, err
 	}
-	spec, diags := j.decode(ctx, req, result, workspace.Record{})
+	spec, diags := j.decode(ctx, req, result, record.Record{})
 	if !diags.HasErrors() {
-		diags = append(diags, checkSizes(req, result, spec, workspace.Record{})...)
+		diags = append(diags, checkSizes(req, result, spec, record.Record{})...)
 	}
 	diags = slices.DeleteFunc(diags, func(diag *hcl.Diagnostic) bool { return awaitsAnswer(diag, open) })
-	return spec, j.judge(append(diags, j.checkLasting(ctx, req, result)...))
+	return spec, j.check(append(diags, j.checkSurvivesStop(ctx, req, result)...))
 }
 
-// checkLasting refuses a cluster or volume that a stop takes out of the template.
-func (j *Job) checkLasting(ctx context.Context, req *proto.PlanRequest, started *eval.Result) hcl.Diagnostics {
+// checkSurvivesStop refuses a cluster or volume that a stop takes out of the template.
+func (j *Job) checkSurvivesStop(ctx context.Context, req *proto.PlanRequest, started *eval.Result) hcl.Diagnostics {
 	req = protobuf.CloneOf(req)
 	if req.Metadata == nil {
 		req.Metadata = &proto.Metadata{}
@@ -64,13 +66,13 @@ func (j *Job) checkLasting(ctx context.Context, req *proto.PlanRequest, started 
 	if stopped == nil {
 		return nil // The plan of the stop says why.
 	}
-	lasting := map[string]bool{}
+	remaining := map[string]bool{}
 	for _, in := range stopped.Instances {
-		lasting[in.Address] = true
+		remaining[in.Address] = true
 	}
 	var diags hcl.Diagnostics
 	for _, in := range instancesOf(started, workspace.TypeCluster, workspace.TypeVolume) {
-		if !lasting[in.Address] {
+		if !remaining[in.Address] {
 			diags = append(diags, &hcl.Diagnostic{
 				Severity: hcl.DiagError, Subject: new(in.Range("count")), Summary: "Data that a stop would destroy",
 				Detail: fmt.Sprintf("%s exists only while the workspace is started. Take start_count out of its count or for_each, and out of its module's; "+

@@ -19,9 +19,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/scrub"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // releaseDir holds what release 7f03440 stored and rendered. Users have such
@@ -53,14 +57,14 @@ func (w releasedWorkspace) state(t *testing.T) state {
 	return parsed
 }
 
-func (w releasedWorkspace) record(t *testing.T) (record workspace.Record) {
+func (w releasedWorkspace) record(t *testing.T) (record record.Record) {
 	require.NoError(t, json.Unmarshal(w.file(t, "record.json"), &record))
 	return record
 }
 
 // nextStart returns what today's code makes of the workspace's template, state
 // and record. The workspace has been renamed since, which ignore_changes hides.
-func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
+func (w releasedWorkspace) nextStart(t *testing.T) render.Renderer {
 	files := archive.New()
 	require.NoError(t, errors.Join(
 		files.WriteFile("main.tf", w.file(t, "main.tf"), 0o644),
@@ -73,7 +77,7 @@ func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
 	require.NoError(t, err)
 
 	stored := w.state(t)
-	record := workspace.Record{Home: stored.Home, Memory: stored.Memory}
+	record := record.Record{Home: stored.Home, Memory: stored.Memory}
 	if w != releasedImported {
 		record = w.record(t)
 	}
@@ -85,17 +89,17 @@ func (w releasedWorkspace) nextStart(t *testing.T) workspace.Renderer {
 	require.False(t, diags.HasErrors(), "%v", diags)
 	spec, diags := job.decode(t.Context(), req, result, record)
 	require.False(t, diags.HasErrors(), "%v", diags)
-	return workspace.Renderer{Spec: spec, Build: identify(req, stored.Home), Record: &record, Site: workspace.Site{ClusterAPIVersion: "v1beta2"}}
+	return render.Renderer{Spec: spec, Build: identify(req, stored.Home), Record: &record, Site: render.Site{ClusterAPIVersion: "v1beta2"}}
 }
 
 // listing adds to a start's objects those that `provisionerd render` leaves out.
-func listing(t *testing.T, r workspace.Renderer) string {
-	text := r.Listing("start", &scrub.Scrubber{})
-	if r.Build.Kind == workspace.KindImported {
+func listing(t *testing.T, r render.Renderer) string {
+	text := cluster.Listing(kinds.Of(r.Build.Kind), r, "start", &scrub.Scrubber{})
+	if r.Build.Kind == spec.KindImported {
 		return text
 	}
 	account, binding := r.Access()
-	for _, object := range []*unstructured.Unstructured{account, binding, workspace.Grant(r.Build.WorkspaceID, "provisionerd-workspace", "system:serviceaccount:coder:provisionerd")} {
+	for _, object := range []*unstructured.Unstructured{account, binding, render.Grant(r.Build.WorkspaceID, "provisionerd-workspace", "system:serviceaccount:coder:provisionerd")} {
 		document, err := yaml.Marshal(object.Object)
 		require.NoError(t, err)
 		text += "---\n" + string(document)
@@ -156,7 +160,7 @@ func TestWhatTheReleaseStoredKeepsItsMeaning(t *testing.T) {
 		"state.management_cluster": {stored.Host, "eu"},
 		"state.namespace":          {stored.Namespace, namespace},
 		"state.import.rotation":    {imported.Import.Rotation, "1"},
-		"state.import.tokens":      {imported.Import.Tokens["coder_agent.main"], "aaa3c8f5-f7ee-49a0-bfdf-d22d0476714f"},
+		"state.import.tokens":      {imported.Import.ByAgent["coder_agent.main"], "aaa3c8f5-f7ee-49a0-bfdf-d22d0476714f"},
 
 		"format":             {record.Format, 1},
 		"holder.build_id":    {record.Holder.BuildID, "22222222-2222-2222-2222-222222222222"},
@@ -169,17 +173,17 @@ func TestWhatTheReleaseStoredKeepsItsMeaning(t *testing.T) {
 		"endpoint":           {record.Endpoint, "https://" + releasedTuned.id + ".clusters.example.com:443"},
 		"delete_timeout_ns":  {record.DeleteTimeout, 7 * time.Minute},
 		"kubernetes_version": {record.ControlPlane.KubernetesVersion, "1.33.4"},
-		"chart":              {record.ControlPlane.Chart, workspace.Chart{Repo: "https://charts.loft.sh", Name: "vcluster", Version: "0.32.1"}},
+		"chart":              {record.ControlPlane.Chart, spec.Chart{Repo: "https://charts.loft.sh", Name: "vcluster", Version: "0.32.1"}},
 		"store":              {record.ControlPlane.Store, "database.embedded"},
 		"ran":                {record.Ran(), true},
-		"login":              {*login, workspace.Login{Namespace: "clusters", Secret: "team", Key: "admin", Server: "https://127.0.0.1:23973"}},
+		"login":              {*login, spec.Login{Namespace: "clusters", Secret: "team", Key: "admin", Server: "https://127.0.0.1:23973"}},
 		"volume.size":        {cache.Size.String(), "2Gi"},
 		"volume.class":       {cache.StorageClass, "standard"},
 		"volume.access_mode": {cache.AccessMode, "ReadWriteMany"},
-		"source":             {source.Source, workspace.Source{URL: "http://127.0.0.1:46245/.git", Ref: "main", Commit: "5458042197d43081e97d5cb900489a70448105c8"}},
-		"source.object":      {source.Objects[0].Ref, workspace.Ref{Target: workspace.TargetCluster, APIVersion: "v1", Kind: "ConfigMap", Namespace: "default", Name: "git-one"}},
+		"source":             {source.Source, spec.Source{URL: "http://127.0.0.1:46245/.git", Ref: "main", Commit: "5458042197d43081e97d5cb900489a70448105c8"}},
+		"source.object":      {source.Objects[0].Ref, spec.Ref{Target: spec.TargetCluster, APIVersion: "v1", Kind: "ConfigMap", Namespace: "default", Name: "git-one"}},
 		"source.fields":      {source.Objects[0].Fields, "f4c87cb1f3"},
-		"inventory":          {record.Inventory[6], workspace.Ref{Target: workspace.TargetHost, APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "outside"}},
+		"inventory":          {record.Inventory[6], spec.Ref{Target: spec.TargetHost, APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "outside"}},
 		"running.revision":   {pod.Revision, "6b1f743e43"},
 		"running.arguments":  {pod.Arguments["image"], "a498cb8484"},
 	} {

@@ -1,24 +1,31 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // checkSizes refuses a start that would store more than Kubernetes or Coder takes.
 // The spec must have been decoded without errors.
-func checkSizes(req *proto.PlanRequest, result *eval.Result, spec *workspace.Spec, record workspace.Record) hcl.Diagnostics {
-	if spec == nil {
+func checkSizes(req *proto.PlanRequest, result *eval.Result, wanted *spec.Spec, stored record.Record) hcl.Diagnostics {
+	if wanted == nil {
 		return nil
 	}
-	build := identify(req, spec.Cluster.Home)
+	build := identify(req, wanted.Cluster.Home)
 	// A push has no build, and any id is as long as the workspace's.
 	build.ID = build.WorkspaceID
-	render := workspace.Renderer{Spec: spec, Build: build}
-	return slices.Concat(render.CheckSecretSizes(result), render.CheckImportCommand(result), record.CheckSize(result, spec, result.Provisional()))
+	r := render.Renderer{Spec: wanted, Build: build}
+	diags := workspace.CheckSecretSizes(result, r)
+	if byOwner, ok := kinds.Of(build.Kind).(cluster.OwnerApplied); ok {
+		diags = append(diags, workspace.CheckImportCommand(result, r, byOwner.Command(r))...)
+	}
+	return append(diags, workspace.CheckRecordSize(stored, result, wanted, result.Provisional())...)
 }

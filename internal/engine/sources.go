@@ -30,7 +30,7 @@ func (b *build) fetchManifest(ctx context.Context, index int) error {
 	if err == nil {
 		git.Commit = commit
 		b.report.Infof("%s is at commit %s", manifest.Address, commit)
-		err = b.spec.Fill(index, objects, b.claimant().Layout)
+		err = b.spec.Fill(index, objects, b.identity().Layout)
 	}
 	last, applied := b.record().Sources[manifest.Address]
 	failure := &report.Failure{Cause: report.Template, Object: manifest.Address, Err: err, Remedy: "Correct the repository, or the git block."}

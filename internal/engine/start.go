@@ -4,60 +4,100 @@ import (
 	"context"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/zclconf/go-cty/cty"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-func (b *build) planStart(ctx context.Context) ([]*proto.ResourceReplacement, error) {
-	result, err := b.survey(ctx)
+// startAction makes or wakes the workspace's cluster.
+type startAction struct {
+	// tokens is nil unless the cluster's owner applies the agents.
+	tokens *record.Tokens
+}
+
+func (b *build) planStart(ctx context.Context) (action, error) {
+	result, err := b.openAndEvaluate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	spec, diags := b.decode(ctx, b.req, result, b.record())
-	if err := b.judge(diags); err != nil {
+	if err := b.decodeSpec(ctx, result); err != nil {
 		return nil, err
 	}
-	if spec == nil && b.hold != nil && b.hold.Exists() {
+	if b.spec == nil && b.workspace != nil && b.workspace.Existed {
 		return nil, &report.Failure{
 			Cause: report.Data, Object: "Namespace " + b.state.Namespace,
 			Reason: "it holds this workspace's cluster and data, but the template no longer has a workspace_cluster",
 			Remedy: "Put the block back, or delete the workspace and create a new one.",
 		}
 	}
-	if spec != nil && spec.Cluster.Kind == workspace.KindImported {
-		return nil, b.planImport(ctx, spec)
+	var start startAction
+	if byOwner, ok := kinds.Of(b.state.Kind).(cluster.OwnerApplied); ok && b.spec != nil {
+		start.tokens = byOwner.Tokens(b.spec, b.state.Import)
+		if result, err = b.evaluateWithTokens(ctx, start.tokens); err != nil {
+			return nil, err
+		}
 	}
 	// Coder would find what is wrong with the description only after the apply, and then drop the state.
-	if b.outcome, err = b.describe(result, scene{req: b.req, spec: spec}); err != nil {
+	if b.outcome, err = b.describe(result, description{req: b.req, spec: b.spec}); err != nil {
 		return nil, err
 	}
-	if b.spec, b.apply = spec, b.start; spec == nil {
-		b.apply = b.rememberInState
-		return nil, nil
+	if b.spec == nil {
+		return stateOnlyAction{}, nil
 	}
-	if err := b.judge(checkSizes(b.req, result, spec, b.record())); err != nil {
+	if err := b.check(checkSizes(b.req, result, b.spec, b.record())); err != nil {
 		return nil, err
 	}
-	return b.replacements(), nil
+	return start, nil
 }
 
-func (b *build) start(ctx context.Context) error {
+func (b *build) decodeSpec(ctx context.Context, result *eval.Result) error {
+	wanted, diags := b.decode(ctx, b.req, result, b.record())
+	b.spec = wanted
+	return b.check(diags)
+}
+
+// evaluateWithTokens evaluates and decodes again, with tokens in place of the agents' new ones.
+func (b *build) evaluateWithTokens(ctx context.Context, tokens *record.Tokens) (*eval.Result, error) {
+	for _, pod := range b.spec.Pods {
+		b.memo.Set(coder.TokenKey(pod.AgentAddress), cty.StringVal(tokens.ByAgent[pod.AgentAddress]))
+	}
+	result, err := b.evaluateWith(ctx, &spec.Facts{})
+	if err != nil {
+		return nil, err
+	}
+	return result, b.decodeSpec(ctx, result)
+}
+
+func (a startAction) apply(ctx context.Context, b *build) error {
 	if err := b.fetchManifests(ctx); err != nil {
 		return err
 	}
 	// Only now is it known how many objects the repositories have.
 	planned := b.outcome.result
-	if err := b.judge(b.record().CheckSize(planned, b.spec, planned.Provisional())); err != nil {
+	if err := b.check(workspace.CheckRecordSize(b.record(), planned, b.spec, planned.Provisional())); err != nil {
 		return err
 	}
-	facts, err := b.hold.Start(ctx, b.spec, b.provisionalMemory(planned))
+	facts, err := b.workspace.Start(ctx, lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import})
 	if err != nil {
 		return err
 	}
-	b.state.Memory = nil
-	if err := b.conclude(ctx, facts); err != nil {
+	if b.state.Import = a.tokens; b.keepsRecord() {
+		b.state.Memory = nil
+	}
+	if err := b.describeResult(ctx, facts); err != nil {
 		return err
+	}
+	if !b.keepsRecord() {
+		b.rememberInState(ctx)
+		return nil
 	}
 	return b.rememberStart(ctx, facts)
 }
@@ -65,7 +105,7 @@ func (b *build) start(ctx context.Context) error {
 // replacements tells Coder of the values that make a prebuild's claim restart
 // what the prebuild had started.
 func (b *build) replacements() []*proto.ResourceReplacement {
-	if !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
+	if _, starts := b.planned.(startAction); !starts || !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
 		return nil
 	}
 	var replacements []*proto.ResourceReplacement

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // stateFormat is the version of the state that this release writes.
@@ -22,11 +22,11 @@ type state struct {
 	Serial      int64  `json:"serial,omitempty"`
 	WorkspaceID string `json:"workspace_id,omitempty"`
 	// Home is set once the workspace may have a cluster.
-	workspace.Home
+	spec.Home
 	// Summary is absent from the states of release 7f03440.
-	converge.Summary
+	record.Summary
 	// Import is here only for an imported cluster.
-	Import *importState `json:"import,omitempty"`
+	Import *record.Tokens `json:"import,omitempty"`
 	// Memory is here only for a workspace that has no namespace to keep it in.
 	Memory eval.Memory `json:"memory,omitempty"`
 }

@@ -6,56 +6,66 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 const defaultStopTimeout = 10 * time.Minute
 
+// stopAction stops the agents, and puts the cluster to rest.
+type stopAction struct {
+	onStop   spec.OnStop
+	deadline time.Duration
+	// result is nil if the template could not be evaluated.
+	result *eval.Result
+}
+
 // planStop lets nothing that is wrong with the template keep a cluster running:
 // it then sleeps, which loses nothing.
-func (b *build) planStop(ctx context.Context) error {
-	result, err := b.survey(ctx)
-	if err != nil && b.hold != nil && ctx.Err() == nil {
+func (b *build) planStop(ctx context.Context) (action, error) {
+	stop := stopAction{onStop: spec.Sleep, deadline: defaultStopTimeout}
+	result, err := b.openAndEvaluate(ctx)
+	if err != nil && b.workspace != nil && ctx.Err() == nil {
 		b.report.Warnf("The template cannot be evaluated, so the workspace is stopped without it.\n%v", err)
-		b.apply = func(ctx context.Context) error {
-			return b.hold.Stop(ctx, workspace.Sleep, defaultStopTimeout, b.memory)
-		}
-		return nil
+		return stop, nil
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	spec, diags := b.decode(ctx, b.req, result, b.record())
-	onStop, deadline := workspace.Sleep, defaultStopTimeout
-	if spec != nil && !diags.HasErrors() {
-		onStop, deadline = spec.Cluster.OnStop, spec.Cluster.Timeouts.Stop
+	wanted, diags := b.decode(ctx, b.req, result, b.record())
+	if wanted != nil && !diags.HasErrors() {
+		stop.onStop, stop.deadline = wanted.Cluster.OnStop, wanted.Cluster.Timeouts.Stop
 	}
 	for _, diag := range diags {
 		diag.Severity = hcl.DiagWarning
 	}
-	if err := b.judge(diags); err != nil {
+	if err := b.check(diags); err != nil {
+		return nil, err
+	}
+	b.spec, stop.result = wanted, result
+	if b.outcome, err = b.describe(result, description{req: b.req, spec: wanted}); err != nil {
+		return nil, err
+	}
+	if b.workspace == nil {
+		return stateOnlyAction{}, nil
+	}
+	return stop, nil
+}
+
+func (a stopAction) apply(ctx context.Context, b *build) error {
+	if a.result == nil {
+		return b.workspace.Stop(ctx, a.onStop, a.deadline, b.memory)
+	}
+	b.locate(ctx)
+	b.memory = b.memoryAtStop(a.result)
+	if err := b.workspace.Stop(ctx, a.onStop, a.deadline, b.memory); err != nil {
 		return err
 	}
-	b.spec = spec
-	if b.outcome, err = b.describe(result, scene{req: b.req, spec: spec}); err != nil {
-		return err
+	if !b.state.Managed() {
+		b.state.Memory = b.memory
 	}
-	if b.hold == nil {
-		if b.apply = b.rememberInState; b.state.Kind == workspace.KindImported {
-			b.report.Infof("Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it")
-		}
-		return nil
-	}
-	b.apply = func(ctx context.Context) error {
-		b.findLogin(ctx)
-		b.memory = b.memoryAtStop(result)
-		if err := b.hold.Stop(ctx, onStop, deadline, b.memory); err != nil {
-			return err
-		}
-		if err := b.conclude(ctx, workspace.Facts{Endpoint: b.record().Endpoint, Commits: b.record().Commits()}); err != nil {
-			b.report.Warnf("The workspace is stopped, but what the template makes of the cluster's endpoint and its empty kubeconfig is not shown.\n%v", err)
-		}
-		return nil
+	if err := b.describeResult(ctx, spec.Facts{Endpoint: b.record().Endpoint, Commits: b.record().Commits()}); err != nil {
+		b.report.Warnf("The workspace is stopped, but what the template makes of the cluster's endpoint and its empty kubeconfig is not shown.\n%v", err)
 	}
 	return nil
 }

@@ -12,10 +12,13 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 // Trial is an author's try of a template, with no Coder server and no cluster.
@@ -97,11 +100,11 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	}
 	req := trial.request(proto.WorkspaceTransition_START, j.config.Variables())
 	result, diags := j.evaluate(ctx, pass{req: req})
-	if err := j.judge(diags); err != nil {
+	if err := j.check(diags); err != nil {
 		return "", err
 	}
-	spec, diags := j.decode(ctx, req, result, workspace.Record{})
-	if err := j.judge(diags); err != nil {
+	spec, diags := j.decode(ctx, req, result, record.Record{})
+	if err := j.check(diags); err != nil {
 		return "", err
 	}
 	if spec == nil {
@@ -109,10 +112,10 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	}
 	build := identify(req, spec.Cluster.Home)
 	build.ID = build.WorkspaceID
-	renderer := workspace.Renderer{Spec: spec, Build: build, Site: workspace.Site{
+	renderer := render.Renderer{Spec: spec, Build: build, Site: render.Site{
 		ClusterAPIVersion: "v1beta2", TLSRouteVersion: "v1", CoderNamespaces: j.engine.coderNamespaces,
 	}}
-	return renderer.Listing(strings.ToLower(transition.String()), j.report.Secrets()), nil
+	return cluster.Listing(kinds.Of(build.Kind), renderer, strings.ToLower(transition.String()), j.report.Secrets()), nil
 }
 
 func (j *Job) scrubbed(err error) error {

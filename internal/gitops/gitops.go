@@ -17,9 +17,10 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/document"
-	"github.com/coder-vcluster/provisionerd/internal/modules"
+	"github.com/coder-vcluster/provisionerd/internal/fetch"
+	"github.com/coder-vcluster/provisionerd/internal/git"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // patience bounds one conversation with a repository.
@@ -30,26 +31,26 @@ var ErrUnavailable = errors.New("the repository is unavailable")
 
 // Fetch returns the commit that a git block's ref names now, and its objects.
 // The operator's own credentials are never sent: a parameter may have chosen the repository.
-func Fetch(ctx context.Context, git workspace.Git) (string, []*unstructured.Unstructured, error) {
-	address, err := url.Parse(git.URL)
+func Fetch(ctx context.Context, source spec.Git) (string, []*unstructured.Unstructured, error) {
+	address, err := url.Parse(source.URL)
 	if err != nil {
 		return "", nil, err
 	}
-	if git.Token != "" {
-		address.User = url.UserPassword(git.Username, git.Token)
+	if source.Token != "" {
+		address.User = url.UserPassword(source.Username, source.Token)
 	}
 	checkout := ram.From(ctx).Step()
 	defer checkout.Release()
 	cloning, cancel := ram.WithTimeout(ram.With(ctx, checkout), patience, context.DeadlineExceeded)
 	defer cancel()
-	files, commit, err := modules.Clone(cloning, modules.Options{}, *address, git.Ref)
-	if errors.Is(err, modules.ErrNoRef) || errors.Is(err, archive.ErrLimit) || errors.Is(err, ram.ErrLimit) {
+	files, commit, err := git.Client{}.Clone(cloning, *address, source.Ref)
+	if errors.Is(err, git.ErrNoRef) || errors.Is(err, archive.ErrLimit) || errors.Is(err, ram.ErrLimit) {
 		return "", nil, err
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("%w (%w)", ErrUnavailable, cmp.Or(context.Cause(cloning), err))
 	}
-	objects, err := Objects(ctx, files, git.Path)
+	objects, err := Objects(ctx, files, source.Path)
 	if err != nil {
 		return "", nil, fmt.Errorf("commit %s: %w", commit, err)
 	}
@@ -58,14 +59,14 @@ func Fetch(ctx context.Context, git workspace.Git) (string, []*unstructured.Unst
 
 // Moved returns the commit that a source's ref names now, or "" if it is still
 // the same. environ may name a netrc file.
-func Moved(ctx context.Context, source workspace.Source, environ []string) (string, error) {
+func Moved(ctx context.Context, source spec.Source, environ []string) (string, error) {
 	address, err := url.Parse(source.URL)
 	if err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	commit, err := modules.Resolve(ctx, modules.Options{Environ: environ}, *address, source.Ref)
+	commit, err := git.Client{Access: fetch.Access{Env: environ}}.Resolve(ctx, *address, source.Ref)
 	if commit == source.Commit {
 		return "", nil
 	}

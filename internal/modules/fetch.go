@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"path"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/fetch"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
@@ -28,9 +28,8 @@ const (
 
 // fetcher downloads packages, and asks no server the same thing twice.
 type fetcher struct {
-	log       func(format string, args ...any)
-	env       environment
-	transport http.RoundTripper
+	log func(format string, args ...any)
+	fetch.Access
 
 	services memo[*url.URL]
 	versions memo[[]string]
@@ -50,7 +49,7 @@ type download struct {
 
 func newFetcher(opts Options) *fetcher {
 	var logging sync.Mutex
-	f := &fetcher{env: opts.Environ, transport: http.DefaultTransport}
+	f := &fetcher{Access: fetch.Access{Env: opts.Environ}}
 	f.log = func(format string, args ...any) {
 		if opts.Log != nil {
 			logging.Lock()
@@ -59,7 +58,7 @@ func newFetcher(opts Options) *fetcher {
 		}
 	}
 	if opts.Client != nil && opts.Client.Transport != nil {
-		f.transport = opts.Client.Transport
+		f.Transport = opts.Client.Transport
 	}
 	return f
 }
@@ -133,15 +132,15 @@ func (f *fetcher) fetchArchive(ctx context.Context, u url.URL, referrals int) (d
 		return strings.HasPrefix(pair, "archive=") || strings.HasPrefix(pair, "checksum=")
 	}), "&")
 
-	client := f.client(&u, f.env.basicAuth(&u))
+	client := f.Client(&u, f.Env.BasicAuth(&u))
 	u.User = nil
 	step := ram.From(ctx).Step()
 	defer step.Release()
-	reply, err := get(ram.With(ctx, step), client, &u, maxDownloadBytes)
+	reply, err := fetch.Get(ram.With(ctx, step), client, &u, fetch.MaxBytes)
 	if err != nil {
 		return download{}, err
 	}
-	if next := reply.header.Get(locationHeader); next != "" {
+	if next := reply.Header.Get(locationHeader); next != "" {
 		if referrals == maxReferrals {
 			return download{}, fmt.Errorf("the server referred to another location more than %d times", maxReferrals)
 		}
@@ -151,12 +150,12 @@ func (f *fetcher) fetchArchive(ctx context.Context, u url.URL, referrals int) (d
 		}
 		return f.fetchLocation(ctx, loc, referrals+1)
 	}
-	if err := verify(reply.body, query.Get("checksum")); err != nil {
+	if err := verify(reply.Body, query.Get("checksum")); err != nil {
 		return download{}, err
 	}
 	f.unpacking.Lock()
 	defer f.unpacking.Unlock()
-	return f.keep(archive.ReadPackage(ram.From(ctx), reply.body))
+	return f.keep(archive.ReadPackage(ram.From(ctx), reply.Body))
 }
 
 func hasArchiveSuffix(name string) bool {

@@ -11,6 +11,8 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/coder-vcluster/provisionerd/internal/fetch"
 )
 
 const locationHeader = "X-Terraform-Get"
@@ -20,17 +22,17 @@ const locationHeader = "X-Terraform-Get"
 func (f *fetcher) discover(ctx context.Context, host svchost.Hostname) (*url.URL, error) {
 	return f.services.get(string(host), func() (*url.URL, error) {
 		reply, err := f.ask(ctx, host, &url.URL{Scheme: "https", Host: string(host), Path: "/.well-known/terraform.json"})
-		if err != nil && statusOf(err) != http.StatusNotFound {
+		if err != nil && fetch.StatusOf(err) != http.StatusNotFound {
 			return nil, err
 		}
 		var services struct {
 			Modules string `json:"modules.v1"`
 		}
-		if err != nil || reply.decode(ctx, &services) != nil || services.Modules == "" {
+		if err != nil || reply.Decode(ctx, &services) != nil || services.Modules == "" {
 			return nil, fmt.Errorf("%s is not a module registry: its /.well-known/terraform.json names no modules.v1; "+
 				"for a git repository, start the source with git::https://", host.ForDisplay())
 		}
-		base, err := reply.url.Parse(services.Modules)
+		base, err := reply.URL.Parse(services.Modules)
 		if err != nil || (base.Scheme != "https" && base.Scheme != "http") {
 			return nil, fmt.Errorf("%s gives an invalid URL for modules.v1", host.ForDisplay())
 		}
@@ -45,7 +47,7 @@ func (f *fetcher) pickVersion(ctx context.Context, pkg tfaddr.ModulePackage, wan
 			return nil, err
 		}
 		reply, err := f.ask(ctx, pkg.Host, base.JoinPath(pkg.ForRegistryProtocol(), "versions"))
-		if statusOf(err) == http.StatusNotFound {
+		if fetch.StatusOf(err) == http.StatusNotFound {
 			return nil, fmt.Errorf("%s has no such module; check its name, or for a private one %s",
 				pkg.Host.ForDisplay(), f.tokenAdvice(pkg.Host))
 		}
@@ -55,7 +57,7 @@ func (f *fetcher) pickVersion(ctx context.Context, pkg tfaddr.ModulePackage, wan
 		var listing struct {
 			Modules []struct{ Versions []struct{ Version string } }
 		}
-		if err := reply.decode(ctx, &listing); err != nil || len(listing.Modules) == 0 {
+		if err := reply.Decode(ctx, &listing); err != nil || len(listing.Modules) == 0 {
 			return nil, fmt.Errorf("%s did not answer with a list of versions", pkg.Host.ForDisplay())
 		}
 		var versions []string
@@ -84,8 +86,8 @@ func (f *fetcher) locate(ctx context.Context, pkg tfaddr.ModulePackage, version 
 			return nil, fmt.Errorf("version %s: %w", version, err)
 		}
 		var body struct{ Location string }
-		_ = reply.decode(ctx, &body) // With the header, the body is empty or arbitrary.
-		found := cmp.Or(body.Location, reply.header.Get(locationHeader))
+		_ = reply.Decode(ctx, &body) // With the header, the body is empty or arbitrary.
+		found := cmp.Or(body.Location, reply.Header.Get(locationHeader))
 		if found == "" {
 			return nil, fmt.Errorf("%s gave no location for version %s", pkg.Host.ForDisplay(), version)
 		}
@@ -110,13 +112,13 @@ func referredLocation(base *url.URL, raw string) (*location, error) {
 }
 
 // ask makes a request of the registry protocol, with the host's token.
-func (f *fetcher) ask(ctx context.Context, host svchost.Hostname, u *url.URL) (reply, error) {
+func (f *fetcher) ask(ctx context.Context, host svchost.Hostname, u *url.URL) (fetch.Reply, error) {
 	var authorization string
-	if token := f.env.token(host); token != "" {
+	if token := token(f.Env, host); token != "" {
 		authorization = "Bearer " + token
 	}
-	r, err := get(ctx, f.client(&url.URL{Scheme: "https", Host: string(host)}, authorization), u, maxAnswerBytes)
-	if code := statusOf(err); code == http.StatusUnauthorized || code == http.StatusForbidden {
+	r, err := fetch.Get(ctx, f.Client(&url.URL{Scheme: "https", Host: string(host)}, authorization), u, maxAnswerBytes)
+	if code := fetch.StatusOf(err); code == http.StatusUnauthorized || code == http.StatusForbidden {
 		return r, fmt.Errorf("%w; %s", err, f.tokenAdvice(host))
 	}
 	return r, err
@@ -124,8 +126,10 @@ func (f *fetcher) ask(ctx context.Context, host svchost.Hostname, u *url.URL) (r
 
 func (f *fetcher) tokenAdvice(host svchost.Hostname) string {
 	name := tokenPrefix + strings.NewReplacer(".", "_", "-", "__").Replace(string(host))
-	if f.env.token(host) != "" {
+	if token(f.Env, host) != "" {
 		return "check the token in " + name
 	}
 	return "set " + name + " in the provisioner's environment"
 }
+
+const maxAnswerBytes = 16 << 20

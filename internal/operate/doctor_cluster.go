@@ -11,14 +11,14 @@ import (
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/vcluster"
+	"github.com/coder-vcluster/provisionerd/internal/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 // ClusterExam is the management clusters' half of the doctor's checks.
 type ClusterExam struct {
-	Estate
+	Scope
 	WorkspaceRole string
 }
 
@@ -32,7 +32,7 @@ func (e ClusterExam) run(ctx context.Context) []Check {
 	})...)
 }
 
-func (e ClusterExam) examine(ctx context.Context, cluster *converge.Host) []Check {
+func (e ClusterExam) examine(ctx context.Context, cluster *fleet.Host) []Check {
 	const name = "Kubernetes"
 	host, address, err := reach(ctx, cluster)
 	if err != nil {
@@ -52,9 +52,7 @@ func (e ClusterExam) examine(ctx context.Context, cluster *converge.Host) []Chec
 	)
 }
 
-func vclusterKind() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(workspace.VClusterAPIVersion, workspace.VClusterKind)
-}
+func vclusterKind() schema.GroupVersionKind { return vcluster.ProviderKind.GroupVersionKind() }
 
 func checkServed(ctx context.Context, host *kube.Client, name string, kind schema.GroupKind, remedy string, versions ...string) Check {
 	version, err := host.FirstServed(ctx, kind, versions...)

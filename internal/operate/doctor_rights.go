@@ -14,7 +14,6 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/deploy"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
 )
 
 // A right is one verb on one resource.
@@ -106,7 +105,7 @@ func denied(ctx context.Context, host *kube.Client, rights []right) ([]string, e
 	for i, r := range rights {
 		group.Go(func() error {
 			resource, subresource, _ := strings.Cut(r.resource, "/")
-			review := workspace.Object(authorizationv1.SchemeGroupVersion.String(), "SelfSubjectAccessReview", &authorizationv1.SelfSubjectAccessReview{
+			review := kube.FromTyped(authorizationv1.SchemeGroupVersion.String(), "SelfSubjectAccessReview", &authorizationv1.SelfSubjectAccessReview{
 				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 					Verb: r.verb, Group: r.group, Resource: resource, Subresource: subresource, Name: r.name,
 				}},

@@ -12,10 +12,11 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/google/uuid"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // A Verdict is what becomes of a cluster.
@@ -41,7 +42,7 @@ const lookupTimeout = 30 * time.Second
 
 // FindOrphans asks Coder about every workspace in the management clusters, and
 // leaves out those that are alive. With an error it returns those that it found.
-func (e Estate) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding, error) {
+func (e Scope) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding, error) {
 	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	info, err := daemon.Identify(asking, api)
@@ -51,12 +52,12 @@ func (e Estate) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Findin
 	found, err := e.workspaces(ctx)
 	// Builds are told the access URL, which may not be where this command reaches Coder.
 	own := cmp.Or(info.DashboardURL, api.URL.String())
-	findings := mapParallel(found, func(w Workspace) Finding { return judge(ctx, api, own, w) })
+	findings := mapParallel(found, func(w Workspace) Finding { return assess(ctx, api, own, w) })
 	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), errors.Join(err, ctx.Err())
 }
 
-// judge gives no verdict on a workspace that is alive.
-func judge(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
+// assess gives no verdict on a workspace that is alive.
+func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
 	if !strings.EqualFold(strings.TrimRight(w.CoderURL, "/"), strings.TrimRight(accessURL, "/")) {
 		return Finding{w, Keep, "made for another Coder deployment: " + cmp.Or(w.CoderURL, "unknown")}
 	}
@@ -83,13 +84,13 @@ func judge(ctx context.Context, api *codersdk.Client, accessURL string, w Worksp
 
 // DeleteOrphans deletes the orphans as a build would, and returns the findings
 // with what became of them. progress may be called concurrently.
-func (e Estate) DeleteOrphans(ctx context.Context, findings []Finding, progress func(Workspace) report.Sink) []Finding {
+func (e Scope) DeleteOrphans(ctx context.Context, findings []Finding, progress func(Workspace) report.Sink) []Finding {
 	return mapParallel(findings, func(f Finding) Finding {
 		if f.Verdict != Orphan {
 			return f
 		}
-		build := converge.Build{Build: workspace.Build{ID: "gc-" + uuid.NewString(), Layout: f.layout()}, Began: time.Now()}
-		held, err := e.Fleet.Open(ctx, build, report.New(progress(f.Workspace)))
+		build := record.Build{Build: spec.Build{ID: "gc-" + uuid.NewString(), Layout: f.layout()}, Began: time.Now()}
+		held, err := lifecycle.OpenToChange(ctx, e.Fleet, build, report.New(progress(f.Workspace)))
 		if err == nil {
 			err = held.Delete(ctx)
 		}

@@ -10,22 +10,22 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
 // parallelRequests is how many requests a command has in flight to one server.
 const parallelRequests = 16
 
-// Estate is everywhere that workspaces may be.
-type Estate struct {
-	Fleet           converge.Fleet
+// Scope is everywhere that workspaces may be.
+type Scope struct {
+	Fleet           fleet.Fleet
 	GivenNamespaces []string
 }
 
 // reach returns a client of a management cluster and its address, or says at once why it
 // does not answer: a person should not sit through the retries that a build makes.
-func reach(ctx context.Context, host *converge.Host) (*kube.Client, string, error) {
+func reach(ctx context.Context, host *fleet.Host) (*kube.Client, string, error) {
 	config, err := host.Config()
 	if err != nil {
 		return nil, "", err
@@ -44,7 +44,7 @@ func reach(ctx context.Context, host *converge.Host) (*kube.Client, string, erro
 }
 
 // gather asks every management cluster at once. It returns what it got, also with an error.
-func gather[T any](fleet converge.Fleet, ask func(name string) ([]T, error)) ([]T, error) {
+func gather[T any](fleet fleet.Fleet, ask func(name string) ([]T, error)) ([]T, error) {
 	type answer struct {
 		found []T
 		err   error

@@ -8,27 +8,28 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/coder-vcluster/provisionerd/internal/converge"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/gitops"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // A Cluster is a workspace's cluster, and how it fares.
 type Cluster struct {
 	Workspace
-	Kind              workspace.Kind `json:"kind"`
-	State             converge.State `json:"state"`
-	KubernetesVersion string         `json:"kubernetes_version"`
-	Troubles          []string       `json:"troubles"`
+	Kind              spec.Kind     `json:"kind"`
+	State             cluster.State `json:"state"`
+	KubernetesVersion string        `json:"kubernetes_version"`
+	Troubles          []string      `json:"troubles"`
 }
 
 // List returns every workspace's cluster, by owner and name. With an error it
 // returns those that it found. environ may name a netrc file for git.
-func (e Estate) List(ctx context.Context, environ []string) ([]Cluster, error) {
+func (e Scope) List(ctx context.Context, environ []string) ([]Cluster, error) {
 	found, err := e.workspaces(ctx)
-	refs := refs{environ: environ, asked: map[workspace.Source]func() string{}}
+	refs := refs{environ: environ, asked: map[spec.Source]func() string{}}
 	clusters := mapParallel(found, func(w Workspace) Cluster {
-		seen := e.Fleet[w.Host].Inspect(ctx, w.layout(), w.own)
+		seen := lifecycle.Inspect(ctx, e.Fleet[w.Host], w.layout(), w.own)
 		cluster := Cluster{Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...)}
 		if seen.Record.ControlPlane != nil {
 			cluster.KubernetesVersion = seen.Record.ControlPlane.KubernetesVersion
@@ -47,10 +48,10 @@ func (e Estate) List(ctx context.Context, environ []string) ([]Cluster, error) {
 type refs struct {
 	environ []string
 	mu      sync.Mutex
-	asked   map[workspace.Source]func() string
+	asked   map[spec.Source]func() string
 }
 
-func (r *refs) check(ctx context.Context, source workspace.Source) string {
+func (r *refs) check(ctx context.Context, source spec.Source) string {
 	r.mu.Lock()
 	if r.asked[source] == nil {
 		r.asked[source] = sync.OnceValue(func() string {

@@ -12,7 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // A Workspace is one that has something in a management cluster. Its names are those of its last start.
@@ -38,12 +39,12 @@ func (w Workspace) Place() string {
 	return w.Host + "/" + w.Namespace
 }
 
-func (w Workspace) layout() workspace.Layout {
-	return workspace.Layout{WorkspaceID: w.ID, Home: workspace.Home{Host: w.Host, Namespace: w.Namespace}}
+func (w Workspace) layout() spec.Layout {
+	return spec.Layout{WorkspaceID: w.ID, Home: spec.Home{Host: w.Host, Namespace: w.Namespace}}
 }
 
 // workspaces returns those of the management clusters that answer, by owner and name.
-func (e Estate) workspaces(ctx context.Context) ([]Workspace, error) {
+func (e Scope) workspaces(ctx context.Context) ([]Workspace, error) {
 	found, err := gather(e.Fleet, func(name string) ([]Workspace, error) {
 		client, _, err := reach(ctx, e.Fleet[name])
 		if err != nil {
@@ -66,16 +67,16 @@ func (e Estate) workspaces(ctx context.Context) ([]Workspace, error) {
 
 func withOwnNamespace(ctx context.Context, client *kube.Client, host string) ([]Workspace, error) {
 	key := kube.Key{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace")}
-	namespaces, err := kube.List[corev1.Namespace](ctx, client, key, workspace.LabelManagedBy+"="+workspace.ManagedBy)
+	namespaces, err := kube.List[corev1.Namespace](ctx, client, key, spec.LabelManagedBy+"="+spec.ManagedBy)
 	var found []Workspace
 	for _, namespace := range namespaces {
 		// A namespace that only bears a workspace's labels is somebody's copy.
-		if id := namespace.Labels[workspace.LabelWorkspaceID]; namespace.Name == workspace.HostNamespace(id) {
+		if id := namespace.Labels[spec.LabelWorkspaceID]; namespace.Name == spec.HostNamespace(id) {
 			found = append(found, Workspace{
 				ID: id, Host: host, Namespace: namespace.Name, Created: namespace.CreationTimestamp.UTC(), own: namespace,
-				Owner:    namespace.Annotations[workspace.AnnotationOwner],
-				Name:     namespace.Annotations[workspace.AnnotationWorkspace],
-				CoderURL: namespace.Annotations[workspace.AnnotationCoderURL],
+				Owner:    namespace.Annotations[spec.AnnotationOwner],
+				Name:     namespace.Annotations[spec.AnnotationWorkspace],
+				CoderURL: namespace.Annotations[spec.AnnotationCoderURL],
 			})
 		}
 	}
@@ -84,16 +85,16 @@ func withOwnNamespace(ctx context.Context, client *kube.Client, host string) ([]
 
 func inSharedNamespace(ctx context.Context, client *kube.Client, host, namespace string) ([]Workspace, error) {
 	key := kube.Key{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Secret"), Namespace: namespace}
-	secrets, err := kube.List[corev1.Secret](ctx, client, key, workspace.LabelRecord)
+	secrets, err := kube.List[corev1.Secret](ctx, client, key, spec.LabelRecord)
 	var found []Workspace
 	for _, secret := range secrets {
-		var record workspace.Record
-		_ = json.Unmarshal(secret.Data[workspace.RecordEntry], &record) // Its inspection tells of a damaged one.
+		var record record.Record
+		_ = json.Unmarshal(secret.Data[spec.RecordEntry], &record) // Its inspection tells of a damaged one.
 		w := Workspace{
-			ID: secret.Labels[workspace.LabelWorkspaceID], Host: host, Namespace: namespace, Created: secret.CreationTimestamp.UTC(),
+			ID: secret.Labels[spec.LabelWorkspaceID], Host: host, Namespace: namespace, Created: secret.CreationTimestamp.UTC(),
 			Owner: record.Owner, Name: record.Name, CoderURL: record.CoderURL,
 		}
-		if secret.Name == w.layout().HostName(workspace.RecordSecret) {
+		if secret.Name == w.layout().HostName(spec.RecordSecret) {
 			found = append(found, w)
 		}
 	}

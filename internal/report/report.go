@@ -31,6 +31,7 @@ type Reporter struct {
 
 	mu      sync.Mutex
 	warned  map[string]bool
+	notes   []string
 	timings []*proto.Timing
 }
 
@@ -101,6 +102,11 @@ func (r *Reporter) Time(span Span, work func() error) error {
 	defer r.mu.Unlock()
 	r.timings = append(r.timings, timing)
 	return err
+}
+
+// Step runs a part of a start, stop or delete, and gives it a bar in Coder's build timeline.
+func (r *Reporter) Step(action, resource string, work func() error) error {
+	return r.Time(Span{Stage: "apply", Action: action, Source: "kubernetes", Resource: resource}, work)
 }
 
 // TakeTimings returns the timings kept since it was last called.

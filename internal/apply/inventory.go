@@ -1,0 +1,105 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Inventory applies the objects of one target, and lists them in the record so that they can be pruned.
+type Inventory struct {
+	Write  Writer
+	Report *report.Reporter
+	// To is the target's API server.
+	To     *kube.Client
+	Target spec.Target
+	// Lenient makes the start go on without the objects that fail.
+	Lenient bool
+	// Skipped holds those objects afterwards.
+	Skipped map[kube.Key]bool
+}
+
+// failedObject is an object that could not be applied or, if object is nil, pruned.
+type failedObject struct {
+	key    kube.Key
+	object *kube.Object
+	err    error
+}
+
+// Sync applies a target's objects, and prunes those that it had before and that are not spared.
+func (v *Inventory) Sync(ctx context.Context, objects []*kube.Object, spared []spec.Ref) error {
+	work := ctx
+	if deadline, ok := ctx.Deadline(); ok && v.Lenient {
+		// However slowly objects fail, time must be left for the agent.
+		var cancel context.CancelFunc
+		work, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	failed := v.applyAll(work, objects)
+	if err := v.tolerate(ctx, failed, "applied"); err != nil {
+		return err
+	}
+	for _, object := range objects {
+		spared = append(spared, spec.RefTo(v.Target, object))
+	}
+	for _, f := range failed {
+		// It may have failed before it was known whether its kind has a namespace.
+		clusterWide := spec.RefTo(v.Target, f.object)
+		clusterWide.Namespace = ""
+		spared = append(spared, clusterWide)
+	}
+	if v.Lenient {
+		work = kube.WithoutServerRetries(work)
+	}
+	gone, failed := v.prune(work, spared)
+	if err := v.tolerate(ctx, failed, "deleted"); err != nil {
+		return err
+	}
+	return v.Write.Store.Update(ctx, func(record *record.Record) {
+		record.Inventory = slices.DeleteFunc(record.Inventory, func(ref spec.Ref) bool { return gone[ref] })
+	})
+}
+
+// tolerate fails the start for objects that failed, or notes that it goes on without them.
+func (v *Inventory) tolerate(ctx context.Context, failed []failedObject, verb string) error {
+	for _, f := range failed {
+		outOfTime := errors.Is(f.err, context.DeadlineExceeded)
+		if !v.Lenient || ctx.Err() != nil || !isRefusal(f.err) && !outOfTime {
+			return f.err
+		}
+	}
+	if v.Skipped == nil {
+		v.Skipped = map[kube.Key]bool{}
+	}
+	for _, f := range failed {
+		v.Skipped[f.key] = true
+		failure, ok := errors.AsType[*report.Failure](await.Explain(f.err))
+		if !ok {
+			failure = &report.Failure{Reason: f.err.Error()}
+		}
+		remedy := "Undo what was changed in the cluster or correct the template, then restart the workspace."
+		if failure.Cause == report.Foreign {
+			remedy = cmp.Or(failure.Remedy, remedy)
+		}
+		v.Report.Note(f.key.String()+" was not "+verb, failure.Reason, remedy)
+	}
+	return nil
+}
+
+// isRefusal says that an error concerns one object, and not the connection or the build.
+func isRefusal(err error) bool {
+	cause := report.CauseOf(err)
+	return kube.IsStatus(err) || errors.Is(err, kube.ErrNotServed) || cause == report.Foreign || cause == report.Template || cause == report.Blocked
+}
+
+func KeyOfRef(ref spec.Ref) kube.Key {
+	return kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
+}

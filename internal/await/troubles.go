@@ -1,0 +1,203 @@
+package await
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+const (
+	quotaAdvice    = "Ask for less, or raise quota in the workspace_cluster's isolation block."
+	securityAdvice = `Remove what the policy refuses from the template, or set pod_security = "privileged" in the workspace_cluster's isolation block.`
+	storageAdvice  = "Name a StorageClass that the management cluster has, or have the operator mark one as the default."
+)
+
+func NewTrouble(cause report.Cause, object, reason, remedy string, patience time.Duration) Trouble {
+	return Trouble{report.Failure{Cause: cause, Object: object, Reason: reason, Remedy: remedy}, patience}
+}
+
+func ContainsAny(text string, parts ...string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+// PodTroubles says why a pod does not run. imageAdvice tells where its image is set.
+func PodTroubles(pod *corev1.Pod, all []*corev1.Event, imageAdvice string) []Trouble {
+	object := kube.Describe("Pod", pod)
+	var troubles []Trouble
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			troubles = append(troubles, NewTrouble(report.Scheduling, object, c.Reason+": "+c.Message,
+				"Add a node that fits, or lower the pod's requests or loosen its placement in the template.", Forever))
+		}
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if t, ok := containerTrouble(object, status, LatestEvent(all, pod, "Failed"), imageAdvice); ok {
+			troubles = append(troubles, t)
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
+		troubles = append(troubles, NewTrouble(report.Scheduling, object, pod.Status.Reason+": "+pod.Status.Message, "Check the node that it was given to.", Forever))
+	}
+	if len(troubles) > 0 {
+		return troubles
+	}
+	if event := LatestEvent(all, pod, "SyncError"); event != nil && pod.Spec.NodeName == "" {
+		return []Trouble{RefusalTrouble(object, event.Reason, event.Message)}
+	}
+	if event := LatestEvent(all, pod, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"); event != nil && pod.Status.Phase == corev1.PodPending {
+		return []Trouble{NewTrouble(report.Storage, object, event.Reason+": "+event.Message, "Check the pod's volumes and its node.", Forever)}
+	}
+	return nil
+}
+
+// crashes is the number of restarts that makes a crash loop.
+const crashes = 2
+
+func containerTrouble(object string, status corev1.ContainerStatus, failed *corev1.Event, imageAdvice string) (Trouble, bool) {
+	if exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); exit != nil && status.State.Running == nil &&
+		(exit.ExitCode != 0 || status.State.Waiting != nil && status.State.Waiting.Reason == "CrashLoopBackOff") {
+		patience := Forever
+		if status.RestartCount >= crashes || exit.Reason == "StartError" {
+			patience = 0
+		}
+		reason := fmt.Sprintf("CrashLoopBackOff: container %s exits with code %d (%s) %s", status.Name, exit.ExitCode, exit.Reason, exit.Message)
+		remedy := "Read its log with kubectl logs --previous, and correct its image or settings in the template."
+		if exit.Reason == "OOMKilled" {
+			remedy = "Raise its memory limit in the template."
+		}
+		return NewTrouble(report.Crash, object, reason, remedy, patience), true
+	}
+	waiting := status.State.Waiting
+	if waiting == nil {
+		return Trouble{}, false
+	}
+	reason := waiting.Reason + ": " + waiting.Message
+	switch waiting.Reason {
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+		// Before Kubernetes 1.32 the back-off's message drops the registry's answer.
+		if failed != nil && waiting.Reason == "ImagePullBackOff" && !strings.Contains(waiting.Message, "ErrImagePull") {
+			reason += ": " + failed.Message
+		}
+		return NewTrouble(report.Image, object, reason, imageAdvice, pullPatience(reason)), true
+	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
+		return NewTrouble(report.Crash, object, reason, "Correct the container's settings in the template.", Long), true
+	}
+	return Trouble{}, false
+}
+
+// pullPatience tells a registry's refusal from one that is slow or down.
+func pullPatience(reason string) time.Duration {
+	switch {
+	case ContainsAny(reason, "invalidimagename", "errimageneverpull", "not found", "manifest unknown", "no match for platform", "denied", "unauthorized", "403 forbidden"):
+		return Short
+	case ContainsAny(reason, "no such host", "x509:"):
+		return Long
+	}
+	return Forever
+}
+
+// RefusalTrouble judges the message with which an API server turned down a controller.
+func RefusalTrouble(object, reason, message string) Trouble {
+	t := NewTrouble(report.Rejected, object, reason+": "+message, "Correct the template, or the policy that refuses it.", Forever)
+	switch {
+	case ContainsAny(message, "exceeded quota", "failed quota"):
+		// A quota goes on counting a deleted pod for a moment.
+		t.Cause, t.Remedy, t.Patience = report.Quota, quotaAdvice, 2*Short
+	case ContainsAny(message, "podsecurity", "pod security"):
+		t.Remedy, t.Patience = securityAdvice, Short
+	case ContainsAny(message, "status unknown for quota", "serviceaccount"):
+		// Both pass once a controller has caught up.
+	case ContainsAny(message, "forbidden", "is invalid", "denied"):
+		t.Patience = 2 * Short
+	}
+	return t
+}
+
+// ClaimTroubles says why a claim has no volume.
+func ClaimTroubles(claim *corev1.PersistentVolumeClaim, all []*corev1.Event) []Trouble {
+	event := LatestEvent(all, claim, "ProvisioningFailed", "FailedBinding", "SyncError")
+	if event == nil || claim.Spec.VolumeName != "" {
+		return nil
+	}
+	object := kube.Describe("PersistentVolumeClaim", claim)
+	if event.Reason == "SyncError" {
+		return []Trouble{RefusalTrouble(object, event.Reason, event.Message)}
+	}
+	t := NewTrouble(report.Storage, object, event.Reason+": "+event.Message, "Check the StorageClass and its provisioner.", Forever)
+	switch {
+	case ContainsAny(event.Message, "storageclass.storage.k8s.io") && ContainsAny(event.Message, "not found"):
+		t.Remedy, t.Patience = storageAdvice, Short
+	case ContainsAny(event.Message, "no storage class is set") && claim.Spec.StorageClassName == nil:
+		t.Remedy, t.Patience = storageAdvice, Long
+	}
+	return []Trouble{t}
+}
+
+// StatefulSetTroubles says why a StatefulSet has no pod.
+func StatefulSetTroubles(set *appsv1.StatefulSet, all []*corev1.Event) []Trouble {
+	if event := LatestEvent(all, set, "FailedCreate", "SuccessfulCreate"); event != nil && event.Reason == "FailedCreate" {
+		return []Trouble{RefusalTrouble(kube.Describe("StatefulSet", set), event.Reason, event.Message)}
+	}
+	return nil
+}
+
+// DeploymentTroubles says why a Deployment has no pod.
+func DeploymentTroubles(deployment *appsv1.Deployment) []Trouble {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue || c.Reason == "ReplicaSetCreateError" {
+			return []Trouble{RefusalTrouble(kube.Describe("Deployment", deployment), c.Reason, c.Message)}
+		}
+	}
+	return nil
+}
+
+// FinalizerTroubles says what holds up a deletion.
+func FinalizerTroubles(kind string, object metav1.Object, remedy string) []Trouble {
+	if object.GetDeletionTimestamp() == nil || len(object.GetFinalizers()) == 0 {
+		return nil
+	}
+	reason := "its deletion waits for the finalizers " + strings.Join(object.GetFinalizers(), ", ")
+	return []Trouble{NewTrouble(report.Blocked, kube.Describe(kind, object), reason, remedy, Forever)}
+}
+
+// NamespaceTroubles says what is left in a namespace that is being deleted.
+func NamespaceTroubles(namespace *corev1.Namespace) []Trouble {
+	const remedy = "Remove what remains, or mend the controller that owns its finalizer."
+	var reasons []string
+	for _, c := range namespace.Status.Conditions {
+		if c.Status == corev1.ConditionTrue {
+			reasons = append(reasons, c.Message)
+		}
+	}
+	if len(reasons) == 0 {
+		return FinalizerTroubles("Namespace", namespace, remedy)
+	}
+	return []Trouble{NewTrouble(report.Blocked, kube.Describe("Namespace", namespace), strings.Join(reasons, "; "), remedy, Forever)}
+}
+
+// LatestEvent returns an object's newest event with one of these reasons, or nil.
+func LatestEvent(all []*corev1.Event, object metav1.Object, reasons ...string) *corev1.Event {
+	when := func(e *corev1.Event) time.Time {
+		if e.Series != nil {
+			return e.Series.LastObservedTime.Time
+		}
+		return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time)
+	}
+	var newest *corev1.Event
+	for _, event := range all {
+		if event.InvolvedObject.UID == object.GetUID() && slices.Contains(reasons, event.Reason) && (newest == nil || !when(event).Before(when(newest))) {
+			newest = event
+		}
+	}
+	return newest
+}

@@ -1,0 +1,255 @@
+package workspace
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// maxPodName leaves room for the suffixes of the pod's Secret and binding.
+const maxPodName = 40
+
+// maxEnvValue keeps a variable under Linux's limit of 128 KiB for one.
+const maxEnvValue = 120 << 10
+
+// trustPrelude adds the template's certificates to the image's, for the
+// bootstrap script, the agent and what they start. It needs no root.
+const trustPrelude = `bundle=$(mktemp)
+for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
+  if [ -r "$file" ]; then cat "$file"; break; fi
+done >"$bundle"
+printf '%s\n' "$WORKSPACE_CA_CERTIFICATES" >>"$bundle"
+export SSL_CERT_FILE="$bundle" CURL_CA_BUNDLE="$bundle" GIT_SSL_CAINFO="$bundle" REQUESTS_CA_BUNDLE="$bundle" NODE_EXTRA_CA_CERTS="$bundle"
+unset WORKSPACE_CA_CERTIFICATES
+`
+
+// signalPrelude makes Coder's bootstrap script end on SIGTERM. As a container's first
+// process, a shell ignores a signal that it has no trap for, and it runs a trap only
+// between commands or during wait. So the commands that take long are waited for.
+// The script's own exit trap would sleep for a day. The agent replaces all this by exec.
+const signalPrelude = `trap 'trap - EXIT; exit 143' TERM
+for tool in sleep curl wget busybox; do
+  if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { command $tool \"\$@\" & wait \$!; }"; fi
+done
+`
+
+type agent struct{ address, os, token, script, coderURL string }
+
+func agentsByID(result *eval.Result) map[string]agent {
+	agents := map[string]agent{}
+	for _, instance := range result.Instances {
+		if instance.Block.Type != "coder_agent" {
+			continue
+		}
+		value, _ := instance.Value.UnmarkDeep()
+		text := func(name string) string {
+			if v := cty.UnknownAsNull(value.GetAttr(name)); !v.IsNull() {
+				return v.AsString()
+			}
+			return ""
+		}
+		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script"), coder.ProviderURL(instance.Provider)}
+	}
+	return agents
+}
+
+func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID string) spec.Pod {
+	agent, ok := agents[b.text("agent_id")]
+	if !ok {
+		b.invalid("agent_id", "This is not the id of an agent. Write agent_id = coder_agent.NAME.id.")
+	} else if agent.os != "linux" {
+		b.invalid("agent_id", `%s has os = %q, and a pod runs Linux. Set os = "linux".`, agent.address, agent.os)
+	}
+	pod := spec.Pod{
+		Address:      b.instance.Address,
+		AgentAddress: agent.address,
+		CoderURL:     agent.coderURL,
+		Name:         cmp.Or(b.text("name"), podName(b.instance)),
+		ClusterAdmin: b.flag("cluster_admin"),
+		Env:          podEnv(b, wanted.Cluster, agent),
+		Arguments:    b.digests("image", "env", "requests", "limits", "mount", "patch"),
+	}
+	b.valid("name", pod.Name, validation.IsDNS1123Label(pod.Name))
+	if len(pod.Name) > maxPodName {
+		b.invalid("name", "%q is too long. Use at most %d characters.", pod.Name, maxPodName)
+	}
+	for _, other := range wanted.Pods {
+		if other.Name == pod.Name {
+			b.invalid("name", "%s is also named %q. Give each pod its own name.", other.Address, pod.Name)
+		}
+		if ok && other.AgentAddress == pod.AgentAddress {
+			b.invalid("agent_id", "%s already runs %s. Give each pod its own coder_agent.", other.Address, agent.address)
+		}
+	}
+	// A Secret named for its content cannot reach a new pod with an old token,
+	// however late vcluster copies it to the host.
+	pod.SecretName = pod.Name + "-env-" + spec.Digest(pod.Env)
+
+	pod.Template = podTemplate(b, wanted, pod, agent)
+	if b.text("patch") != "" {
+		patch, err := b.mapping("patch")
+		if err == nil {
+			err = patchTemplate(&pod.Template, patch)
+		}
+		if err != nil {
+			b.unreadable("patch", err, `Write a patch of a pod template, such as yamlencode({ spec = { nodeSelector = { disk = "ssd" } } }).`)
+		}
+	}
+	// Nothing here changes when a prebuild is claimed or a workspace renamed.
+	pod.Template.Labels = spec.Overlay(pod.Template.Labels, spec.Labels(workspaceID), map[string]string{spec.LabelPod: pod.Name})
+	pod.Template.Annotations = spec.Overlay(pod.Template.Annotations, map[string]string{spec.AnnotationRevision: spec.Digest(pod.Template)})
+	return pod
+}
+
+// podName derives a Deployment's name from a block's address.
+func podName(instance *eval.Instance) string {
+	address := strings.NewReplacer(TypePod+".", "", "module.", "", "[0]", "").Replace(instance.Address)
+	name := strings.Trim(regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(address), "-"), "-")
+	if name == "" || len(name) > maxPodName {
+		return "pod-" + spec.Digest(instance.Address)
+	}
+	return name
+}
+
+func podEnv(b body, cluster spec.Cluster, agent agent) map[string]string {
+	env := map[string]string{}
+	for name, value := range map[string]string{
+		"HTTP_PROXY": cluster.Proxy.HTTP, "http_proxy": cluster.Proxy.HTTP,
+		"HTTPS_PROXY": cluster.Proxy.HTTPS, "https_proxy": cluster.Proxy.HTTPS,
+		"WORKSPACE_CA_CERTIFICATES": cluster.CACertificates,
+	} {
+		if value != "" {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, b.textMap("env"))
+	if token, ok := env[spec.TokenVariable]; ok && token != agent.token {
+		b.invalid("env", "CODER_AGENT_TOKEN comes from agent_id. Remove it here.")
+	}
+	env[spec.TokenVariable] = agent.token
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		b.valid("env", name, validation.IsEnvVarName(name))
+		if len(env[name]) > maxEnvValue || strings.ContainsRune(env[name], 0) {
+			b.invalid("env", "%s holds a NUL or more than %d KiB, and no process can be given that. Deliver it as a file.", name, maxEnvValue>>10)
+		}
+	}
+	return env
+}
+
+// literal keeps the kubelet from expanding $(NAME) and $$ in a command or value.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.PodTemplateSpec {
+	script := signalPrelude + agent.script
+	if wanted.Cluster.CACertificates != "" {
+		script = trustPrelude + script
+	}
+	container := corev1.Container{
+		Name:      spec.AgentContainer,
+		Image:     b.text("image"),
+		Command:   []string{"sh", "-c", literal(script)},
+		Resources: podResources(b, wanted.Cluster.Isolation),
+		// A crash's last words then reach the build log.
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if container.Image == "" || strings.ContainsAny(container.Image, " \t\r\n") {
+		b.invalid("image", `%q is not an image. Write one such as "codercom/enterprise-base:ubuntu".`, container.Image)
+	}
+	for _, name := range slices.Sorted(maps.Keys(pod.Env)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: pod.SecretName}, Key: name},
+		}})
+	}
+	if proxy := wanted.Cluster.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
+		hosts := literal(strings.Join(append([]string{"localhost", "127.0.0.1", ".svc", ".cluster.local"}, proxy.NoProxy...), ","))
+		for _, name := range []string{"NO_PROXY", "no_proxy"} {
+			if _, set := pod.Env[name]; !set {
+				container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: hosts + ",$(KUBERNETES_SERVICE_HOST)"})
+			}
+		}
+	}
+
+	var volumes []corev1.Volume
+	for _, m := range b.blocks("mount") {
+		mount := corev1.VolumeMount{Name: m.text("volume"), MountPath: m.text("path"), SubPath: m.text("sub_path"), ReadOnly: m.flag("read_only")}
+		if _, ok := spec.FindVolume(wanted.Volumes, mount.Name); !ok {
+			m.invalid("volume", "No volume is named %q. Write volume = workspace_volume.NAME.name.", mount.Name)
+		}
+		if !path.IsAbs(mount.MountPath) || slices.ContainsFunc(container.VolumeMounts, func(o corev1.VolumeMount) bool { return o.MountPath == mount.MountPath }) {
+			m.invalid("path", "%q is relative or already mounted. Give each mount its own absolute path.", mount.MountPath)
+		}
+		container.VolumeMounts = append(container.VolumeMounts, mount)
+		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
+			volumes = append(volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: mount.Name},
+			}})
+		}
+	}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"kubectl.kubernetes.io/default-container": spec.AgentContainer}},
+		Spec: corev1.PodSpec{
+			ServiceAccountName:            pod.Name,
+			Hostname:                      pod.Name,
+			TerminationGracePeriodSeconds: new(int64(spec.ShutdownSeconds)),
+			// Any user of the image can write a new volume, and a large one is not walked at each start.
+			SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(1000)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
+			Containers:      []corev1.Container{container},
+			Volumes:         volumes,
+		},
+	}
+}
+
+func podResources(b body, isolation spec.Isolation) corev1.ResourceRequirements {
+	requests, limits := b.quantities("requests"), b.quantities("limits")
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		request := requests[name]
+		if limit, ok := limits[name]; ok {
+			if !limit.IsZero() && request.Cmp(limit) > 0 {
+				b.invalid("requests", "The request of %s %s is above its limit of %s. Lower the one or raise the other.", &request, name, &limit)
+			}
+		} else if fallback, ok := isolation.DefaultLimits[name]; ok && isolation.ResourceQuota && request.Cmp(fallback) > 0 {
+			// The LimitRange would add a limit below the request, and the host refuse the pod.
+			limits[name] = request
+		}
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+func patchTemplate(template *corev1.PodTemplateSpec, patch map[string]any) error {
+	merged, err := strategicpatch.StrategicMergePatch(document.Must(json.Marshal(template)), document.Must(json.Marshal(patch)), template)
+	if err != nil {
+		return err
+	}
+	var patched corev1.PodTemplateSpec
+	unknown, err := strictjson.UnmarshalStrict(merged, &patched)
+	if err = errors.Join(append(unknown, err)...); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(patched.Spec.Containers, func(c corev1.Container) bool { return c.Name == spec.AgentContainer }) {
+		return errors.New("the patch removes the container " + spec.AgentContainer)
+	}
+	for _, container := range slices.Concat(patched.Spec.InitContainers, patched.Spec.Containers) {
+		if container.Image == "" {
+			return errors.New("the patch adds the container " + container.Name + " without an image; the agent's is named " + spec.AgentContainer)
+		}
+	}
+	*template = patched
+	return nil
+}

@@ -1,0 +1,60 @@
+package claims
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// StoreLost says that the claims which hold the cluster's objects are gone.
+// storeOwner is [spec.Values.StoreOwner].
+func StoreLost(held Inventory, storeOwner string) bool {
+	return storeOwner != "" && !slices.ContainsFunc(held, func(c Claim) bool { return c.statefulSet == storeOwner && !c.Deleting() })
+}
+
+// CheckStore refuses to start an empty control plane beside claims with data.
+// Its syncer would take them for leftovers, and delete them.
+func CheckStore(held Inventory, storeOwner, namespace string) error {
+	endangered := held.WithData().Where(Claim.IsWorkload)
+	if len(endangered) == 0 || !StoreLost(held, storeOwner) {
+		return nil
+	}
+	return &report.Failure{
+		Cause: report.Data, Object: kube.Claims.Key(namespace, "data-"+storeOwner+"-0").String(),
+		Reason: fmt.Sprintf("the control plane's data is gone, and an empty control plane would delete the claims %s", endangered),
+		Remedy: "Restore this claim from a backup. To start empty instead, delete the other claims in the namespace.",
+	}
+}
+
+// NeverBound says that a claim of the control plane has no volume, and that no workload's has one.
+// A StatefulSet's claim cannot be corrected, only made again, and such a cluster has nothing to lose by that.
+func NeverBound(held Inventory) bool {
+	unbound := func(c Claim) bool { return !c.IsWorkload() && c.Object.Spec.VolumeName == "" }
+	return slices.ContainsFunc(held, unbound) && len(held.WithData().Where(Claim.IsWorkload)) == 0
+}
+
+// AgainstDiscard returns the claims that keep on_stop = "delete" from deleting
+// a cluster. One that was disposable from its first start has promised to keep none.
+func AgainstDiscard(disposable bool, held Inventory) Inventory {
+	if disposable {
+		return nil
+	}
+	return held.WithData()
+}
+
+func ClassOf(claim *corev1.PersistentVolumeClaim) string {
+	if claim.Spec.StorageClassName == nil {
+		return ""
+	}
+	return *claim.Spec.StorageClassName
+}
+
+// Matches says whether a claim has the settings that cannot change. A volume that names no class accepts any.
+func Matches(claim *corev1.PersistentVolumeClaim, volume spec.Volume) bool {
+	return (volume.StorageClass == "" || ClassOf(claim) == volume.StorageClass) && slices.Contains(claim.Spec.AccessModes, volume.AccessMode)
+}

@@ -1,0 +1,70 @@
+// Package cluster defines what a kind of cluster must provide, and holds what the
+// kinds share. Each kind is a package below this one.
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Kind is a kind of cluster. Its methods do no I/O.
+type Kind interface {
+	// HostObjects returns what must be in the management cluster before any pod is, such as a
+	// quota. Objects that a later start no longer returns are pruned.
+	HostObjects(render.Renderer) []*kube.Object
+	// ClusterObjects returns what makes the cluster, in the order in which to apply it.
+	ClusterObjects(render.Renderer) []*kube.Object
+	// InnerObjects returns what confines the workspace inside its cluster. These are pruned too.
+	InnerObjects(render.Renderer) []*kube.Object
+	// Open returns one workspace's cluster, which need not exist yet.
+	Open(*Workspace) Cluster
+}
+
+// Cluster is what differs between the kinds during a build. Volumes, manifests, the
+// kubeconfig and agents are the same on all of them, and are left to package lifecycle.
+type Cluster interface {
+	// Survey learns what rendering needs. It writes nothing, and fails if an API is missing.
+	Survey(context.Context, *Start) error
+	// Ensure makes or wakes the cluster, and returns when its API server answers.
+	Ensure(context.Context, *Start) (*Handle, error)
+	// Rest does what a stop does after the agents. unreached is why those could not be stopped, if so.
+	Rest(ctx context.Context, onStop spec.OnStop, unreached error) error
+	// Destroy removes the cluster with its data, and leaves the host namespace fit for a new one.
+	Destroy(context.Context) error
+	// Inspect tells how the cluster stands between builds.
+	Inspect(context.Context) (State, []await.Trouble, error)
+
+	// Connect connects to the cluster as it is, or returns [ErrNotRunning].
+	Connect(context.Context) (*Connection, error)
+	// Claims returns all claims that the workspace has. inner is nil if Connect failed.
+	Claims(ctx context.Context, inner *Connection) (claims.Inventory, error)
+	// Recover fills in what the management cluster can tell of a lost record, and says whether it has the cluster.
+	Recover(context.Context, *record.Record) (bool, error)
+}
+
+// ErrNotRunning says that a cluster is asleep, gone, or has never answered.
+var ErrNotRunning = errors.New("the cluster is not running")
+
+// External is a [Cluster] that exists apart from the management cluster, and that only the record locates.
+type External interface {
+	// Locate asks the template where the cluster is, if neither the record nor Coder's state can tell.
+	// template returns nil if it cannot be evaluated.
+	Locate(template func() *spec.Spec)
+	// ConfirmAbsent fails if the workspace lives on in the cluster, though the management cluster has nothing of it.
+	ConfirmAbsent(context.Context) error
+}
+
+// OwnerApplied is a [Kind] whose clusters the provisioner cannot reach, so that the owner applies the objects.
+type OwnerApplied interface {
+	// Command returns what the owner must run.
+	Command(render.Renderer) string
+	// Tokens returns the tokens that the agents get, from those that the last start kept.
+	Tokens(wanted *spec.Spec, last *record.Tokens) *record.Tokens
+}

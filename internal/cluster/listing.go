@@ -1,0 +1,84 @@
+package cluster
+
+import (
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/scrub"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Listing returns YAML for people to read: the objects after a "start", "stop"
+// or "destroy". Secrets are masked.
+func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scrubber) string {
+	if transition == "destroy" && r.Build.Managed() {
+		return "# Nothing of the workspace remains.\n"
+	}
+	var host []*unstructured.Unstructured
+	if r.Build.Namespace == spec.HostNamespace(r.Build.WorkspaceID) {
+		host = append(host, r.Namespace())
+	}
+	host = slices.Concat(host, kind.HostObjects(r), r.Spec.ManifestObjects(spec.TargetHost))
+	inner := append([]*unstructured.Unstructured{r.InnerNamespace()}, kind.InnerObjects(r)...)
+	for _, volume := range r.Spec.Volumes {
+		inner = append(inner, r.Claim(volume))
+	}
+	for _, manifest := range r.Spec.Manifests {
+		if manifest.Target == spec.TargetCluster {
+			inner = append(inner, manifest.Objects...)
+		}
+	}
+
+	switch {
+	case transition == "start" || !r.Build.Managed():
+		host, inner = append(host, kind.ClusterObjects(r)...), append(inner, r.Agents()...)
+	case r.Spec.Cluster.OnStop == spec.Delete:
+		inner = nil
+	default:
+		host, inner = append(host, kind.ClusterObjects(r)...), append(inner, r.StoppedAgents(r.Agents())...)
+	}
+	var documents []string
+	for _, object := range host {
+		documents = append(documents, "# In the management cluster\n"+readable(object, secrets))
+	}
+	for _, object := range inner {
+		documents = append(documents, "# In the workspace's cluster\n"+readable(object, secrets))
+	}
+	return strings.Join(documents, "---\n")
+}
+
+func readable(object *unstructured.Unstructured, secrets *scrub.Scrubber) string {
+	fields := object.DeepCopy().Object
+	if object.GetKind() == "Secret" {
+		shown := map[string]any{}
+		for _, field := range []string{"data", "stringData"} {
+			entries, _ := fields[field].(map[string]any)
+			for key, value := range entries {
+				shown[key] = secretEntry(object, value)
+			}
+			delete(fields, field)
+		}
+		if len(shown) > 0 {
+			fields["stringData"] = shown
+		}
+	}
+	return string(document.Must(document.YAML(secrets.Document(fields))))
+}
+
+// secretEntry shows a pod's variables, which are in a Secret whether secret or not.
+func secretEntry(secret *unstructured.Unstructured, value any) string {
+	if secret.Object["type"] == string(addonsv1.ClusterResourceSetSecretType) {
+		return "(objects for the workspace's cluster, shown below)"
+	}
+	encoded, _ := value.(string)
+	if text, err := base64.StdEncoding.DecodeString(encoded); err == nil && secret.GetLabels()[spec.LabelPod] != "" {
+		return string(text)
+	}
+	return scrub.Mask
+}

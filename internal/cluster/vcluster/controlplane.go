@@ -1,0 +1,132 @@
+package vcluster
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+const (
+	controlPlanePod = spec.ClusterName + "-0"
+
+	controlPlaneImageAdvice = "Check kubernetes_version, the chart's version, registry_mirror and image_pull_secret in the template."
+)
+
+func controlPlaneSelector() string { return labels.FormatLabels(spec.ControlPlaneLabels()) }
+
+func (c *virtual) statefulSetKey() kube.Key {
+	return kube.StatefulSets.Key(c.Build.Namespace, spec.ClusterName)
+}
+
+func (c *virtual) etcdKey() kube.Key { return kube.StatefulSets.Key(c.Build.Namespace, spec.EtcdName) }
+
+// wakeControlPlane scales the control plane up and connects to it. It says whether that was running already.
+func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err error) {
+	key, values := s.statefulSetKey(), s.Spec.Cluster.VCluster.Values
+	if replicas := values.EtcdReplicas(); replicas > 0 {
+		if err := s.Write.Scale(ctx, s.Client, replicas, s.etcdKey()); err != nil {
+			return false, err
+		}
+	}
+	if err := s.Write.Scale(ctx, s.Client, values.Replicas(), key); err != nil {
+		return false, err
+	}
+	sets := kube.Watch[appsv1.StatefulSet](s.Watcher, s.Client, key, "")
+	var logins []*kube.View[corev1.Secret]
+	for _, key := range s.installer().logins() {
+		view := kube.Watch[corev1.Secret](s.Watcher, s.Client, key, "")
+		defer view.Stop()
+		logins = append(logins, view)
+	}
+	s.pods = kube.Watch[corev1.Pod](s.Watcher, s.Client, kube.Pods.Key(s.Build.Namespace, ""), controlPlaneSelector())
+	defer sets.Stop()
+	defer s.pods.Stop()
+	var tried, nudged time.Time
+	var refused []await.Trouble
+	wasRunning = true
+	err = s.Await(ctx, s.Watcher, "the cluster's API server", func() (await.Progress, error) {
+		if now, err := s.lookAtControlPlane(ctx, sets.Get(key.Name)); err != nil || !now.Done {
+			wasRunning = false
+			return now, err
+		}
+		if time.Since(tried) < await.Tick/2 {
+			return await.Progress{Troubles: refused}, nil
+		}
+		tried = time.Now()
+		inner, err := s.connectWith(ctx, firstKubeconfig(logins))
+		if err == nil {
+			s.inner, inner.Server.Server = inner, expose.Endpoint(s.Render)
+			return await.Progress{Done: true}, nil
+		}
+		refused = []await.Trouble{connectTrouble(s.Build.Namespace, err)}
+		if time.Since(nudged) >= time.Second {
+			nudged = time.Now()
+			s.installer().hurry(ctx)
+		}
+		return await.Progress{Troubles: refused}, nil
+	})
+	if err != nil {
+		return false, err
+	}
+	s.Report.Infof("The cluster's API server is ready")
+	return wasRunning, s.Store.Update(ctx, func(stored *record.Record) {
+		ran := record.ControlPlaneFor(s.Spec.Cluster.VCluster)
+		ran.Ran = true
+		stored.ControlPlane = &ran
+	})
+}
+
+func firstKubeconfig(logins []*kube.View[corev1.Secret]) []byte {
+	for _, view := range logins {
+		for _, secret := range view.All() {
+			if kubeconfig := kubeconfigIn(secret); len(kubeconfig) > 0 {
+				return kubeconfig
+			}
+		}
+	}
+	return nil
+}
+
+// lookAtControlPlane is done when the first pod is ready, in the StatefulSet's newest form.
+func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSet) (await.Progress, error) {
+	if set == nil {
+		return await.Progress{Troubles: []await.Trouble{await.NewTrouble(report.Helm, s.statefulSetKey().String(), "the Helm release has no such object",
+			"If it was deleted, change the vcluster block's values so that Helm runs again. A chart other than vcluster's must make one.", await.Long)}}, nil
+	}
+	if set.Status.ObservedGeneration < set.Generation && len(await.StatefulSetTroubles(set, s.host.Events.All())) == 0 {
+		return await.Progress{}, nil
+	}
+	var now await.Progress
+	for _, claim := range claims.OnHost(s.host.Claims.All()) {
+		if !claim.IsWorkload() {
+			now.Troubles = append(now.Troubles, await.ClaimTroubles(claim.Object, s.host.Events.All())...)
+		}
+	}
+	switch pod := s.pods.Get(controlPlanePod); {
+	case pod == nil:
+		now.Troubles = append(now.Troubles, await.StatefulSetTroubles(set, s.host.Events.All())...)
+	case pod.DeletionTimestamp != nil || set.Status.ObservedGeneration < set.Generation:
+	case pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision:
+		if !kube.IsReady(pod) {
+			// A StatefulSet waits for ever for a broken pod before it replaces it.
+			return now, s.Write.Delete(ctx, s.Client, func(live metav1.Object) bool { return live.GetUID() == pod.UID }, kube.Pods.Key(s.Build.Namespace, pod.Name))
+		}
+	case kube.IsReady(pod):
+		now.Done = true
+	default:
+		now.Troubles = append(now.Troubles, await.PodTroubles(pod, s.host.Events.All(), controlPlaneImageAdvice)...)
+	}
+	return now, nil
+}

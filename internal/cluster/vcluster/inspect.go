@@ -1,0 +1,81 @@
+package vcluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, error) {
+	found, err := c.installer().find(ctx)
+	if err != nil || found == nil {
+		return cluster.Absent, nil, err
+	}
+	if found.state != "" {
+		return found.state, found.troubles, nil
+	}
+	set, err := kube.Get[appsv1.StatefulSet](ctx, c.Client, c.statefulSetKey())
+	switch {
+	case err != nil || set == nil:
+		return cluster.Starting, found.troubles, err
+	case set.Spec.Replicas != nil && *set.Spec.Replicas == 0:
+		return cluster.Asleep, nil, nil
+	}
+	all, podsErr := kube.List[corev1.Pod](ctx, c.Client, kube.Pods.Key(c.Build.Namespace, ""), "")
+	stored, claimsErr := kube.List[corev1.PersistentVolumeClaim](ctx, c.Client, kube.Claims.Key(c.Build.Namespace, ""), "")
+	happened, eventsErr := kube.List[corev1.Event](ctx, c.Client, kube.Events.Key(c.Build.Namespace, ""), "")
+
+	var troubles []await.Trouble
+	for _, claim := range stored {
+		troubles = append(troubles, await.ClaimTroubles(claim, happened)...)
+	}
+	for _, pod := range all {
+		// The owner's own pods are the owner's business.
+		if !kube.IsReady(pod) && (isControlPlane(pod) || pod.Labels[spec.LabelPod] != "") {
+			troubles = append(troubles, await.PodTroubles(pod, happened, "")...)
+		}
+	}
+	state := cluster.Running
+	if !slices.ContainsFunc(all, func(pod *corev1.Pod) bool { return isControlPlane(pod) && kube.IsReady(pod) }) {
+		state, troubles = cluster.Starting, append(troubles, await.StatefulSetTroubles(set, happened)...)
+	}
+	return state, troubles, errors.Join(podsErr, claimsErr, eventsErr)
+}
+
+func (c *virtual) Recover(ctx context.Context, stored *record.Record) (bool, error) {
+	found, err := c.installer().find(ctx)
+	if err != nil || found == nil {
+		return false, err
+	}
+	held, err := c.Claims(ctx, nil)
+	if err != nil {
+		return false, err
+	}
+	values, _ := spec.ParseValues(found.values) // Without values there is no version either.
+	running := record.ControlPlaneOf(found.chart, values)
+	_, kubernetesErr := version.ParseSemantic(running.KubernetesVersion)
+	_, chartErr := version.ParseSemantic(running.Chart.Version)
+	if kubernetesErr == nil && chartErr == nil {
+		running.Ran = found.ran || len(held.WithData()) > 0
+		stored.ControlPlane = &running
+	}
+	delivered, err := clusterapi.DeliveredVolumes(ctx, c.Workspace)
+	for _, volume := range delivered {
+		if claim := held.WithData().Find(c.Build.InnerNamespace(), volume.Name); claim != nil {
+			volume.Size = *claim.Spec.Resources.Requests.Storage()
+			stored.SetVolume(volume)
+		}
+	}
+	return true, err
+}

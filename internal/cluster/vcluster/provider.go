@@ -1,0 +1,168 @@
+package vcluster
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// ProviderKind is the object by which cluster-api-provider-vcluster is asked for a release.
+const ProviderKind kube.Kind = "infrastructure.cluster.x-k8s.io/v1alpha1 VCluster"
+
+// provider is the installer that leaves Helm to cluster-api-provider-vcluster.
+type provider struct{ *cluster.Workspace }
+
+// providerObjects returns what the provider and Cluster API need. The Cluster comes last, since it sets them to work.
+func providerObjects(r render.Renderer) []*kube.Object {
+	// The provider (v0.2.2) would make the kubeconfig's Secret without its label, so it is made first, empty.
+	return append(clusterapi.ResourceSets(r), clusterapi.KubeconfigSecret(r, nil), providerObject(r), clusterapi.Cluster(r, ProviderKind))
+}
+
+func providerObject(r render.Renderer) *unstructured.Unstructured {
+	meta := r.HostMeta(spec.ClusterName)
+	// Without this the provider's main branch (October 2025) loops on "no controller owner reference found".
+	meta.Annotations = map[string]string{"vcluster.loft.sh/skip-infrastructure-cluster-patch": "true"}
+	chart := r.Spec.Cluster.VCluster.Chart
+	return kube.Custom(ProviderKind, meta, map[string]any{
+		"controlPlaneEndpoint": map[string]any{"host": spec.InternalHost(r.Build.WorkspaceID), "port": int64(443)},
+		"helmRelease": map[string]any{
+			"chart":  map[string]any{"repo": chart.Repo, "name": chart.Name, "version": chart.Version},
+			"values": HelmValues(r),
+		},
+	})
+}
+
+func (p provider) key() kube.Key { return ProviderKind.Key(p.Build.Namespace, spec.ClusterName) }
+
+func (p provider) survey(ctx context.Context, s *cluster.Start) error {
+	if err := clusterapi.Survey(ctx, p.Workspace, s); err != nil {
+		return err
+	}
+	_, err := p.Client.Discover(ctx, ProviderKind.GroupVersionKind())
+	return err
+}
+
+func (p provider) find(ctx context.Context) (*release, error) {
+	object, err := kube.Get[providerCluster](ctx, p.Client, p.key())
+	if err != nil || object == nil || !p.Build.Owns(object) {
+		return nil, err
+	}
+	found := &release{chart: object.Spec.HelmRelease.Chart, values: object.Spec.HelmRelease.Values, ran: object.Status.Initialized}
+	switch {
+	case object.DeletionTimestamp != nil:
+		found.state, found.troubles = cluster.Deleting, await.FinalizerTroubles(ProviderKind.Name(), object, "")
+	case object.failure() != "":
+		found.state, found.troubles = cluster.Failed, []await.Trouble{helmTrouble(object, "")}
+	default:
+		found.troubles = []await.Trouble{idleControllers(p.key(), object)}
+	}
+	return found, nil
+}
+
+func (p provider) install(ctx context.Context, s *starter) error {
+	return p.ApplyToHost(ctx, providerObjects(s.Render)...)
+}
+
+func (p provider) logins() []kube.Key { return []kube.Key{p.LoginKey()} }
+
+// awaitInstall waits until the provider has run Helm. A wake needs no run.
+func (p provider) awaitInstall(ctx context.Context, s *starter) error {
+	var earlier string
+	if s.before != nil && s.before.state == cluster.Failed {
+		earlier = s.before.troubles[0].Reason
+	}
+	key, began := p.key(), time.Now()
+	view := kube.Watch[providerCluster](s.Watcher, p.Client, key, "")
+	defer view.Stop()
+	return p.Report.Step("wait", "helm release", func() error {
+		return p.Await(ctx, s.Watcher, "the vcluster provider to install the chart", func() (await.Progress, error) {
+			switch v := view.Get(key.Name); {
+			case v.deployed():
+				return await.Progress{Done: true}, nil
+			case v.failure() != "":
+				return await.Progress{Troubles: []await.Trouble{helmTrouble(v, earlier)}}, nil
+			case time.Since(began) > await.Long:
+				return await.Progress{Troubles: []await.Trouble{idleControllers(key, v)}}, nil
+			}
+			return await.Progress{}, nil
+		})
+	})
+}
+
+// hurry changes the VCluster, which saves the 5 s until the provider looks again by
+// itself and writes the kubeconfig. If the change fails, only those seconds are lost.
+func (p provider) hurry(ctx context.Context) {
+	nudge := &kube.Object{}
+	nudge.SetAnnotations(map[string]string{spec.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)})
+	_, _ = p.Client.Patch(ctx, p.key(), nudge, metav1.PatchOptions{})
+}
+
+func (p provider) sleep(ctx context.Context, endPods func(context.Context) error) error {
+	if err := p.scaleDownPendingRun(ctx); err != nil {
+		return err
+	}
+	if err := endPods(ctx); err != nil {
+		return err
+	}
+	// While this Secret exists, the provider's one worker (v0.2.2) dials the sleeping cluster
+	// every 5 s, for up to 10 s. The control plane writes it again when it wakes.
+	return p.Write.Delete(ctx, p.Client, apply.Any, exportedLogin(p.Build.Namespace))
+}
+
+// scaleDownPendingRun keeps a Helm run that a failed or cancelled start left pending
+// from starting the control plane after the stop.
+func (p provider) scaleDownPendingRun(ctx context.Context) error {
+	key := p.key()
+	before, err := kube.Get[providerCluster](ctx, p.Client, key)
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	if err != nil || before == nil || before.deployed() || before.DeletionTimestamp != nil {
+		return err
+	}
+	values, err := spec.ParseValues(before.Spec.HelmRelease.Values)
+	if err != nil {
+		return nil // Helm cannot run with such values either.
+	}
+	values.ScaleToZero()
+	if err := p.Write.Patch(ctx, p.Client, map[string]any{"spec": map[string]any{"helmRelease": map[string]any{"values": values.String()}}}, key); err != nil {
+		return err
+	}
+	return p.awaitIdle(ctx)
+}
+
+// awaitIdle waits until no Helm run of the provider's is under way or pending.
+func (p provider) awaitIdle(ctx context.Context) error {
+	key, watcher := p.key(), kube.NewWatcher(ctx)
+	defer watcher.Stop()
+	view := kube.Watch[providerCluster](watcher, p.Client, key, "")
+	began := time.Now()
+	return p.Await(ctx, watcher, "the vcluster provider to finish an earlier Helm run", func() (await.Progress, error) {
+		v := view.Get(key.Name)
+		// A provider that is away finds the new values when it returns.
+		return await.Progress{Done: v == nil || v.deployed() || v.failure() != "" || len(v.Finalizers) == 0 || time.Since(began) > await.Long}, nil
+	})
+}
+
+func (p provider) uninstall(ctx context.Context) error {
+	// Cluster API deletes the VCluster, but only one that it has taken up.
+	if err := clusterapi.DeleteCluster(ctx, p.Workspace); err != nil {
+		return err
+	}
+	if err := p.DeleteAndAwait(ctx, p.key(), p.Build.Owns); !errors.Is(err, kube.ErrNotServed) {
+		return err
+	}
+	return nil
+}

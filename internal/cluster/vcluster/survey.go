@@ -1,0 +1,76 @@
+package vcluster
+
+import (
+	"context"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+func (c *virtual) Survey(ctx context.Context, start *cluster.Start) (err error) {
+	s := &starter{virtual: c, Start: start}
+	s.checkHostVersion(ctx)
+	if err := c.SurveyNetwork(ctx, start, c.Client); err != nil {
+		return err
+	}
+	s.findCoderServices(ctx)
+	if err := c.installer().survey(ctx, start); err != nil {
+		return err
+	}
+	if exposed := s.Spec.Cluster.Expose; exposed != nil && exposed.Type == spec.TLSRoute {
+		route := schema.GroupKind{Group: expose.GatewayGroup, Kind: "TLSRoute"}
+		s.Render.Site.TLSRouteVersion, err = c.Client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2")
+	}
+	return err
+}
+
+func (s *starter) checkHostVersion(ctx context.Context) {
+	vcluster := s.Spec.Cluster.VCluster
+	if !vcluster.BreaksOnNewerHosts() {
+		return
+	}
+	// A version that cannot be read costs only the warning.
+	version, _ := s.Client.Version(ctx)
+	if warning := vcluster.HostWarning(version); warning != "" {
+		s.Report.Warnf("%s", warning)
+	}
+}
+
+// findCoderServices learns where Coder is, if a vcluster's own DNS cannot say.
+func (s *starter) findCoderServices(ctx context.Context) {
+	found := map[string][]netip.Addr{}
+	for _, location := range s.Render.CoderURLs() {
+		name := render.ServiceHost(location)
+		if name == "" {
+			continue
+		}
+		if found[name] = cluster.Lookup(ctx, name); len(found[name]) == 0 {
+			s.Report.Warnf("Coder's URL names the Service %s, which neither the provisioner nor the workspace's own DNS can resolve. "+
+				"Run the provisioner in the management cluster, or give Coder a URL that resolves everywhere.", name)
+		}
+	}
+	s.Render.Site.CoderServices = found
+}
+
+// checkExternalIPs asks the host, in a dry run, whether it would accept what
+// only an admission policy can forbid.
+func (s *starter) checkExternalIPs(ctx context.Context) {
+	if s.Spec.Cluster.Isolation.ExternalIPs {
+		return
+	}
+	probe := kube.FromTyped("v1", "Service", &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Build.Namespace, Name: "external-ips-probe", Labels: spec.Labels(s.Build.WorkspaceID)},
+		Spec:       corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
+	})
+	if _, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+		s.Report.Warnf("The management cluster accepts Services with externalIPs, with which a workspace can intercept its traffic. The operator should install the admission policy of provisionerd's Helm chart.")
+	}
+}

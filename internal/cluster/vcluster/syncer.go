@@ -1,0 +1,35 @@
+package vcluster
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// PodSecurity implements [cluster.Syncer]. vcluster is given the same level as its host namespace.
+func (c *virtual) PodSecurity(ctx context.Context) (string, error) {
+	namespace, err := c.Client.Get(ctx, kube.Namespaces.Key("", c.Build.Namespace))
+	if err != nil || namespace == nil {
+		return "", err
+	}
+	return namespace.GetLabels()[spec.LabelPodSecurity], nil
+}
+
+// CheckShutdown fails if vcluster has not passed the agents' deletion on to the host, where they run.
+func (c *virtual) CheckShutdown(ctx context.Context) error {
+	copies, err := kube.List[corev1.Pod](ctx, c.Client, kube.Pods.Key(c.Build.Namespace, ""), spec.LabelPod)
+	if err != nil {
+		return err
+	}
+	for _, pod := range copies {
+		if pod.Annotations[claims.AnnotationInnerNamespace] == c.Build.InnerNamespace() && pod.DeletionTimestamp != nil {
+			return nil
+		}
+	}
+	return &report.Failure{Cause: report.Blocked, Object: "The control plane in " + c.Build.Namespace, Reason: "it does not pass the end of the agent's pod on to the host, or does not learn of it"}
+}

@@ -1,0 +1,66 @@
+package vcluster
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// helmValues lays the template's values over the defaults. What it returns for
+// an existing cluster must never change, since that restarts the control plane.
+func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
+	v := spec.Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
+	v.Set("controlPlane.distro.k8s.enabled", true)
+	v.Set("controlPlane.distro.k8s.image.tag", "v"+cluster.VCluster.KubernetesVersion)
+	v.Set(spec.PersistencePath, true)
+
+	v.SetDefault("controlPlane.statefulSet.image.repository", "loft-sh/vcluster-oss")
+	v.SetDefault("telemetry.enabled", false)
+	if !cluster.VCluster.Chart.Refuses(spec.SnapshotRulesPath) {
+		// These rules need a ClusterRole on the host, and only snapshots use them.
+		v.SetDefault(spec.SnapshotRulesPath+".enabled", false)
+	}
+	if cluster.Isolation.PodSecurity == spec.Baseline {
+		v.SetDefault("policies.podSecurityStandard", spec.Baseline)
+	}
+
+	// The chart (0.31 to 0.36) probes every 6 s, and copies Kubernetes' binaries with a
+	// tenth of a core. Both cost seconds at every start.
+	v.SetDefault("controlPlane.statefulSet.probes.startupProbe.periodSeconds", int64(1))
+	v.SetDefault("controlPlane.statefulSet.probes.startupProbe.failureThreshold", int64(1800))
+	v.SetDefault("controlPlane.statefulSet.probes.readinessProbe.periodSeconds", int64(1))
+	v.SetDefault("controlPlane.statefulSet.probes.readinessProbe.failureThreshold", int64(120))
+	v.SetDefault("controlPlane.distro.k8s.resources.limits.cpu", "2")
+	// At 20 requests a second, its controllers would queue for their tokens for seconds.
+	v.Prepend("controlPlane.distro.k8s.controllerManager.extraArgs", "--kube-api-burst=400")
+	if v.Replicas() == 1 {
+		// A woken controller manager would wait 15 s for its own old lease.
+		v.Prepend("controlPlane.distro.k8s.controllerManager.extraArgs", "--leader-elect=false")
+	}
+	// The cluster has no StorageClasses, so this plugin would refuse to grow any
+	// volume. The host's own still decides.
+	v.Prepend("controlPlane.distro.k8s.apiServer.extraArgs", "--disable-admission-plugins=PersistentVolumeClaimResize")
+
+	if publicHost != "" {
+		v.Prepend("controlPlane.proxy.extraSANs", publicHost)
+	}
+	if cluster.RegistryMirror != "" {
+		v.SetDefault("controlPlane.advanced.defaultImageRegistry", cluster.RegistryMirror)
+	}
+	if len(cluster.PullSecrets) > 0 {
+		// The chart hands these to the synced pods' service account too.
+		v.Prepend("controlPlane.advanced.serviceAccount.imagePullSecrets", map[string]any{"name": spec.PullSecretName})
+	}
+	if len(cluster.VCluster.NodeSelector) > 0 {
+		v.SetDefault("controlPlane.statefulSet.scheduling.nodeSelector", cluster.VCluster.NodeSelector)
+	}
+	if len(cluster.VCluster.Tolerations) > 0 {
+		v.SetDefault("controlPlane.statefulSet.scheduling.tolerations", cluster.VCluster.Tolerations)
+	}
+	return v
+}
+
+// HelmValues returns the chart's values as YAML.
+func HelmValues(r render.Renderer) string { return helmValues(r.Spec.Cluster, expose.Host(r)).String() }

@@ -1,0 +1,78 @@
+// Package vcluster is the kind vcluster: a virtual cluster that is a Helm release in
+// the workspace's host namespace, and whose pods run in the management cluster.
+package vcluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Kind implements [cluster.Kind].
+type Kind struct{}
+
+// HostObjects returns the quota, the NetworkPolicies, the pull Secret and the route.
+func (Kind) HostObjects(r render.Renderer) []*kube.Object {
+	objects := slices.Concat(r.Quotas(r.Build.Namespace), r.PodPolicy(r.Build.Namespace), r.ControlPlanePolicy(), r.PullSecret())
+	if r.Spec.Cluster.Expose != nil {
+		objects = append(objects, expose.Object(r))
+	}
+	return objects
+}
+
+// ClusterObjects returns the release as the vcluster provider takes it, since that form shows the chart and its values.
+func (Kind) ClusterObjects(r render.Renderer) []*kube.Object { return providerObjects(r) }
+
+// InnerObjects returns none, since the host namespace confines the cluster from outside.
+func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
+
+// Open implements [cluster.Kind].
+func (Kind) Open(w *cluster.Workspace) cluster.Cluster { return &virtual{Workspace: w} }
+
+// virtual is one workspace's vcluster.
+type virtual struct{ *cluster.Workspace }
+
+func (c *virtual) Claims(ctx context.Context, _ *cluster.Connection) (claims.Inventory, error) {
+	objects, err := claims.List(ctx, c.Client, c.Build.Namespace)
+	return claims.OnHost(objects), err
+}
+
+func (c *virtual) Rest(ctx context.Context, onStop spec.OnStop, unreached error) error {
+	switch {
+	case unreached == nil && onStop == spec.Keep:
+		c.Report.Infof("The agent has ended, and the cluster keeps running")
+		return nil
+	case unreached != nil && !errors.Is(unreached, cluster.ErrNotRunning):
+		c.Report.Warnf("The workspace's cluster did not stop its agent and revoke its kubeconfig, so it is put to sleep as it is. The next start revokes the kubeconfig. %v", await.Explain(unreached))
+	}
+	return c.Report.Step("stop", "control plane", func() error { return c.sleep(ctx) })
+}
+
+func (c *virtual) Destroy(ctx context.Context) error {
+	if err := c.installer().uninstall(ctx); err != nil {
+		return err
+	}
+	// The uninstall has normally ended these, and deleted the claims.
+	if err := c.endAllPods(ctx); err != nil {
+		return err
+	}
+	left, err := c.Claims(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, claim := range left {
+		if err := c.DeleteAndAwait(ctx, kube.Claims.Key(c.Build.Namespace, claim.Object.Name), apply.Any); err != nil {
+			return err
+		}
+	}
+	return c.Write.Delete(ctx, c.Client, c.Build.Owns, c.LoginKey())
+}

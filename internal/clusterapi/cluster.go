@@ -1,0 +1,56 @@
+// Package clusterapi holds what every cluster that Cluster API knows has in common:
+// its Cluster, and the ClusterResourceSets that deliver its volumes and first agents.
+package clusterapi
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+)
+
+const (
+	Group       = "cluster.x-k8s.io"
+	AddonsGroup = "addons.cluster.x-k8s.io"
+)
+
+// Condition is the part that all of Cluster API's kinds of condition share.
+type Condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Version returns the newest version of Cluster API that the host serves.
+func Version(ctx context.Context, w *cluster.Workspace) (string, error) {
+	return w.Client.FirstServed(ctx, schema.GroupKind{Group: Group, Kind: "Cluster"}, "v1beta2", "v1beta1")
+}
+
+func Key(w *cluster.Workspace, version string) kube.Key {
+	return kube.KindOf(Group+"/"+version, "Cluster").Key(w.Build.Namespace, w.Build.ClusterName())
+}
+
+func DeleteCluster(ctx context.Context, w *cluster.Workspace) error {
+	w.Report.Infof("Deleting the cluster")
+	version, err := Version(ctx, w)
+	if err == nil {
+		err = w.DeleteAndAwait(ctx, Key(w, version), w.Build.Owns)
+	}
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	return err
+}
+
+// MadeByLastBuild stands in for [record.Record.Disposable] in a record of
+// release 7f03440. There, a disposable cluster never outlived the stop after its start.
+func MadeByLastBuild(cluster metav1.Object, last record.Holder) bool {
+	return !last.Began.IsZero() && !cluster.GetCreationTimestamp().Time.Before(last.Began.Truncate(time.Second))
+}

@@ -1,0 +1,31 @@
+package kube
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// RetryOnConflict repeats an attempt while others change its object.
+func RetryOnConflict(ctx context.Context, attempt func() error) error {
+	for backoff := Eager(); ; {
+		if err := attempt(); !IsConflict(err) || Pause(ctx, backoff()) != nil {
+			return err
+		}
+	}
+}
+
+func IsConflict(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+func IsStatus(err error) bool {
+	_, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok
+}
+
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

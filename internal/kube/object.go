@@ -1,0 +1,58 @@
+package kube
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+)
+
+// FromTyped converts a typed object to what is sent to an API server.
+func FromTyped(apiVersion, kind string, typed runtime.Object) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(document.Must(json.Marshal(typed)), &object.Object); err != nil {
+		panic(err)
+	}
+	delete(object.Object, "status")
+	object.SetAPIVersion(apiVersion)
+	object.SetKind(kind)
+	return object
+}
+
+// Custom builds an object whose Go type would be a dependency of its own.
+func Custom(kind Kind, meta metav1.ObjectMeta, spec map[string]any) *unstructured.Unstructured {
+	object := FromTyped(kind.GroupVersionKind().GroupVersion().String(), kind.Name(), &metav1.PartialObjectMetadata{ObjectMeta: meta})
+	object.Object["spec"] = spec
+	return object
+}
+
+func Describe(kind string, object metav1.Object) string {
+	if object.GetNamespace() == "" {
+		return kind + " " + object.GetName()
+	}
+	return kind + " " + object.GetNamespace() + "/" + object.GetName()
+}
+
+func IsReady(pod *corev1.Pod) bool {
+	return pod != nil && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func KeysOf(objects []*Object) []Key {
+	keys := make([]Key, len(objects))
+	for i, object := range objects {
+		keys[i] = KeyOf(object)
+	}
+	return keys
+}

@@ -1,0 +1,146 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/lockout"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+const agentImageAdvice = "Check the workspace_pod's image, and the workspace_cluster's image_pull_secret."
+
+// deliverAgents applies the agents' objects, unless the cluster's delivery has just done so.
+func (s *starter) deliverAgents(ctx context.Context) (err error) {
+	objects, delivered := s.Render.Agents(), false
+	if s.handle.Delivery != nil {
+		if delivered, err = s.handle.Delivery.Await(ctx, s.inner, objects); err != nil {
+			return err
+		}
+	}
+	if !delivered || s.scaledDown {
+		if err := s.Write.Replace(ctx, s.inner.Client, objects...); err != nil {
+			return err
+		}
+	}
+	bindings := kube.ClusterRoleBindings
+	if s.Build.Kind.Confined() {
+		bindings = kube.RoleBindings
+	}
+	return s.pruneAgents(ctx, s.inner, kube.KeysOf(objects), kube.Deployments, kube.Secrets, kube.ServiceAccounts, bindings)
+}
+
+// pruneAgents deletes what earlier builds made for pods, old tokens among it. A
+// ClusterResourceSet never prunes.
+func (w *Workspace) pruneAgents(ctx context.Context, inner *cluster.Connection, wanted []kube.Key, kinds ...kube.Kind) error {
+	found, err := kube.InParallel(ctx, kinds, func(ctx context.Context, kind kube.Kind) ([]kube.Key, error) {
+		return kube.ListKeys(ctx, inner.Client, kind.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	})
+	if err != nil {
+		return err
+	}
+	stale := slices.DeleteFunc(slices.Concat(found...), func(key kube.Key) bool { return slices.Contains(wanted, key) })
+	return w.Write.Delete(ctx, inner.Client, w.Build.Owns, stale...)
+}
+
+// agentViews are the objects in the workspace's cluster that tell how its agents fare.
+type agentViews struct {
+	pods        *kube.View[corev1.Pod]
+	deployments *kube.View[appsv1.Deployment]
+	claims      *kube.View[corev1.PersistentVolumeClaim]
+	events      *kube.View[corev1.Event]
+}
+
+// awaitAgents returns the moment that this build's containers run and no
+// earlier one does. Coder turns an agent away until its build has completed,
+// and the agent then backs off.
+func (s *starter) awaitAgents(ctx context.Context) error {
+	namespace := s.Build.InnerNamespace()
+	views := agentViews{
+		pods:        kube.Watch[corev1.Pod](s.Watcher, s.inner.Client, kube.Pods.Key(namespace, ""), spec.LabelPod),
+		deployments: kube.Watch[appsv1.Deployment](s.Watcher, s.inner.Client, kube.Deployments.Key(namespace, ""), spec.LabelPod),
+		claims:      kube.Watch[corev1.PersistentVolumeClaim](s.Watcher, s.inner.Client, kube.Claims.Key(namespace, ""), ""),
+		events:      kube.Watch[corev1.Event](s.Watcher, s.inner.Client, kube.Events.Key(namespace, ""), ""),
+	}
+	lookout := lookout{s.inner.Client, map[types.UID]bool{}}
+	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
+	var repaired time.Time
+	err := s.Await(ctx, s.Watcher, "the agent's pod to run", func() (await.Progress, error) {
+		// vcluster deletes a claim some time after it finds the host's copy gone.
+		if time.Since(repaired) > await.Short && slices.ContainsFunc(s.Spec.Volumes, func(v spec.Volume) bool { return views.claims.Get(v.Name) == nil }) {
+			repaired = time.Now()
+			return await.Progress{}, lockout.Write(ctx, s.shared, s.inner, 0, func(ctx context.Context) error {
+				if err := s.applyVolumes(ctx); err != nil {
+					return err
+				}
+				return s.Write.Replace(ctx, s.inner.Client, s.Render.Agents()...)
+			})
+		}
+		now := s.lookAtAgents(ctx, views, lookout, time.Since(inTheWay.began))
+		if !now.Done {
+			if changed, err := inTheWay.clear(ctx, now.Troubles); changed || err != nil {
+				return await.Progress{}, err
+			}
+		}
+		return now, s.rememberVolumes(ctx, views.claims)
+	})
+	if s.handle.Quota != nil {
+		err = cmp.Or(err, s.handle.Quota.Restore(ctx))
+	}
+	if err == nil && len(s.Spec.Pods) > 0 {
+		s.Report.Infof("The agent's pod is running")
+	}
+	return err
+}
+
+func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lookout, waited time.Duration) await.Progress {
+	now := await.Progress{Done: true}
+	all, events := views.pods.All(), views.events.All()
+	current := map[*corev1.Pod]bool{}
+	for _, wanted := range s.Spec.Pods {
+		running, found := false, false
+		for _, pod := range all {
+			if pod.DeletionTimestamp == nil && wanted.Made(pod) {
+				current[pod], found = true, true
+				if lookout.runs(ctx, pod, slices.Concat(s.handle.Host.Events.All(), events)) {
+					running = true
+				} else {
+					now.Troubles = append(now.Troubles, await.PodTroubles(pod, events, agentImageAdvice)...)
+				}
+			}
+		}
+		if deployment := views.deployments.Get(wanted.Name); !found && deployment != nil {
+			now.Troubles = append(now.Troubles, await.DeploymentTroubles(deployment)...)
+		}
+		now.Done = now.Done && running
+	}
+	for _, pod := range all {
+		// One that nothing has begun to delete by then is the owner's, with a copied label.
+		if !current[pod] && isAgent(pod) && (pod.DeletionTimestamp != nil || waited < await.Long) {
+			now.Done = false
+			now.Troubles = append(now.Troubles, await.NewTrouble(report.Blocked, kube.Describe("Pod", pod),
+				"the previous agent is still shutting down", "Check its shutdown script and its node.", await.Forever))
+		}
+	}
+	var storage []await.Trouble
+	for _, volume := range s.Spec.Volumes {
+		if claim := s.hostClaim(volume.Name); claim != nil {
+			storage = append(storage, await.ClaimTroubles(claim, s.handle.Host.Events.All())...)
+		} else if claim := views.claims.Get(volume.Name); claim != nil {
+			storage = append(storage, await.ClaimTroubles(claim, events)...)
+		}
+	}
+	// A pod without its volume is only a symptom.
+	now.Troubles = append(storage, now.Troubles...)
+	return now
+}

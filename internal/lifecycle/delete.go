@@ -1,0 +1,113 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+const defaultDeleteTimeout = 10 * time.Minute
+
+// Delete removes the cluster and its namespace, and returns when they are gone.
+// It needs no template.
+func (w *Workspace) Delete(ctx context.Context) error {
+	if !w.Build.Managed() {
+		return w.cluster.Destroy(ctx)
+	}
+	if w.foreign {
+		w.Report.Warnf("Namespace %s was not made for this workspace, and is left as it is.", w.Build.Namespace)
+		return nil
+	}
+	return w.transition(ctx, cmp.Or(w.Summary().DeleteTimeout, defaultDeleteTimeout), func(ctx context.Context) error {
+		if !w.Existed {
+			if err := w.confirmAbsent(ctx); err != nil || w.warnIfUnconfirmed() {
+				return err
+			}
+		} else {
+			if err := w.Store.Acquire(ctx, func(*record.Record) {}); err != nil {
+				return err
+			}
+			// The cluster goes first. Deleting only its namespace would leak what it has outside it.
+			if err := w.Report.Step("delete", "cluster", func() error { return w.DestroyCluster(ctx, w.cluster) }); err != nil {
+				return err
+			}
+		}
+		remove := w.removeNamespace
+		if w.Build.Shared() {
+			remove = w.removeFromSharedNamespace
+		}
+		if err := w.Report.Step("delete", "namespace", func() error { return remove(ctx) }); err != nil {
+			return err
+		}
+		if w.Build.Shared() && w.Store.Record.Recovered {
+			w.Report.Warnf("The workspace's record was lost, so its host manifests' objects other than Secrets remain in namespace %s. They have the label %s=%s.",
+				w.Build.Namespace, spec.LabelWorkspaceID, w.Build.WorkspaceID)
+			return nil
+		}
+		w.Report.Infof("Nothing remains of the workspace in the management cluster at %s", w.Config.Host)
+		return nil
+	})
+}
+
+func (w *Workspace) removeNamespace(ctx context.Context) error {
+	key := kube.Namespaces.Key("", w.Build.Namespace)
+	if w.Existed {
+		w.Report.Infof("Deleting namespace %s", w.Build.Namespace)
+		if err := clusterapi.DeleteSets(ctx, w.shared); err != nil {
+			return err
+		}
+		if err := w.Write.Delete(ctx, w.Client, w.Build.Owns, key); err != nil {
+			return err
+		}
+	}
+	return await.Gone(ctx, w.Report, w.Client, key, await.NamespaceTroubles)
+}
+
+// removeFromSharedNamespace deletes the workspace's objects from a shared namespace, and last the record that lists them.
+func (w *Workspace) removeFromSharedNamespace(ctx context.Context) error {
+	if !w.Existed {
+		return nil
+	}
+	w.Report.Infof("Deleting the workspace's objects from namespace %s", w.Build.Namespace)
+	keys, err := clusterapi.SetKeys(ctx, w.shared)
+	if err != nil {
+		return err
+	}
+	for _, ref := range slices.Backward(w.Store.Record.Inventory) {
+		if ref.Target == spec.TargetHost {
+			keys = append(keys, apply.KeyOfRef(ref))
+		}
+	}
+	payloads, err := kube.ListKeys(ctx, w.Client, kube.Secrets.Key(w.Build.Namespace, ""), spec.LabelWorkspaceID+"="+w.Build.WorkspaceID+",!"+spec.LabelRecord)
+	if err != nil {
+		return err
+	}
+	for _, key := range slices.Concat(keys, payloads, []kube.Key{w.Store.Key()}) {
+		if err := w.DeleteAndAwait(ctx, key, w.Build.Owns); err != nil && !errors.Is(err, kube.ErrNotServed) {
+			return err
+		}
+	}
+	return nil
+}
+
+// discardCluster is a stop for on_stop = "delete". The namespace and the record's memory stay.
+func (w *Workspace) discardCluster(ctx context.Context, held claims.Inventory) error {
+	if lost := held.WithData().Where(claims.Claim.IsWorkload); len(lost) > 0 {
+		w.Report.Warnf(`on_stop = "delete" destroys the claims %s.`, lost)
+	}
+	if err := w.DestroyCluster(ctx, w.cluster); err != nil {
+		return err
+	}
+	w.Report.Infof("The cluster is deleted; the next start makes a new one")
+	return nil
+}

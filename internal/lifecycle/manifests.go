@@ -1,0 +1,67 @@
+package lifecycle
+
+import (
+	"context"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+func (s *starter) applyManifests(ctx context.Context) error {
+	objects := s.Spec.ManifestObjects(spec.TargetCluster)
+	if len(objects) > 0 {
+		s.Report.Infof("Applying the manifests (%d objects)", len(objects))
+	}
+	var spared []spec.Ref
+	for _, object := range s.kind.InnerObjects(s.Render) {
+		spared = append(spared, spec.RefTo(spec.TargetCluster, object))
+	}
+	for _, manifest := range s.Spec.Manifests {
+		for _, tracked := range s.Store.Record.Sources[manifest.Address].Objects {
+			if manifest.Unavailable {
+				spared = append(spared, tracked.Ref)
+			}
+		}
+	}
+	// The owner's changes can make any object fail, and only the owner can undo them, from inside.
+	inventory := s.Inventory(spec.TargetCluster, s.inner.Client)
+	inventory.Lenient = s.Store.Record.Started().Completed
+	if err := inventory.Sync(ctx, objects, spared); err != nil {
+		return err
+	}
+	return s.rememberSources(ctx, inventory.Skipped)
+}
+
+// rememberSources records the commits that were applied, and how their objects then stood.
+func (s *starter) rememberSources(ctx context.Context, skipped map[kube.Key]bool) error {
+	sources := map[string]record.Applied{}
+	for _, manifest := range s.Spec.Manifests {
+		switch {
+		case manifest.Unavailable:
+			sources[manifest.Address] = s.Store.Record.Sources[manifest.Address]
+		case manifest.Git != nil:
+			applied := record.Applied{Source: manifest.Git.Source}
+			var keys []kube.Key
+			for _, object := range manifest.Placed() {
+				if key := kube.KeyOf(object); skipped[key] {
+					// Listed all the same, so that it is not pruned while the repository is down.
+					applied.Objects = append(applied.Objects, record.Tracked{Ref: spec.RefTo(spec.TargetCluster, object)})
+				} else {
+					keys = append(keys, key)
+				}
+			}
+			live, err := kube.GetAll(ctx, s.inner.Client, keys)
+			if err != nil {
+				return err
+			}
+			for _, object := range live {
+				if object != nil {
+					applied.Objects = append(applied.Objects, record.Track(object, kube.FieldManager))
+				}
+			}
+			sources[manifest.Address] = applied
+		}
+	}
+	return s.Store.Update(ctx, func(stored *record.Record) { stored.Sources = sources })
+}

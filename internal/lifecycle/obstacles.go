@@ -1,0 +1,174 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/lockout"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// stallPatience is how long an agent's pod may fail to reach a node, with no reason given.
+const stallPatience = 30 * time.Second
+
+// obstacles clears the way while a start waits for its agents, in a cluster that
+// the owner has had access to. Here the refusals meet controllers, and not the provisioner.
+type obstacles struct {
+	*starter
+	views agentViews
+	began time.Time
+	// tried holds when each trouble was last acted on, by its reason.
+	tried map[string]time.Time
+	// stalled is when the hooks were last suspected of a stall.
+	stalled time.Time
+}
+
+// clear acts on what keeps the agents from running, and says whether it changed anything.
+func (o *obstacles) clear(ctx context.Context, troubles []await.Trouble) (changed bool, err error) {
+	if err := o.endOldPods(ctx); err != nil || !o.OwnerHasAccess() {
+		return false, err
+	}
+	for _, t := range troubles {
+		// A trouble with no patience ends the build at this very look.
+		if time.Since(o.tried[t.Reason]) < time.Second && t.Patience > 0 {
+			continue
+		}
+		o.tried[t.Reason] = time.Now()
+		if changed, err = o.clearTrouble(ctx, t); changed || err != nil {
+			return changed, err
+		}
+	}
+	if time.Since(o.began) < stallPatience || time.Since(o.stalled) < stallPatience || !o.isStalled(troubles) {
+		return false, nil
+	}
+	o.stalled = time.Now()
+	if changed, err = lockout.Exempt(ctx, o.shared, o.inner, lockout.Hook.ConcernsPods); !changed || err != nil {
+		return false, err
+	}
+	return true, o.retryPods(ctx)
+}
+
+func (o *obstacles) clearTrouble(ctx context.Context, t await.Trouble) (bool, error) {
+	changed, err := lockout.Clear(ctx, o.shared, o.inner, t.Reason, time.Since(o.began) < apply.WebhookPatience)
+	switch {
+	case changed || err != nil:
+	case t.Cause == report.Quota:
+		return o.raiseQuota(ctx)
+	case (t.Patience != await.Forever || time.Since(o.began) > stallPatience) && slices.ContainsFunc(o.currentPods(), o.wasMutated):
+		changed, err = lockout.Exempt(ctx, o.shared, o.inner, func(h lockout.Hook) bool { return h.Mutates() && h.ConcernsPods() && !o.Build.Owns(h.Object) })
+	}
+	if !changed || err != nil {
+		return false, err
+	}
+	return true, o.retryPods(ctx)
+}
+
+// raiseQuota lets the agents in above a quota that the owner's work has filled.
+func (o *obstacles) raiseQuota(ctx context.Context) (bool, error) {
+	// After the first seconds the owner's waiting pods are retried less often, so the agents get the room.
+	if o.handle.Quota == nil || time.Since(o.began) < await.LogAfter {
+		return false, nil
+	}
+	waiting, raised, err := o.handle.Quota.Raise(ctx, o.inner)
+	if !raised || err != nil {
+		return false, err
+	}
+	for _, pod := range o.currentPods() {
+		waiting = append(waiting, kube.Pods.Key(pod.Namespace, pod.Name))
+	}
+	return true, lockout.Write(ctx, o.shared, o.inner, 0, func(ctx context.Context) error { return o.nudge(ctx, waiting...) })
+}
+
+func (o *obstacles) templateOf(pod *corev1.Pod) *corev1.PodSpec {
+	if i := slices.IndexFunc(o.Spec.Pods, func(wanted spec.Pod) bool { return wanted.Made(pod) }); i >= 0 {
+		return &o.Spec.Pods[i].Template.Spec
+	}
+	return nil
+}
+
+func (o *obstacles) currentPods() []*corev1.Pod {
+	return slices.DeleteFunc(o.views.pods.All(), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || o.templateOf(pod) == nil })
+}
+
+func (o *obstacles) wasMutated(pod *corev1.Pod) bool { return mutated(o.templateOf(pod), &pod.Spec) }
+
+// mutated says that a pod has other containers or another placement than its template gave it.
+func mutated(template, pod *corev1.PodSpec) bool {
+	essence := func(spec *corev1.PodSpec) corev1.PodSpec {
+		kept := corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, SchedulingGates: spec.SchedulingGates}
+		for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+			kept.Containers = append(kept.Containers, corev1.Container{Name: c.Name, Image: c.Image, Command: c.Command, SecurityContext: c.SecurityContext})
+		}
+		return kept
+	}
+	return !equality.Semantic.DeepEqual(essence(template), essence(pod))
+}
+
+// isStalled says that no node has reported on some agent, and that nothing explains why.
+func (o *obstacles) isStalled(troubles []await.Trouble) bool {
+	reported := slices.DeleteFunc(o.currentPods(), func(pod *corev1.Pod) bool { return len(pod.Status.ContainerStatuses) == 0 })
+	shuttingDown := slices.ContainsFunc(o.views.pods.All(), func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil && time.Until(pod.DeletionTimestamp.Time) > 0
+	})
+	explained := slices.ContainsFunc(troubles, func(t await.Trouble) bool { return t.Cause != report.Blocked })
+	return len(reported) < len(o.Spec.Pods) && !shuttingDown && !explained
+}
+
+// retryPods has the agents' pods made afresh, now that the way is clear.
+func (o *obstacles) retryPods(ctx context.Context) error {
+	var keys []kube.Key
+	for _, pod := range o.currentPods() {
+		if !kube.IsReady(pod) {
+			keys = append(keys, kube.Pods.Key(pod.Namespace, pod.Name))
+		}
+	}
+	sets, err := kube.List[appsv1.ReplicaSet](ctx, o.inner.Client, kube.ReplicaSets.Key(o.Build.InnerNamespace(), ""), spec.LabelPod)
+	if err != nil {
+		return err
+	}
+	for _, set := range sets {
+		// One that has been refused keeps its first refusal in its status, which would hide the next.
+		if set.Status.Replicas == 0 && len(set.Status.Conditions) > 0 {
+			keys = append(keys, kube.ReplicaSets.Key(set.Namespace, set.Name))
+		}
+	}
+	return lockout.Write(ctx, o.shared, o.inner, 0, func(ctx context.Context) error {
+		if err := o.Write.Replace(ctx, o.inner.Client, o.Render.Agents()...); err != nil {
+			return err
+		}
+		if err := o.Write.Delete(ctx, o.inner.Client, apply.Any, keys...); err != nil {
+			return err
+		}
+		var controllers []kube.Key
+		for _, pod := range o.Spec.Pods {
+			controllers = append(controllers, kube.Deployments.Key(o.Build.InnerNamespace(), pod.Name))
+		}
+		return o.nudge(ctx, controllers...)
+	})
+}
+
+// nudge changes objects, so that a controller which is backing off tries them again at once.
+func (s *starter) nudge(ctx context.Context, keys ...kube.Key) error {
+	annotations := map[string]any{spec.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)}
+	return s.Write.Patch(ctx, s.inner.Client, map[string]any{"metadata": map[string]any{"annotations": annotations}}, keys...)
+}
+
+func (o *obstacles) endOldPods(ctx context.Context) error {
+	grace := int64(spec.ShutdownSeconds)
+	for _, pod := range o.Spec.Pods {
+		if own := pod.Template.Spec.TerminationGracePeriodSeconds; own != nil {
+			grace = max(grace, *own)
+		}
+	}
+	return lockout.ReleasePods(ctx, o.shared, o.inner, o.views.pods.All(), grace)
+}

@@ -1,0 +1,91 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/lockout"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// shutdownRequestTimeout bounds the requests to a cluster that its owner may have broken.
+const shutdownRequestTimeout = 15 * time.Second
+
+func (w *Workspace) endAgents(ctx context.Context, inner *cluster.Connection, grace time.Duration) error {
+	w.Report.Infof("Stopping the agent and revoking the kubeconfig")
+	quick, cancel := context.WithTimeout(ctx, shutdownRequestTimeout)
+	defer cancel()
+	if err := lockout.Write(quick, w.shared, inner, 0, func(ctx context.Context) error {
+		return errors.Join(w.stopAgents(ctx, inner), w.revoke(ctx, inner, ""), w.pruneAgents(ctx, inner, nil, kube.Secrets))
+	}); err != nil {
+		return err
+	}
+	ctx, cancel = context.WithTimeout(ctx, grace)
+	defer cancel()
+	return w.awaitShutdown(ctx, inner, int64(grace.Seconds()))
+}
+
+// awaitShutdown gives the agents their time only as long as the cluster is seen to be ending them.
+func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection, grace int64) error {
+	watcher := kube.NewWatcher(ctx)
+	defer watcher.Stop()
+	view := kube.Watch[corev1.Pod](watcher, inner.Client, kube.Pods.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	began, checked := time.Now(), false
+	return await.UntilOrCutOff(ctx, w.Report, watcher, "the agent to shut down", 2*await.Short, func() (await.Progress, error) {
+		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !isAgent(pod) })
+		now := await.Progress{Done: len(left) == 0}
+		for _, pod := range left {
+			if pod.DeletionTimestamp == nil {
+				now.Troubles = append(now.Troubles, await.NewTrouble(report.Blocked, kube.Describe("Pod", pod), "its Deployment is not removing it", "", await.Long))
+			}
+		}
+		if !now.Done && !checked && time.Since(began) > 2*await.Short {
+			checked = true
+			if err := w.checkShutdown(ctx, inner, left); err != nil {
+				return now, err
+			}
+		}
+		return now, lockout.ReleasePods(ctx, w.shared, inner, left, max(grace, spec.ShutdownSeconds))
+	})
+}
+
+// checkShutdown looks at a shutdown that takes long, for what would keep it from ever ending.
+func (w *Workspace) checkShutdown(ctx context.Context, inner *cluster.Connection, left []*corev1.Pod) error {
+	var overlooked []kube.Key
+	for _, pod := range left {
+		if pod.DeletionTimestamp == nil {
+			overlooked = append(overlooked, kube.Pods.Key(pod.Namespace, pod.Name))
+		}
+	}
+	if inner.Syncer != nil {
+		if len(overlooked) > 0 {
+			return nil // Putting the cluster to sleep ends them.
+		}
+		return inner.Syncer.CheckShutdown(ctx)
+	}
+	if len(overlooked) == 0 || !w.OwnerHasAccess() {
+		return nil
+	}
+	// The controllers' writes may be refused with no word of it.
+	if _, err := lockout.Exempt(ctx, w.shared, inner, lockout.Hook.ConcernsPods); err != nil {
+		return err
+	}
+	return lockout.Write(ctx, w.shared, inner, 0, func(ctx context.Context) error { return w.Write.Delete(ctx, inner.Client, apply.Any, overlooked...) })
+}
+
+func (w *Workspace) stopAgents(ctx context.Context, inner *cluster.Connection) error {
+	keys, err := kube.ListKeys(ctx, inner.Client, kube.Deployments.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	if err != nil {
+		return err
+	}
+	return w.Write.Scale(ctx, inner.Client, 0, keys...)
+}

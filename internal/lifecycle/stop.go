@@ -1,0 +1,123 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Stop ends the agents and revokes the kubeconfig. It works from what the
+// cluster holds. A cluster that can sleep is stopped even if its own API server is broken.
+func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.Duration, memory eval.Memory) error {
+	if !w.Build.Managed() {
+		return w.cluster.Rest(ctx, onStop, cluster.ErrNotRunning)
+	}
+	if w.unreadable != nil {
+		return w.unreadable
+	}
+	return w.transition(ctx, deadline, func(ctx context.Context) error {
+		if !w.Existed {
+			return w.stopAbsent(ctx)
+		}
+		disposable, err := w.disposable(ctx, onStop)
+		if err != nil {
+			return err
+		}
+		if err := w.Store.Acquire(ctx, func(stored *record.Record) { stored.Memory, stored.Disposable = memory, disposable }); err != nil {
+			return err
+		}
+		w.tellOfRecovery()
+		if err := clusterapi.StopAgents(ctx, w.shared); err != nil {
+			return err
+		}
+		var held claims.Inventory
+		var uncounted error
+		unreached := w.Report.Step("stop", "agents", func() error {
+			inner, err := w.cluster.Connect(ctx)
+			defer inner.Close()
+			if held, uncounted = w.cluster.Claims(ctx, inner); uncounted == nil {
+				w.tellOfLostClaims(held)
+			}
+			if err != nil {
+				return err
+			}
+			return w.endAgents(ctx, inner, deadline/2)
+		})
+		if ctx.Err() != nil || report.CauseOf(unreached) == report.Superseded {
+			return errors.Join(unreached, ctx.Err())
+		}
+		if onStop == spec.Delete && w.mayDiscard(held, uncounted) {
+			return w.Report.Step("delete", "cluster", func() error { return w.discardCluster(ctx, held) })
+		}
+		return w.cluster.Rest(ctx, onStop, unreached)
+	})
+}
+
+// stopAbsent is the stop of a workspace that the management cluster has nothing of.
+func (w *Workspace) stopAbsent(ctx context.Context) error {
+	if err := w.confirmAbsent(ctx); err != nil {
+		return err
+	}
+	switch {
+	case w.terminating:
+		w.Report.Warnf("Namespace %s is being deleted, and the workspace's pods and volumes with it. There is nothing else to stop.", w.Build.Namespace)
+	case w.warnIfUnconfirmed():
+	case w.Build.Serial > 0:
+		w.Report.Warnf("The workspace was deleted from namespace %s outside Coder, so there is nothing to stop.", w.Build.Namespace)
+	default:
+		w.Report.Infof("The workspace has no cluster, so there is nothing to stop")
+	}
+	return nil
+}
+
+// disposable returns [record.Record.Disposable], and works it out for a record that has none.
+func (w *Workspace) disposable(ctx context.Context, onStop spec.OnStop) (*bool, error) {
+	if w.Store.Record.Disposable != nil {
+		return w.Store.Record.Disposable, nil
+	}
+	if onStop != spec.Delete {
+		return new(false), nil
+	}
+	version, err := clusterapi.Version(ctx, w.shared)
+	if err != nil {
+		return nil, err
+	}
+	object, err := w.Client.Get(ctx, clusterapi.Key(w.shared, version))
+	return new(!w.Store.Record.Ran() || object != nil && clusterapi.MadeByLastBuild(object, w.Store.Record.Holder)), err
+}
+
+// mayDiscard says whether on_stop = "delete" is carried out, and logs why not.
+func (w *Workspace) mayDiscard(held claims.Inventory, uncounted error) bool {
+	const kept = `The template now says on_stop = "delete", but this cluster was made to keep its data, so it is not deleted.`
+	disposable := *w.Store.Record.Disposable || !w.Store.Record.Ran()
+	if !disposable && uncounted != nil {
+		w.Report.Warnf("%s Its claims could not be read: %v", kept, await.Explain(uncounted))
+		return false
+	}
+	if against := claims.AgainstDiscard(disposable, held); len(against) > 0 {
+		w.Report.Warnf("%s It holds the claims %s. For a cluster that goes at every stop, create a new workspace.", kept, against)
+		return false
+	}
+	return true
+}
+
+// tellOfLostClaims names the claims that are gone, or that go when the stop ends their pods.
+func (w *Workspace) tellOfLostClaims(held claims.Inventory) {
+	if going := held.Where(claims.Claim.Deleting); len(going) > 0 {
+		w.Report.Warnf("These claims were deleted outside Coder, and their files are lost once the pods that use them have ended: %s.", going)
+	}
+	for _, volume := range w.Store.Record.Volumes {
+		if held.Find(w.Build.InnerNamespace(), volume.Name) == nil {
+			w.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost.", volume.Name)
+		}
+	}
+}

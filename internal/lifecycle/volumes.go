@@ -1,0 +1,229 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// hostClaim returns the host's copy of a volume's claim, or nil.
+func (s *starter) hostClaim(volume string) *corev1.PersistentVolumeClaim {
+	return claims.OnHost(s.handle.Host.Claims.All()).Find(s.Build.InnerNamespace(), volume)
+}
+
+// applyVolumes makes the agents' namespace and the volumes in it, and protects them.
+func (s *starter) applyVolumes(ctx context.Context) error {
+	if err := s.applyInnerNamespace(ctx); err != nil {
+		return err
+	}
+	if err := s.Inventory(spec.TargetCluster, s.inner.Client).Apply(ctx, s.kind.InnerObjects(s.Render)); err != nil {
+		return err
+	}
+	for _, volume := range s.Spec.Volumes {
+		if err := s.applyVolume(ctx, volume); err != nil {
+			return err
+		}
+	}
+	for _, kept := range s.Render.KeptVolumes() {
+		if err := s.keepVolume(ctx, kept); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *starter) applyInnerNamespace(ctx context.Context) error {
+	namespace := s.Render.InnerNamespace()
+	key := kube.KeyOf(namespace)
+	live, err := s.inner.Get(ctx, key)
+	switch {
+	case err != nil:
+	case live != nil && s.Build.Kind.Confined() && !s.Build.Owns(live):
+		err = s.Build.NotOwned(key)
+	case live != nil && live.GetDeletionTimestamp() != nil:
+		err = s.awaitNamespaceGone(ctx, key)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.Write.Apply(ctx, s.inner.Client, []*kube.Object{namespace}, nil); err != nil {
+		return err
+	}
+	if live != nil {
+		if err := s.protectAgain(ctx, key, live, nil); err != nil {
+			return err
+		}
+	}
+	err = s.Write.Replace(ctx, s.inner.Client, s.Render.Protection()...)
+	if errors.Is(err, kube.ErrNotServed) {
+		s.Report.Warnf("Before Kubernetes 1.30 a cluster has no admission policies, so nothing keeps `kubectl delete` from the volumes and the agent.")
+		return nil
+	}
+	return err
+}
+
+// protectAgain ends an owner's permission to delete an object, which lasts until the next start, and restores its labels.
+func (s *starter) protectAgain(ctx context.Context, key kube.Key, live metav1.Object, labels map[string]string) error {
+	missing := map[string]any{}
+	for name, value := range labels {
+		if live.GetLabels()[name] != value {
+			missing[name] = value
+		}
+	}
+	if _, allowed := live.GetAnnotations()[spec.AnnotationAllowDelete]; !allowed && len(missing) == 0 {
+		return nil
+	}
+	return s.Write.Patch(ctx, s.inner.Client, map[string]any{"metadata": map[string]any{
+		"labels": missing, "annotations": map[string]any{spec.AnnotationAllowDelete: nil},
+	}}, key)
+}
+
+func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
+	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
+	claim, err := kube.Get[corev1.PersistentVolumeClaim](ctx, s.inner.Client, key)
+	if err != nil {
+		return err
+	}
+	_, recorded := s.Store.Record.Volume(volume.Name)
+	goneFromHost := s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil
+	if recorded && (claim == nil || claim.DeletionTimestamp != nil || goneFromHost) {
+		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
+	}
+	switch {
+	case claim == nil:
+	case claim.DeletionTimestamp != nil:
+		err = s.awaitClaimGone(ctx, key)
+	case s.isBound(claim):
+		if err := s.adjustVolume(ctx, volume, claim); err != nil {
+			return err
+		}
+		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume).GetLabels())
+	case s.isAsAsked(ctx, volume, claim):
+		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume).GetLabels())
+	default:
+		// It never got storage, so it holds nothing, and a claim cannot be corrected.
+		if err = s.Write.Delete(ctx, s.inner.Client, func(live metav1.Object) bool { return live.GetUID() == claim.UID }, key); err == nil {
+			err = s.awaitClaimGone(ctx, key)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.Report.Infof("Creating volume %q (%s)", volume.Name, &volume.Size)
+	return s.Write.Each(ctx, s.inner.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
+		if live != nil {
+			return nil // The ClusterResourceSet was quicker.
+		}
+		_, err := kube.Put(ctx, s.inner.Client, s.Render.Claim(volume))
+		return err
+	})
+}
+
+func (s *starter) isBound(claim *corev1.PersistentVolumeClaim) bool {
+	host := s.hostClaim(claim.Name)
+	return claim.Spec.VolumeName != "" || claim.Status.Phase == corev1.ClaimBound || host != nil && host.Spec.VolumeName != ""
+}
+
+// isAsAsked says whether a claim that has no storage yet is the one that the volume would get now.
+func (s *starter) isAsAsked(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) bool {
+	if !claims.Matches(claim, volume) || !claim.Spec.Resources.Requests.Storage().Equal(volume.Size) {
+		return false
+	}
+	if claims.ClassOf(claim) == volume.StorageClass {
+		return true
+	}
+	// The class is either the cluster's default, or one that an earlier template named. A dry run tells.
+	probe := s.Render.Claim(volume)
+	probe.SetName("")
+	probe.SetGenerateName("probe-")
+	answer, err := s.inner.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return false
+	}
+	defaulted, err := kube.As[corev1.PersistentVolumeClaim](answer)
+	return err == nil && claims.ClassOf(defaulted) == claims.ClassOf(claim)
+}
+
+// adjustVolume grows a volume that holds data, and makes no other change.
+func (s *starter) adjustVolume(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) error {
+	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
+	if _, recorded := s.Store.Record.Volume(volume.Name); !recorded && !claims.Matches(claim, volume) {
+		reason := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
+		if !s.Store.Record.Started().Completed {
+			return &report.Failure{Cause: report.Data, Object: key.String(), Reason: reason, Remedy: "Restore the settings, or give the volume a new name."}
+		}
+		// The owner may have made it before the template had the volume.
+		s.Report.Note(key.String(), reason, "It is used as it is.")
+	}
+	size := claim.Spec.Resources.Requests.Storage()
+	if size.Cmp(volume.Size) > 0 {
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot shrink to the template's %s.", volume.Name, size, &volume.Size)
+	}
+	if size.Cmp(volume.Size) >= 0 {
+		return nil
+	}
+	grown := map[string]any{"spec": map[string]any{"resources": map[string]any{"requests": map[string]any{"storage": volume.Size.String()}}}}
+	decider, decided := s.inner.Client, key
+	if host := s.hostClaim(volume.Name); host != nil {
+		// vcluster would accept the new size and then fail for ever to pass it on.
+		decider, decided = s.Client, kube.Claims.Key(s.Build.Namespace, host.Name)
+	}
+	err := kube.RetryOnConflict(ctx, func() error {
+		_, err := decider.Patch(ctx, decided, &kube.Object{Object: grown}, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	if kube.IsStatus(err) && !kube.Transient(err) && !kube.IsConflict(err) {
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.Report.Infof("Growing volume %q from %s to %s", volume.Name, size, &volume.Size)
+	err = s.Write.Patch(ctx, s.inner.Client, grown, key)
+	if apierrors.IsInvalid(err) && apply.RefusingHook(err.Error()) == "" {
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
+		return nil
+	}
+	return err
+}
+
+// keepVolume tells of a volume that has left the template, and forgets it once its owner has deleted it.
+func (s *starter) keepVolume(ctx context.Context, volume spec.Volume) error {
+	claim, err := s.inner.Get(ctx, kube.Claims.Key(s.Build.InnerNamespace(), volume.Name))
+	if err != nil {
+		return err
+	}
+	if claim != nil {
+		s.Report.Warnf("Volume %q is no longer in the template. It is kept, with its files; to free its %s, run: %s",
+			volume.Name, &volume.Size, s.Build.DeleteCommand(volume.Name))
+		return nil
+	}
+	return s.Store.Update(ctx, func(record *record.Record) {
+		record.Volumes = slices.DeleteFunc(record.Volumes, func(v spec.Volume) bool { return v.Name == volume.Name })
+	})
+}
+
+// rememberVolumes records the volumes that now have storage, at the size that they got.
+func (s *starter) rememberVolumes(ctx context.Context, inner *kube.View[corev1.PersistentVolumeClaim]) error {
+	return s.Store.Update(ctx, func(record *record.Record) {
+		for _, volume := range s.Spec.Volumes {
+			if claim := inner.Get(volume.Name); claim != nil && s.isBound(claim) {
+				volume.Size = *claim.Spec.Resources.Requests.Storage()
+				record.SetVolume(volume)
+			}
+		}
+	})
+}

@@ -1,0 +1,172 @@
+// Package record defines what is stored of a workspace, and stores it. The stored
+// record also names the one build that may write, which fences off all others.
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// Format is the version of the [Record] that this release writes.
+const Format = 1
+
+// Record is what a workspace's host namespace remembers about it. It is kept in
+// a Secret, so that it outlives lost provisioner state and may hold secrets.
+type Record struct {
+	Format int `json:"format"`
+	// Holder is the newest build that has begun. Only it may write.
+	Holder Holder    `json:"holder"`
+	Home   spec.Home `json:"home"`
+	// Owner, Name and CoderURL are those of the last start.
+	Owner        string        `json:"owner,omitempty"`
+	Name         string        `json:"name,omitempty"`
+	CoderURL     string        `json:"coder_url,omitempty"`
+	ControlPlane *ControlPlane `json:"control_plane,omitempty"`
+	Login        *spec.Login   `json:"login,omitempty"`
+	// Sources holds what was last applied from each repository, by its block's address.
+	Sources map[string]Applied `json:"sources,omitempty"`
+	// Endpoint is the URL that the last start published.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Volumes lists the volumes that may hold data, also those that have left the template.
+	Volumes []spec.Volume `json:"volumes,omitempty"`
+	// Inventory lists the objects to delete when they leave the template.
+	Inventory     []spec.Ref    `json:"inventory,omitempty"`
+	DeleteTimeout time.Duration `json:"delete_timeout_ns,omitempty"`
+	Memory        eval.Memory   `json:"memory,omitempty"`
+	// Running holds a fingerprint of each thing that the last start left running.
+	Running map[string]spec.Fingerprint `json:"running,omitempty"`
+
+	// The fields below are absent from the records of release 7f03440.
+
+	// LastStart is read through [Record.Started].
+	LastStart *LastStart `json:"last_start,omitempty"`
+	// Disposable says that every start of this cluster had on_stop = "delete".
+	Disposable *bool `json:"disposable,omitempty"`
+	// Unapplied names what the last start could not apply, or had to change for the agent to run.
+	Unapplied []string `json:"unapplied,omitempty"`
+	// Exemptions says that the agent may have been exempted from admission webhooks or policies.
+	Exemptions bool `json:"exemptions,omitempty"`
+	// Recovered says that the record was lost and rebuilt from the cluster, and that no start has completed since.
+	Recovered bool `json:"recovered,omitempty"`
+	// ClusterID identifies an existing cluster, whatever its Secret comes to hold.
+	ClusterID string `json:"cluster_id,omitempty"`
+}
+
+// Applied is a commit whose objects a start applied.
+type Applied struct {
+	spec.Source
+	Objects []Tracked `json:"objects"`
+}
+
+// Tracked is an object, with a digest of which fields the provisioner owned after
+// it applied it. Whoever changes a field takes it over, and so changes the digest.
+type Tracked struct {
+	spec.Ref
+	Fields string `json:"fields"`
+}
+
+// Track returns what to record of an object as the API server has it.
+func Track(live *unstructured.Unstructured, manager string) Tracked {
+	tracked := Tracked{Ref: spec.RefTo(spec.TargetCluster, live)}
+	for _, entry := range live.GetManagedFields() {
+		if entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply {
+			tracked.Fields = spec.Digest(entry.FieldsV1)
+		}
+	}
+	return tracked
+}
+
+// Commits returns the commit of each manifest from git, by its address.
+func (r Record) Commits() map[string]string {
+	commits := map[string]string{}
+	for address, applied := range r.Sources {
+		commits[address] = applied.Commit
+	}
+	return commits
+}
+
+// Clone returns a copy whose fields and lists can be changed.
+func (r Record) Clone() Record {
+	r.Volumes, r.Inventory = slices.Clone(r.Volumes), slices.Clone(r.Inventory)
+	return r
+}
+
+// Equal says whether two records are stored alike.
+func (r Record) Equal(other Record) bool {
+	return bytes.Equal(document.Must(json.Marshal(r)), document.Must(json.Marshal(other)))
+}
+
+// Ran says whether the cluster may hold data.
+func (r Record) Ran() bool { return r.ControlPlane != nil && r.ControlPlane.Ran }
+
+// ForgetCluster drops what went with a deleted cluster. Its default versions
+// stay, and its volumes until a start has told of their loss.
+func (r *Record) ForgetCluster() {
+	if r.ControlPlane != nil {
+		last := *r.ControlPlane
+		last.Ran = false
+		r.ControlPlane = &last
+	}
+	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart = nil, nil, false, nil, &LastStart{}
+	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref spec.Ref) bool { return ref.Target == spec.TargetCluster })
+}
+
+// Volume returns the recorded volume with a name.
+func (r Record) Volume(name string) (spec.Volume, bool) { return spec.FindVolume(r.Volumes, name) }
+
+// SetVolume records a volume.
+func (r *Record) SetVolume(volume spec.Volume) {
+	r.Volumes = upsert(r.Volumes, volume, func(v spec.Volume) bool { return v.Name == volume.Name })
+}
+
+// Lists says whether an object is in the inventory.
+func (r Record) Lists(ref spec.Ref) bool { return slices.ContainsFunc(r.Inventory, ref.Same) }
+
+// List adds an object to the inventory.
+func (r *Record) List(ref spec.Ref) { r.Inventory = upsert(r.Inventory, ref, ref.Same) }
+
+func upsert[T any](list []T, element T, same func(T) bool) []T {
+	if i := slices.IndexFunc(list, same); i >= 0 {
+		list[i] = element
+		return list
+	}
+	return append(list, element)
+}
+
+// Holder identifies a build and orders it among the others.
+type Holder struct {
+	BuildID string    `json:"build_id"`
+	Serial  int64     `json:"serial"`
+	Began   time.Time `json:"began"`
+}
+
+// ControlPlane is what a cluster was last asked to run, or last ran if Ran is set.
+type ControlPlane struct {
+	KubernetesVersion string     `json:"kubernetes_version"`
+	Chart             spec.Chart `json:"chart"`
+	// Store names the database that holds the cluster's objects.
+	Store string `json:"store"`
+	// Ran says that the API server has answered, and so may have stored data.
+	Ran bool `json:"ran"`
+}
+
+// ControlPlaneFor returns what is to be recorded of the control plane.
+func ControlPlaneFor(v spec.VCluster) ControlPlane {
+	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.Store()}
+}
+
+// ControlPlaneOf returns what a Helm release of the provisioner's asks for.
+func ControlPlaneOf(chart spec.Chart, values spec.Values) ControlPlane {
+	tag, _ := values.Get("controlPlane.distro.k8s.image.tag").(string)
+	return ControlPlane{KubernetesVersion: strings.TrimPrefix(tag, "v"), Chart: chart, Store: values.Store()}
+}

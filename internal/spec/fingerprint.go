@@ -1,0 +1,39 @@
+package spec
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+)
+
+// Fingerprint tells whether something that runs would be restarted, and for which arguments.
+type Fingerprint struct {
+	Revision string `json:"revision"`
+	// Arguments holds a digest of each argument that goes into the revision.
+	Arguments map[string]string `json:"arguments"`
+}
+
+// Fingerprints returns those of the control plane and the pods, by address.
+func (s *Spec) Fingerprints() map[string]Fingerprint {
+	cluster := s.Cluster
+	domain := ""
+	if cluster.Expose != nil {
+		domain = cluster.Expose.Domain
+	}
+	arguments := map[string]string{
+		"vcluster": Digest(cluster.VCluster), "registry_mirror": Digest(cluster.RegistryMirror), "expose": Digest(domain),
+		"isolation": Digest(cluster.Isolation.PodSecurity), "image_pull_secret": Digest(len(cluster.PullSecrets) > 0),
+	}
+	prints := map[string]Fingerprint{cluster.Address: {Digest(arguments), arguments}}
+	for _, pod := range s.Pods {
+		prints[pod.Address] = Fingerprint{pod.Template.Annotations[AnnotationRevision], pod.Arguments}
+	}
+	return prints
+}
+
+func Digest[T any](value T) string {
+	sum := sha256.Sum256(document.Must(json.Marshal(value)))
+	return hex.EncodeToString(sum[:5])
+}

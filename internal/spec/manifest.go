@@ -1,0 +1,75 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+)
+
+// Placed returns copies of the objects, each with a namespace. Only the API
+// server can tell which of them have no use for one.
+func (m Manifest) Placed() []*unstructured.Unstructured {
+	objects := make([]*unstructured.Unstructured, len(m.Objects))
+	for i, object := range m.Objects {
+		objects[i] = object.DeepCopy()
+		objects[i].SetNamespace(cmp.Or(object.GetNamespace(), m.Namespace))
+	}
+	return objects
+}
+
+// ManifestObjects returns what [Manifest.Placed] does, for all of a target's manifests.
+func (s *Spec) ManifestObjects(target Target) []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, manifest := range s.Manifests {
+		if manifest.Target == target {
+			objects = append(objects, manifest.Placed()...)
+		}
+	}
+	return objects
+}
+
+// OnlyNamespace returns the namespace that a target's objects cannot leave, if there is one.
+func (l Layout) OnlyNamespace(target Target) string {
+	switch {
+	case target == TargetHost:
+		return l.Namespace
+	case l.Kind.Confined():
+		return l.InnerNamespace()
+	}
+	return ""
+}
+
+// Fill gives a manifest its objects, and marks them as the workspace's.
+func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layout) error {
+	manifest := &s.Manifests[index]
+	if s.declared == nil {
+		s.declared = map[Ref]string{}
+	}
+	for _, object := range objects {
+		what := object.GetKind() + " " + object.GetName()
+		ref := RefTo(manifest.Target, object).Identity()
+		ref.Namespace = cmp.Or(ref.Namespace, manifest.Namespace)
+		if only := layout.OnlyNamespace(manifest.Target); only != "" && ref.Namespace != only {
+			return fmt.Errorf("%s names the namespace %q, but cannot leave the workspace's own. Remove metadata.namespace", what, ref.Namespace)
+		}
+		if other, ok := s.declared[ref]; ok {
+			return fmt.Errorf("%s is also declared by %s. Remove one of them", what, other)
+		}
+		s.declared[ref] = manifest.Address
+		// These come along with `kubectl get -o yaml`, and make an apply fail.
+		for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp"} {
+			unstructured.RemoveNestedField(object.Object, "metadata", field)
+		}
+		object.SetLabels(Overlay(object.GetLabels(), map[string]string{LabelWorkspaceID: layout.WorkspaceID}))
+	}
+	manifest.Objects = objects
+	return nil
+}
+
+// ParseObjects reads objects that the provisioner has stored.
+func ParseObjects(text string) ([]*unstructured.Unstructured, error) {
+	return document.Reader{}.Objects([]byte(text))
+}

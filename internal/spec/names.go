@@ -1,0 +1,82 @@
+package spec
+
+// Names that existing workspaces hold in their clusters. None may change.
+const (
+	// ClusterName names the Cluster, the VCluster, its Helm release and the
+	// control plane's StatefulSet and Service.
+	ClusterName = "workspace"
+	// EtcdName names the StatefulSet of the etcd that the chart can deploy beside the control plane.
+	EtcdName = ClusterName + "-etcd"
+	// KubeconfigSecret is where the provider puts the administrator's kubeconfig.
+	KubeconfigSecret = ClusterName + "-kubeconfig"
+	// AgentSet names the agents' ClusterResourceSet and its Secret.
+	AgentSet = "agent"
+	// StorageSet names the ClusterResourceSet of the inner namespace and volumes.
+	StorageSet = "storage"
+	// PayloadKey is the one key of a ClusterResourceSet's Secret.
+	PayloadKey = "objects.yaml"
+	// ExposeName names the object that exposes the API server.
+	ExposeName = "public"
+	// RecordSecret holds the [Record], under RecordEntry.
+	RecordSecret = "provisionerd"
+	RecordEntry  = "record.json"
+
+	// ownNamespace holds the pods and volumes in a cluster of the workspace's own.
+	ownNamespace = "coder"
+	// AgentContainer runs the agent.
+	AgentContainer = "dev"
+	// TokenVariable gives the agent its token.
+	TokenVariable = "CODER_AGENT_TOKEN"
+	// ControlPlanePort is where the control plane's pod serves the API.
+	ControlPlanePort = 8443
+)
+
+// Labels and annotations.
+const (
+	LabelWorkspaceID = "com.coder.workspace.id"
+	LabelManagedBy   = "app.kubernetes.io/managed-by"
+	ManagedBy        = "provisionerd"
+	LabelPod         = "provisionerd/pod"
+	LabelVolume      = "provisionerd/volume"
+	LabelRecord      = "provisionerd/record"
+	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
+	// policy refuses a Service's externalIPs.
+	LabelExternalIPs = "provisionerd/external-ips"
+	// LabelPodSecurity holds the level of Pod Security that a namespace enforces.
+	LabelPodSecurity = "pod-security.kubernetes.io/enforce"
+	// LabelSynced is vcluster's label on what it copies to the host.
+	LabelSynced = "vcluster.loft.sh/managed-by"
+
+	AnnotationBuild     = "provisionerd/build"
+	AnnotationRevision  = "provisionerd/revision"
+	AnnotationNudge     = "provisionerd/nudge"
+	AnnotationCoderURL  = "provisionerd/coder-url"
+	AnnotationOwner     = "com.coder.user.username"
+	AnnotationWorkspace = "com.coder.workspace.name"
+	// AnnotationAllowDelete lets an owner delete an object that [Renderer.Protection] guards.
+	AnnotationAllowDelete = "provisionerd/allow-delete"
+)
+
+// HostNamespace returns a workspace's namespace in the management cluster. It
+// comes from the id alone, since names can be changed and reused.
+func HostNamespace(workspaceID string) string { return "coder-" + workspaceID }
+
+// InternalHost returns the name under which the management cluster knows a
+// workspace's API server. The provider's own default, with ".svc", is not in
+// the certificate (v0.2.2).
+func InternalHost(workspaceID string) string { return ClusterName + "." + HostNamespace(workspaceID) }
+
+// Labels returns the labels that mark an object as a workspace's.
+func Labels(workspaceID string) map[string]string {
+	return map[string]string{LabelWorkspaceID: workspaceID, LabelManagedBy: ManagedBy}
+}
+
+// ControlPlaneLabels returns the labels of the control plane's pods. vcluster
+// renames a synced pod's "release" label, so an owner cannot imitate them.
+func ControlPlaneLabels() map[string]string {
+	return map[string]string{"app": "vcluster", "release": ClusterName}
+}
+
+const PullSecretName = "image-pull"
+
+const ControlPlanePolicy = "control-plane"

@@ -1,0 +1,219 @@
+// Package spec holds what a template asks for, as plain types, and the names
+// that a workspace's objects get. It knows nothing of HCL and does no I/O.
+package spec
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Spec is the infrastructure that a template asks for.
+type Spec struct {
+	Cluster   Cluster
+	Volumes   []Volume
+	Pods      []Pod
+	Manifests []Manifest
+
+	// declared holds the address of the manifest that has each object.
+	declared map[Ref]string
+}
+
+// OnStop says what a stop does to the cluster.
+type OnStop string
+
+// The values of on_stop.
+const (
+	Sleep  OnStop = "sleep"
+	Keep   OnStop = "keep"
+	Delete OnStop = "delete"
+)
+
+// Cluster is a workspace_cluster.
+type Cluster struct {
+	Address string
+	Home
+	OnStop            OnStop
+	PublishKubeconfig bool
+	RegistryMirror    string
+	CACertificates    string
+	// Of VCluster, ClusterAPI, Existing and Rotation, the one of Kind is set.
+	VCluster   VCluster
+	ClusterAPI ClusterAPI
+	Existing   Login
+	// Rotation is the text whose change renews the tokens of an imported cluster.
+	Rotation    string
+	Expose      *Expose
+	Isolation   Isolation
+	PullSecrets []PullSecret
+	Proxy       Proxy
+	Timeouts    Timeouts
+}
+
+// NeedsTunnel says that the cluster's API server has an address only inside the management cluster.
+func (c Cluster) NeedsTunnel() bool { return c.Kind == KindVCluster && c.Expose == nil }
+
+// VCluster is the control plane of a virtual cluster.
+type VCluster struct {
+	KubernetesVersion string
+	Chart             Chart
+	Values            Values
+	NodeSelector      map[string]string
+	Tolerations       []corev1.Toleration
+	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
+	Asked Versions `json:"-"`
+}
+
+// ClusterAPI is a Cluster as the template wrote it.
+type ClusterAPI struct {
+	Version string
+	Spec    Values
+	Labels  map[string]string
+}
+
+// Login names the Secret with the kubeconfig of an existing cluster.
+type Login struct {
+	Namespace string `json:"namespace"`
+	Secret    string `json:"secret"`
+	Key       string `json:"key,omitempty"`
+	// Server replaces the kubeconfig's address.
+	Server string `json:"server,omitempty"`
+}
+
+// Chart locates a Helm chart.
+type Chart struct {
+	Repo    string `json:"repo"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// ExposeType is a way to reach the API server from outside.
+type ExposeType string
+
+// The values of an expose block's type.
+const (
+	Ingress      ExposeType = "ingress"
+	TLSRoute     ExposeType = "tlsroute"
+	HTTPProxy    ExposeType = "httpproxy"
+	LoadBalancer ExposeType = "load_balancer"
+)
+
+// Expose is an expose block.
+type Expose struct {
+	Type        ExposeType
+	Domain      string
+	Port        int32
+	Class       string
+	Annotations map[string]string
+	Gateway     Gateway
+}
+
+// Gateway names the listener that a TLSRoute attaches to.
+type Gateway struct{ Name, Namespace, Listener string }
+
+// The Pod Security levels under which a vcluster can run.
+const (
+	Baseline   = "baseline"
+	Privileged = "privileged"
+)
+
+// Isolation is what confines a workspace.
+type Isolation struct {
+	PodSecurity     string
+	ResourceQuota   bool
+	Quota           corev1.ResourceList
+	DefaultRequests corev1.ResourceList
+	DefaultLimits   corev1.ResourceList
+	NetworkPolicy   bool
+	Internet        bool
+	AllowCIDRs      []netip.Prefix
+	DenyCIDRs       []netip.Prefix
+	AllowNamespaces []string
+	ExternalIPs     bool
+}
+
+// PullSecret is a login to an image registry.
+type PullSecret struct{ Registry, Username, Password string }
+
+// Proxy is the HTTP proxy of the workspace's pods.
+type Proxy struct {
+	HTTP, HTTPS string
+	NoProxy     []string
+}
+
+// Timeouts holds the deadline of each transition.
+type Timeouts struct{ Start, Stop, Delete time.Duration }
+
+// Volume is a workspace_volume.
+type Volume struct {
+	Address      string                            `json:"-"`
+	Name         string                            `json:"name"`
+	Size         resource.Quantity                 `json:"size"`
+	StorageClass string                            `json:"storage_class,omitempty"`
+	AccessMode   corev1.PersistentVolumeAccessMode `json:"access_mode"`
+}
+
+// Pod is a workspace_pod.
+type Pod struct {
+	Address string
+	// AgentAddress is the address of the coder_agent that the pod runs.
+	AgentAddress string
+	// CoderURL is where the agent finds Coder, or empty for the access URL.
+	CoderURL     string
+	Name         string
+	ClusterAdmin bool
+	// Env goes into the Secret that SecretName names, to which Template refers.
+	Env        map[string]string
+	SecretName string
+	Template   corev1.PodTemplateSpec
+	// Arguments holds a digest of each argument that goes into Template.
+	Arguments map[string]string
+}
+
+// Target says where a manifest's objects go.
+type Target string
+
+// The values of target.
+const (
+	TargetCluster Target = "cluster"
+	TargetHost    Target = "host"
+)
+
+// Manifest is a workspace_manifest.
+type Manifest struct {
+	Address string
+	Target  Target
+	// Namespace is for namespaced objects that name none.
+	Namespace string
+	Objects   []*unstructured.Unstructured
+	// Git is set if the objects come from a repository, and are filled in by a start.
+	Git *Git
+	// Unavailable says that they could not be fetched, so that those of the last start stay.
+	Unavailable bool
+}
+
+// Source is a revision of a repository.
+type Source struct {
+	URL string `json:"url"`
+	Ref string `json:"ref,omitempty"`
+	// Commit is what Ref led to, and is empty until it has been fetched.
+	Commit string `json:"commit"`
+}
+
+// Git is a git block.
+type Git struct {
+	Source
+	Path            string
+	Username, Token string
+}
+
+func FindVolume(volumes []Volume, name string) (Volume, bool) {
+	if i := slices.IndexFunc(volumes, func(v Volume) bool { return v.Name == name }); i >= 0 {
+		return volumes[i], true
+	}
+	return Volume{}, false
+}
