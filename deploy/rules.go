@@ -17,10 +17,17 @@ var files embed.FS
 // Rules returns the rights that the provisioner needs cluster-wide, and those that
 // the ClusterRole workspaceRole must give it in each workspace's namespace.
 func Rules(workspaceRole string) (everywhere, inWorkspaces []rbacv1.PolicyRule, err error) {
-	read := func(name string, rules *[]rbacv1.PolicyRule) error {
-		text, err := files.ReadFile("provisionerd/rbac/" + name)
-		return errors.Join(err, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(string(text), "provisionerd-workspace", workspaceRole)), rules))
-	}
-	err = errors.Join(read("daemon.yaml", &everywhere), read("workspace.yaml", &inWorkspaces))
+	err = errors.Join(read("daemon.yaml", workspaceRole, &everywhere), read("workspace.yaml", workspaceRole, &inWorkspaces))
 	return everywhere, inWorkspaces, err
+}
+
+// InstallerRules returns the rights that the built-in installer needs in each workspace's namespace, besides those of [Rules].
+func InstallerRules() (rules []rbacv1.PolicyRule, err error) {
+	err = read("installer.yaml", "", &rules)
+	return rules, err
+}
+
+func read(name, workspaceRole string, rules *[]rbacv1.PolicyRule) error {
+	text, err := files.ReadFile("provisionerd/rbac/" + name)
+	return errors.Join(err, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(string(text), "provisionerd-workspace", workspaceRole)), rules))
 }

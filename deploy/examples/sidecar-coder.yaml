@@ -14,6 +14,7 @@ coder:
         - name: CODER_PROVISIONER_DAEMON_KEY
           valueFrom:
             secretKeyRef: {name: provisionerd, key: key}
+        - {name: XDG_CACHE_HOME, value: /tmp/cache}
         - {name: PROVISIONERD_CONFIG, value: /etc/provisionerd/settings.yaml}
       securityContext:
         runAsNonRoot: true

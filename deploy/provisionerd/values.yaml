@@ -24,6 +24,7 @@ coder:
 # The settings file: see docs/configuration.md. The chart sets workspaceRole and drainTimeout.
 settings: {}
 #  concurrency: 20
+#  installer: builtin
 #  coderNamespaces: [coder, ingress-nginx]
 #  chartRepos: [https://charts.loft.sh]
 #  givenNamespaces: [clusters]    # the chart binds the workspace role in each
@@ -56,6 +57,13 @@ rbac:
   create: true
   # More rights in each workspace's namespace, for kinds added to settings.hostKinds.
   extraWorkspaceRules: []
+  # Cluster-wide rights that a template's Helm values may give its vcluster. Without any,
+  # values that need a ClusterRole are refused. See docs/installer.md.
+  vclusterClusterRules: []
+
+# The CRD WorkspaceCluster, by which a workspace is a Cluster wherever Cluster API is installed.
+crd:
+  create: true
 
 admissionPolicy:
   # Refuses the service account's writes outside the namespaces that it made.
@@ -92,7 +100,7 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# For proxies, TF_TOKEN_* and tracing.
+# For proxies, TF_TOKEN_*, logins to chart repositories, and tracing.
 env: []
 envFrom: []
 volumes: []

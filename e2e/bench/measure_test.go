@@ -17,6 +17,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
 // scoped runs its cleanups before the Env that they need is gone.
@@ -42,7 +43,7 @@ func within(b *testing.B, options harness.Options, f func(*scoped, *harness.Env)
 	b.ReportMetric(0, "ns/op")
 }
 
-func instantly() harness.Options { return harness.Options{Sandbox: true, Instant: true} }
+func instantly() harness.Options { return harness.Options{Sandbox: true, Stack: sandbox.Instant} }
 
 func took(report coder.Report) time.Duration { return report.Ended.Sub(report.Queued) }
 

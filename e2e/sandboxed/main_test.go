@@ -15,7 +15,9 @@ import (
 
 var env *harness.Env
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, &env, harness.Options{Sandbox: true})) }
+func TestMain(m *testing.M) {
+	os.Exit(harness.Main(m, &env, harness.Options{Sandbox: true, Stack: sandbox.Provider}))
+}
 
 // withDaemon returns an Env whose jobs go to one daemon of the test's own.
 func withDaemon(t *testing.T, options harness.DaemonOptions) *harness.Env {

@@ -51,7 +51,7 @@ func TestListAndCollect(t *testing.T) {
 	own.Coderd.Down()
 	require.Equal(t, 1, own.Exec(t, nil, own.Binary, "gc", "--delete").Code)
 	own.Coderd.Up()
-	require.Len(t, w.Identity(t), 4)
+	require.Contains(t, w.Identity(t), harness.HomeClaim)
 
 	require.Equal(t, "deleted", rowOf(t, own, w, "gc", "--delete").Verdict)
 	require.Empty(t, w.Leftovers(t))

@@ -95,7 +95,7 @@ func TestForeignStateIsHandedBack(t *testing.T) {
 		refused = w.Begin(t, harness.Delete).Fail(t)
 		require.Contains(t, refused.Told(), want)
 	}
-	require.Len(t, w.Identity(t), 4)
+	require.Contains(t, w.Identity(t), harness.HomeClaim)
 	w.Delete(t, harness.State(own))
 	require.Empty(t, w.Leftovers(t))
 }

@@ -34,7 +34,7 @@ func TestControlPlaneFailuresAreExplained(t *testing.T) {
 	for name, f := range map[string]failure{
 		"Helm values": {
 			lines: `vcluster { values = "nonsense: true" }`,
-			told:  [3]string{"VCluster coder-", "nonsense", "Correct the chart or values"},
+			told:  [3]string{"vcluster", "nonsense", "Correct the chart or values"},
 		},
 		"storage class": {
 			lines: `vcluster { values = yamlencode({ controlPlane = { statefulSet = { persistence = { volumeClaim = { storageClass = "absent" } } } } }) }`,
@@ -103,9 +103,12 @@ func TestPodFailuresAreExplained(t *testing.T) {
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
 }
 
-func TestRejectedPayloadIsExplained(t *testing.T) {
+func TestRejectedAgentIsExplained(t *testing.T) {
 	t.Parallel()
-	f := failure{told: [3]string{"ClusterResourceSet coder-", "spec.template.spec.dnsPolicy", "Correct the workspace_pod"}}
+	f := failure{told: [3]string{"Deployment coder/dev", "spec.template.spec.dnsPolicy", "Correct the workspace_pod"}}
+	if env.Serves(t, harness.Clusters) {
+		f.told[0] = "ClusterResourceSet coder-"
+	}
 	f.check(t, env.Push(t, harness.Minimal().Insert(t, "workspace_pod.dev", `patch = yamlencode({ spec = { dnsPolicy = "Sometimes" } })`)).Workspace(t))
 }
 

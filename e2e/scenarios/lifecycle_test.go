@@ -6,7 +6,6 @@ import (
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
@@ -47,13 +46,11 @@ func TestDefaultTemplateFromPushToDelete(t *testing.T) {
 		require.Contains(t, shown, line)
 	}
 
-	require.Len(t, w.Objects(t, harness.ResourceSets), 2)
+	hasClusterAPI := env.Serves(t, harness.Clusters)
+	require.Equal(t, hasClusterAPI, len(w.Objects(t, harness.Clusters)) == 1)
+	require.Equal(t, hasClusterAPI, w.DeliveredByResourceSet(t))
 	published := env.Connect(t, created.Kubeconfig())
 	require.Len(t, published.Pods(t, "coder"), 1)
-	deployment, err := published.AppsV1().Deployments("coder").Get(t.Context(), "dev", metav1.GetOptions{})
-	require.NoError(t, err)
-	require.False(t, slices.ContainsFunc(deployment.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "provisionerd" }),
-		"the ClusterResourceSet alone delivers a new workspace's agent")
 	require.Contains(t, w.Run(t, "kubectl get ns"), "kube-system")
 	w.Run(t, "echo kept >~/file && kubectl create configmap mine --from-literal=a=b")
 	firstToken, identity := w.Run(t, "printenv CODER_AGENT_TOKEN"), w.Identity(t)
@@ -99,7 +96,7 @@ func TestOrphanLeavesEverything(t *testing.T) {
 	w := env.Push(t, harness.Minimal()).Workspace(t)
 	w.Start(t)
 	identity := w.Identity(t)
-	require.Len(t, identity, 4)
+	require.Contains(t, identity, harness.HomeClaim)
 
 	orphaned := w.Delete(t, harness.Orphan)
 	require.Equal(t, identity, w.Identity(t))

@@ -29,7 +29,7 @@ func Explain(err error) error {
 	case errors.Is(err, kube.ErrNotServed):
 		failure.Cause, failure.Remedy = report.MissingAPI, installAdvice(key.Group)
 		failure.Reason = fmt.Sprintf("the cluster has no such kind in %s; its CRD is missing", key.GroupVersion())
-	case deniedByRBAC(err):
+	case DeniedByRBAC(err):
 		failure.Cause, failure.Remedy = report.Permission, "The operator must grant the provisioner this permission; `provisionerd doctor` lists those that it lacks."
 	case apierrors.IsUnauthorized(err):
 		failure.Cause, failure.Remedy = report.Permission, "The operator must renew the provisioner's Kubernetes credentials."
@@ -49,8 +49,8 @@ func Explain(err error) error {
 	return failure
 }
 
-// deniedByRBAC tells a missing right from an admission plugin's refusal, which has the same code.
-func deniedByRBAC(err error) bool {
+// DeniedByRBAC tells a missing right from an admission plugin's refusal, which has the same code.
+func DeniedByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "User \"") ||
 		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "RBAC permissions not currently held")
 }
@@ -58,7 +58,7 @@ func deniedByRBAC(err error) bool {
 func installAdvice(group string) string {
 	switch group {
 	case "cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io":
-		return "The operator must install Cluster API and the cluster's provider; see docs/installation.md."
+		return "The operator must install Cluster API and the cluster's provider. A vcluster needs neither with --installer builtin; see docs/installer.md."
 	case "addons.cluster.x-k8s.io":
 		return "The operator must install Cluster API with ClusterResourceSets, before Cluster API 1.10 with EXP_CLUSTER_RESOURCE_SET=true."
 	case "gateway.networking.k8s.io":

@@ -7,6 +7,7 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
 )
 
@@ -19,14 +20,21 @@ func doctorCommand() *serpent.Command {
 	return &serpent.Command{
 		Use:   "doctor",
 		Short: "Check Coder, the management cluster and this configuration, and say how to mend each.",
-		Long:  "Run it with the flags and variables of `start`. With CODER_SESSION_TOKEN it also compares the templates' tags. It exits with 1 if a check fails.",
-		Options: slices.Concat(loginOptions(&coder.Login), settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "workspace-role"), serpent.OptionSet{
+		Long:  "Run it with the flags and variables of `start`. Without CODER_URL it uses your `coder login`. With a session token it also compares the templates' tags. It exits with 1 if a check fails.",
+		Options: slices.Concat(loginOptions(&coder.Login), settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "chart-cache", "chart-repos"), serpent.OptionSet{
 			out.option(),
 			{Flag: "built-in", Value: serpent.BoolOf(&coder.BuiltIn), Description: "Check an installation as the built-in provisioner's terraform, which needs no licence or credential."},
 		}),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			checks := operate.Doctor(inv.Context(), coder, operate.ClusterExam{Scope: scope(settings), WorkspaceRole: settings.Engine.WorkspaceRole})
+			if coder.Login.URL == "" {
+				// Without a stored login either, the first check says what to set.
+				if stored, err := kubeconfig.FindLogin(kubeconfig.LoginOptions{Token: coder.Login.SessionToken, ConfigDir: inv.Environ.Get("CODER_CONFIG_DIR"), UseKeyring: true}, ""); err == nil {
+					coder.Login.URL, coder.Login.SessionToken = stored.URL.String(), stored.Token
+				}
+			}
+			cluster := operate.ClusterExam{Scope: scope(settings), WorkspaceRole: settings.Engine.WorkspaceRole, ChartRepos: settings.Engine.ChartRepos}
+			checks := operate.Doctor(inv.Context(), coder, cluster)
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {
 				if c.Remedy != "" {
 					c.Detail += ". " + c.Remedy

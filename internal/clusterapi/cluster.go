@@ -37,16 +37,34 @@ func Key(w *cluster.Workspace, version string) kube.Key {
 	return kube.KindOf(Group+"/"+version, "Cluster").Key(w.Build.Namespace, w.Build.ClusterName())
 }
 
-func DeleteCluster(ctx context.Context, w *cluster.Workspace) error {
-	w.Report.Infof("Deleting the cluster")
+// Get returns the workspace's Cluster, or nil if it has none or Cluster API is not installed.
+func Get(ctx context.Context, w *cluster.Workspace) (*kube.Object, error) {
 	version, err := Version(ctx, w)
-	if err == nil {
-		err = w.DeleteAndAwait(ctx, Key(w, version), w.Build.Owns)
-	}
 	if errors.Is(err, kube.ErrNotServed) {
-		return nil
+		return nil, nil
 	}
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return w.Client.Get(ctx, Key(w, version))
+}
+
+// DeleteCluster deletes the workspace's Cluster, if it has one, and waits until it is gone.
+func DeleteCluster(ctx context.Context, w *cluster.Workspace) error {
+	live, err := Get(ctx, w)
+	if err != nil || live == nil {
+		return err
+	}
+	return w.DeleteAndAwait(ctx, kube.KeyOf(live), w.Build.Owns)
+}
+
+// AwaitDeletion waits for a Cluster that somebody has deleted, so that it can be made again.
+func AwaitDeletion(ctx context.Context, w *cluster.Workspace) error {
+	live, err := Get(ctx, w)
+	if err != nil || live == nil || live.GetDeletionTimestamp() == nil {
+		return err
+	}
+	return w.DeleteAndAwait(ctx, kube.KeyOf(live), w.Build.Owns)
 }
 
 // MadeByLastBuild stands in for [record.Record.Disposable] in a record of

@@ -61,6 +61,15 @@ func (s *Settings) Options() serpent.OptionSet {
 			Flag: "workspace-role", YAML: "workspaceRole", Default: defaults.WorkspaceRole, Value: serpent.StringOf(&s.Engine.WorkspaceRole),
 			Description: "A ClusterRole that the provisioner binds to itself in each workspace's namespace. Without it, its own rights must suffice.",
 		},
+		{
+			Flag: "installer", YAML: "installer", Default: defaults.Installer,
+			Value:       serpent.EnumOf(&s.Engine.Installer, "auto", "builtin", "provider"),
+			Description: "Who installs a new vcluster: the provisioner itself, or Cluster API's vcluster provider. auto uses the provider where it is installed. builtin also takes over the provider's workspaces, each at its next start.",
+		},
+		{
+			Flag: "chart-cache", YAML: "chartCache", Value: serpent.StringOf(&s.Engine.ChartCache),
+			Description: "The folder in which the built-in installer keeps the charts that it has downloaded. By default it is provisionerd/charts in the user's cache folder.",
+		},
 		list("host-kinds", "hostKinds", &s.Engine.HostKinds, defaults.HostKinds,
 			"The kinds, as Kind or Kind.group, that a template's manifests may create in the workspace's host namespace."),
 		list("chart-repos", "chartRepos", &s.Engine.ChartRepos, defaults.ChartRepos,

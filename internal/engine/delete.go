@@ -69,7 +69,11 @@ func (b *build) tellWhatRemains(ctx context.Context) {
 		return
 	}
 	b.report.Warnf("%s Namespace %s %s. To remove it, run `provisionerd gc --delete`.", orphan, b.state.Namespace, remains)
-	if !b.state.Kind.Confined() {
+	switch {
+	case b.state.Kind.Confined():
+	case b.workspace != nil && b.workspace.Store.Record.Installer == spec.InstallerBuiltIn:
+		b.report.Infof("By hand:\n  kubectl delete namespace %s", b.state.Namespace)
+	default:
 		b.report.Infof("By hand:\n  kubectl -n %[1]s delete clusters.cluster.x-k8s.io --all\n  kubectl delete namespace %[1]s", b.state.Namespace)
 	}
 }

@@ -3,13 +3,18 @@
 package engine
 
 import (
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/coder/coder/v2/codersdk"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/fetch"
 	"github.com/coder-vcluster/provisionerd/internal/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // Settings are the operator's choices. Package config describes each.
@@ -17,6 +22,8 @@ type Settings struct {
 	Kubeconfig, KubeContext string
 	ClusterAccess           string
 	WorkspaceRole           string
+	Installer               string
+	ChartCache              string
 	HostKinds               []string
 	ChartRepos              []string
 	CoderNamespaces         []string
@@ -29,13 +36,22 @@ type Settings struct {
 func (s Settings) Fleet() fleet.Fleet {
 	return fleet.New(fleet.Options{
 		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
+		Installer: spec.Installer(s.Installer), Charts: helm.Repositories{Access: fetch.Access{Env: os.Environ()}, CacheDir: s.chartCache()},
 	}, s.ManagementClusters)
+}
+
+func (s Settings) chartCache() string {
+	if dir, err := os.UserCacheDir(); s.ChartCache == "" && err == nil {
+		return filepath.Join(dir, "provisionerd", "charts")
+	}
+	return s.ChartCache
 }
 
 // DefaultSettings returns what holds where the operator has chosen nothing.
 func DefaultSettings() Settings {
 	return Settings{
 		ClusterAccess:   fleet.AccessAuto,
+		Installer:       string(spec.InstallerAuto),
 		HostKinds:       []string{"ConfigMap", "Secret", "NetworkPolicy.networking.k8s.io"},
 		CoderNamespaces: []string{"coder", "ingress-nginx"},
 	}

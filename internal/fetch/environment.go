@@ -36,7 +36,7 @@ func (e Environment) BasicAuth(u *url.URL) string {
 	user := u.User
 	if _, complete := user.Password(); !complete && u.Scheme == "https" {
 		// As with git, a URL that names only a user gets that user's password.
-		if login := e.netrcLogin(u); login != nil && (user == nil || user.Username() == login.Username()) {
+		if login := e.NetrcLogin(u); login != nil && (user == nil || user.Username() == login.Username()) {
 			user = login
 		}
 	}
@@ -47,8 +47,9 @@ func (e Environment) BasicAuth(u *url.URL) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
 }
 
-// netrcLogin ignores the file's default entry, which would go to every host.
-func (e Environment) netrcLogin(u *url.URL) *url.Userinfo {
+// NetrcLogin returns the login that the netrc file has for a URL's host, or nil. It ignores
+// the file's default entry, which would go to every host.
+func (e Environment) NetrcLogin(u *url.URL) *url.Userinfo {
 	data, err := os.ReadFile(cmp.Or(e.Get("NETRC"), e.Home(".netrc")))
 	if err != nil {
 		return nil

@@ -162,7 +162,7 @@ type limitedReader struct {
 func (l *limitedReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	if l.r.N == 0 {
-		return n, fmt.Errorf("the download is %w of %d MiB", archive.ErrLimit, l.maxBytes>>20)
+		return n, fmt.Errorf("the download is %w of %g MiB", archive.ErrLimit, float64(l.maxBytes)/(1<<20))
 	}
 	return n, err
 }

@@ -12,8 +12,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // The ways to reach a workspace's API server.
@@ -33,6 +35,9 @@ type Options struct {
 	Role string
 	// CoderNamespaces are those that a workspace's pods must reach to get to Coder.
 	CoderNamespaces []string
+	// Installer installs the vclusters that have none yet, and Charts is where the built-in one gets its chart.
+	Installer spec.Installer
+	Charts    helm.Repositories
 }
 
 // Host is the management cluster. It is safe for concurrent use.

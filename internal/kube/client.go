@@ -172,13 +172,14 @@ func (c *Client) Update(ctx context.Context, object *Object, subresource ...stri
 }
 
 // Apply applies an object server-side, and takes its fields from other managers.
-func (c *Client) Apply(ctx context.Context, object *Object) (*Object, error) {
+// With metav1.DryRunAll, the server only checks it.
+func (c *Client) Apply(ctx context.Context, object *Object, dryRun ...string) (*Object, error) {
 	return request(ctx, c, KeyOf(object), func(ctx context.Context, r dynamic.ResourceInterface) (*Object, error) {
 		data, err := document.JSONForYAML(object.Object)
 		if err != nil {
 			return nil, err
 		}
-		return r.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: FieldManager, Force: new(true)})
+		return r.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: FieldManager, Force: new(true), DryRun: dryRun})
 	})
 }
 

@@ -87,11 +87,7 @@ func (w *Workspace) disposable(ctx context.Context, onStop spec.OnStop) (*bool, 
 	if onStop != spec.Delete {
 		return new(false), nil
 	}
-	version, err := clusterapi.Version(ctx, w.shared)
-	if err != nil {
-		return nil, err
-	}
-	object, err := w.Client.Get(ctx, clusterapi.Key(w.shared, version))
+	object, err := clusterapi.Get(ctx, w.shared)
 	return new(!w.Store.Record.Ran() || object != nil && clusterapi.MadeByLastBuild(object, w.Store.Record.Holder)), err
 }
 

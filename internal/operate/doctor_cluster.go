@@ -2,16 +2,10 @@ package operate
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/coder-vcluster/provisionerd/internal/cluster/vcluster"
 	"github.com/coder-vcluster/provisionerd/internal/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
@@ -20,6 +14,8 @@ import (
 type ClusterExam struct {
 	Scope
 	WorkspaceRole string
+	// ChartRepos are the repositories that templates may name, if the operator limits those.
+	ChartRepos []string
 }
 
 func (e ClusterExam) run(ctx context.Context) []Check {
@@ -40,29 +36,12 @@ func (e ClusterExam) examine(ctx context.Context, cluster *fleet.Host) []Check {
 	}
 	defer host.Close()
 
+	ofInstaller, builtIn := checkInstaller(ctx, host, cluster.Options, e.ChartRepos)
 	return slices.Concat(
-		[]Check{
-			check(name, OK, "the API server at %s is ready", address),
-			checkServed(ctx, host, "Cluster API", schema.GroupKind{Group: clusterv1.GroupVersion.Group, Kind: "Cluster"}, installProviders, "v1beta2", "v1beta1"),
-			checkServed(ctx, host, "ClusterResourceSet", schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}, installProviders, "v1beta2", "v1beta1"),
-			checkServed(ctx, host, "vcluster provider", vclusterKind().GroupKind(), installProviders, vclusterKind().Version),
-		},
-		checkControllers(ctx, host),
-		[]Check{checkStorage(ctx, host), checkNetwork(ctx, host), checkRights(ctx, host, e.WorkspaceRole)},
+		[]Check{check(name, OK, "the API server at %s is ready", address)},
+		ofInstaller,
+		[]Check{checkStorage(ctx, host), checkNetwork(ctx, host), checkRights(ctx, host, e.WorkspaceRole, builtIn)},
 	)
-}
-
-func vclusterKind() schema.GroupVersionKind { return vcluster.ProviderKind.GroupVersionKind() }
-
-func checkServed(ctx context.Context, host *kube.Client, name string, kind schema.GroupKind, remedy string, versions ...string) Check {
-	version, err := host.FirstServed(ctx, kind, versions...)
-	switch {
-	case errors.Is(err, kube.ErrNotServed):
-		return check(name, Failed, "%s is not served in %s", kind, strings.Join(versions, " or ")).mend("%s", remedy)
-	case err != nil:
-		return check(name, Failed, "%v", err)
-	}
-	return check(name, OK, "%s is served in %s", kind, version)
 }
 
 func checkStorage(ctx context.Context, host *kube.Client) Check {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	installProviders = "Run `clusterctl init --infrastructure vcluster`, and then remove the provider's sidecar, whose image was deleted; see docs/installation.md."
+	installProviders = "Set --installer builtin, which needs neither Cluster API nor the provider, or install both as in docs/installer.md."
 
 	// The names that clusterctl labels the controllers with.
 	coreProvider     = "cluster-api"
@@ -32,13 +32,17 @@ const (
 )
 
 // checkControllers finds the controllers by the label that clusterctl gives them.
-func checkControllers(ctx context.Context, host *kube.Client) []Check {
+// Without withProvider it checks only Cluster API's own.
+func checkControllers(ctx context.Context, host *kube.Client, withProvider bool) []Check {
 	deployments, err := kube.List[appsv1.Deployment](ctx, host, kube.Key{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment")}, clusterv1.ProviderNameLabel)
 	if err != nil {
 		skipped := check(controllersCheck, Skipped, "%v", err)
 		if apierrors.IsForbidden(err) {
 			skipped = check(controllersCheck, Skipped, "this account may not list Deployments, and builds do not need to").
-				mend("Run the doctor with an administrator's kubeconfig too. It then also looks for the provider's deleted sidecar image.")
+				mend("Run the doctor with an administrator's kubeconfig too.")
+		}
+		if !withProvider {
+			return []Check{skipped}
 		}
 		return []Check{skipped, checkProviderLimits(nil, nil, false)}
 	}
@@ -49,6 +53,9 @@ func checkControllers(ctx context.Context, host *kube.Client) []Check {
 		return nil
 	}
 	core, provider := labelled(coreProvider), labelled(vclusterProvider)
+	if !withProvider {
+		return []Check{checkController(coreProvider, core)}
+	}
 	// Without the right to list nodes, the limit on arm64 is only named.
 	armNodes, _ := host.List(ctx, kube.Key{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Node")}, corev1.LabelArchStable+"=arm64")
 	return []Check{checkController(coreProvider, core), checkController(vclusterProvider, provider), checkProviderLimits(core, provider, len(armNodes) > 0)}
@@ -58,7 +65,7 @@ func checkControllers(ctx context.Context, host *kube.Client) []Check {
 func checkController(provider string, d *appsv1.Deployment) Check {
 	if d == nil {
 		return check(controllersCheck, Warning, "no Deployment has the label %s=%s", clusterv1.ProviderNameLabel, provider).
-			mend("Unless that controller runs in another way: %s", installProviders)
+			mend("Check that the controller runs in another way, or install it again with clusterctl.")
 	}
 	name, available := "Deployment "+d.Namespace+"/"+d.Name, d.Status.AvailableReplicas > 0
 	for _, container := range d.Spec.Template.Spec.Containers {

@@ -48,9 +48,9 @@ func (r right) covers(other right) bool {
 }
 
 // checkRights compares the account's rights with those of the chart.
-func checkRights(ctx context.Context, host *kube.Client, role string) Check {
+func checkRights(ctx context.Context, host *kube.Client, role string, builtIn bool) Check {
 	const name = "RBAC"
-	missing, err := missingRights(ctx, host, role)
+	missing, err := missingRights(ctx, host, role, builtIn)
 	switch {
 	case err != nil:
 		return check(name, Failed, "%v", err).mend("Install the Helm chart, and check --workspace-role.")
@@ -65,10 +65,14 @@ func checkRights(ctx context.Context, host *kube.Client, role string) Check {
 	return check(name, OK, "this account has all the rights that builds need")
 }
 
-func missingRights(ctx context.Context, host *kube.Client, role string) ([]string, error) {
-	everywhere, inWorkspaces, err := deploy.Rules(role)
-	if err != nil {
+func missingRights(ctx context.Context, host *kube.Client, role string, builtIn bool) ([]string, error) {
+	everywhere, inWorkspaces, rulesErr := deploy.Rules(role)
+	installer, err := deploy.InstallerRules()
+	if err := errors.Join(rulesErr, err); err != nil {
 		return nil, err
+	}
+	if builtIn {
+		inWorkspaces = append(inWorkspaces, installer...)
 	}
 	// Builds work without these, so checkNetwork only warns of them.
 	everywhere = slices.DeleteFunc(everywhere, func(rule rbacv1.PolicyRule) bool {

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,12 @@ import (
 // A Cluster is a workspace's cluster, and how it fares.
 type Cluster struct {
 	Workspace
-	Kind              spec.Kind     `json:"kind"`
-	State             cluster.State `json:"state"`
-	KubernetesVersion string        `json:"kubernetes_version"`
-	Troubles          []string      `json:"troubles"`
+	Kind spec.Kind `json:"kind"`
+	// Installer is empty unless the cluster is a vcluster.
+	Installer         spec.Installer `json:"installer,omitempty"`
+	State             cluster.State  `json:"state"`
+	KubernetesVersion string         `json:"kubernetes_version"`
+	Troubles          []string       `json:"troubles"`
 }
 
 // List returns every workspace's cluster, by owner and name. With an error it
@@ -31,6 +34,9 @@ func (e Scope) List(ctx context.Context, environ []string) ([]Cluster, error) {
 	clusters := mapParallel(found, func(w Workspace) Cluster {
 		seen := lifecycle.Inspect(ctx, e.Fleet[w.Host], w.layout(), w.own)
 		cluster := Cluster{Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...)}
+		if cluster.Kind == spec.KindVCluster && seen.Record.ControlPlane != nil {
+			cluster.Installer = cmp.Or(seen.Record.Installer, spec.InstallerProvider)
+		}
 		if seen.Record.ControlPlane != nil {
 			cluster.KubernetesVersion = seen.Record.ControlPlane.KubernetesVersion
 		}

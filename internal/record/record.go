@@ -17,8 +17,17 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// Format is the version of the [Record] that this release writes.
-const Format = 1
+// Format is the newest version of the [Record] that this release reads.
+const Format = 2
+
+// format returns the version to write. Version 2 differs only in that the built-in installer owns the
+// cluster. A release that knows only the provider must refuse such a workspace, and may go on with any other.
+func (r Record) format() int {
+	if r.Installer == spec.InstallerBuiltIn {
+		return 2
+	}
+	return 1
+}
 
 // Record is what a workspace's host namespace remembers about it. It is kept in
 // a Secret, so that it outlives lost provisioner state and may hold secrets.
@@ -48,6 +57,8 @@ type Record struct {
 
 	// The fields below are absent from the records of release 7f03440.
 
+	// Installer is set once the built-in installer owns a vcluster. Without it, the provider does.
+	Installer spec.Installer `json:"installer,omitempty"`
 	// LastStart is read through [Record.Started].
 	LastStart *LastStart `json:"last_start,omitempty"`
 	// Disposable says that every start of this cluster had on_stop = "delete".

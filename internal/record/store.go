@@ -141,7 +141,7 @@ func (s *Store) Update(ctx context.Context, change func(*Record)) error {
 }
 
 func (s *Store) write(ctx context.Context, record Record, version string) error {
-	record.Format = Format
+	record.Format = record.format()
 	data, err := json.Marshal(record)
 	if err != nil {
 		return err

@@ -7,6 +7,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
+// Installer says who installs a vcluster's chart.
+type Installer string
+
+// The values of --installer.
+const (
+	// InstallerAuto is InstallerProvider where the provider is installed, and else InstallerBuiltIn.
+	InstallerAuto Installer = "auto"
+	// InstallerBuiltIn is the provisioner itself.
+	InstallerBuiltIn Installer = "builtin"
+	// InstallerProvider is cluster-api-provider-vcluster.
+	InstallerProvider Installer = "provider"
+)
+
 const (
 	DefaultKubernetesVersion = "1.34.3"
 	DefaultChartRepo         = "https://charts.loft.sh"
@@ -39,6 +52,8 @@ var removedValues = []removedValue{
 // NewestKubernetes holds, for each minor version of the chart, the newest minor
 // version of Kubernetes that vcluster supports with it.
 var NewestKubernetes = map[uint]uint{31: 34, 32: 35, 33: 35, 34: 35, 35: 36, 36: 36}
+
+func (c Chart) String() string { return c.Name + " " + c.Version + " from " + c.Repo }
 
 // Minor returns the chart's minor version. All of vcluster's are 0.x, so ok is
 // false for a repackaged chart that counts its own versions.

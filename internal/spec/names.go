@@ -17,6 +17,8 @@ const (
 	PayloadKey = "objects.yaml"
 	// ExposeName names the object that exposes the API server.
 	ExposeName = "public"
+	// ReleaseSecret holds what the built-in installer has installed.
+	ReleaseSecret = "provisionerd-release"
 	// RecordSecret holds the [Record], under RecordEntry.
 	RecordSecret = "provisionerd"
 	RecordEntry  = "record.json"

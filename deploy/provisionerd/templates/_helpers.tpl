@@ -22,6 +22,10 @@
 {{ .Values.serviceAccount.namespace | default .Release.Namespace }}
 {{- end }}
 
+{{- define "provisionerd.user" -}}
+system:serviceaccount:{{ include "provisionerd.serviceAccountNamespace" . }}:{{ include "provisionerd.serviceAccount" . }}
+{{- end }}
+
 {{- define "provisionerd.selector" -}}
 app.kubernetes.io/name: provisionerd
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -65,6 +65,7 @@ spec:
             {{- end }}
             - {name: CODER_PROMETHEUS_ENABLE, value: "true"}
             - {name: CODER_PROMETHEUS_ADDRESS, value: ":2112"}
+            - {name: XDG_CACHE_HOME, value: /tmp/cache}
             - {name: PROVISIONERD_CONFIG, value: /etc/provisionerd/settings.yaml}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- with .Values.envFrom }}

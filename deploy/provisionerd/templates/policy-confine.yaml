@@ -1,6 +1,5 @@
 {{- if .Values.admissionPolicy.confine }}
 {{- $name := printf "%s.confine" (include "provisionerd.clusterName" .) }}
-{{- $user := printf "system:serviceaccount:%s:%s" (include "provisionerd.serviceAccountNamespace" .) (include "provisionerd.serviceAccount" .) }}
 # RBAC cannot limit a role to the namespaces that its holder creates. This does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -15,7 +14,7 @@ spec:
       - {apiGroups: [""], apiVersions: ["*"], resources: ["namespaces", "namespaces/*"], operations: ["*"]}
   matchConditions:
     - name: provisioner
-      expression: {{ printf "request.userInfo.username == %q" $user | quote }}
+      expression: {{ printf "request.userInfo.username == %q" (include "provisionerd.user" .) | quote }}
   variables:
     - name: onNamespace
       expression: request.resource.group == '' && request.resource.resource == 'namespaces'

@@ -6,6 +6,13 @@ metadata:
   labels: {{- include "provisionerd.labels" . | nindent 4 }}
 rules:
   {{- .Files.Get "rbac/daemon.yaml" | trim | replace "provisionerd-workspace" (include "provisionerd.workspaceRole" .) | nindent 2 }}
+  {{- with .Values.rbac.vclusterClusterRules }}
+  # Kubernetes lets an account grant only the rights that it has.
+  {{- toYaml . | nindent 2 }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [get, create, patch, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -28,6 +35,7 @@ metadata:
   labels: {{- include "provisionerd.labels" . | nindent 4 }}
 rules:
   {{- .Files.Get "rbac/workspace.yaml" | trim | nindent 2 }}
+  {{- .Files.Get "rbac/installer.yaml" | trim | nindent 2 }}
   {{- with .Values.rbac.extraWorkspaceRules }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- range .Values.settings.givenNamespaces }}
 ---

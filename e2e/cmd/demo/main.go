@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
 func main() {
@@ -21,7 +22,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	run := &runner{ctx: ctx}
 	fmt.Print(introduction)
-	err := harness.Run(ctx, harness.Options{Sandbox: true, Progress: os.Stdout}, func(env *harness.Env) {
+	err := harness.Run(ctx, harness.Options{Sandbox: true, Stack: sandbox.ClusterAPI, Progress: os.Stdout}, func(env *harness.Env) {
 		run.do(func() { tour(run, env, *keep) })
 	})
 	stop()

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/coder/coder/v2/codersdk"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
@@ -15,7 +16,7 @@ import (
 
 const introduction = `Real:      provisionerd, etcd, Kubernetes' API server and controller manager (also in the workspace's
            cluster), Cluster API's controllers, and the agent's bootstrap script.
-Stand-ins: Coder's server and agent, the vcluster provider and its syncer, and the node, which runs a
+Stand-ins: Coder's server and agent, vcluster's chart and syncer, and the node, which runs a
            pod's command as a process.
 
 `
@@ -29,6 +30,9 @@ func tour(t *runner, env *harness.Env, keep bool) {
 	workspace := template.Workspace(t)
 	workspace.Name = "dev"
 	started := follow(t, workspace.Begin(t, harness.Start))
+
+	heading("Who installed the cluster, and who delivered its agent")
+	showDelivery(t, workspace)
 
 	heading("Its resources")
 	showResources(started.Resources)
@@ -78,6 +82,17 @@ func follow(t *runner, job *harness.Job) coder.Report {
 	return job.Succeed(t)
 }
 
+func showDelivery(t *runner, workspace *harness.Workspace) {
+	for _, cluster := range workspace.Objects(t, harness.Clusters) {
+		kind, _, _ := unstructured.NestedString(cluster.Object, "spec", "controlPlaneRef", "kind")
+		fmt.Printf("  Cluster %s refers to a %s, which the built-in installer made\n", cluster.GetName(), kind)
+	}
+	if !workspace.DeliveredByResourceSet(t) {
+		t.Fatalf("the provisioner applied the agent itself")
+	}
+	fmt.Println("  Deployment coder/dev was created by Cluster API, from the ClusterResourceSet agent")
+}
+
 func showResources(resources []codersdk.WorkspaceResource) {
 	for _, resource := range resources {
 		fmt.Printf("  %s.%s\n", resource.Type, resource.Name)
@@ -104,7 +119,7 @@ func pause(t *runner, env *harness.Env, workspace *harness.Workspace, started co
 	published := filepath.Join(env.WriteFiles(t, map[string]string{"kubeconfig": started.Kubeconfig()}), "kubeconfig")
 	kubectl := env.Sandbox.Binaries.Kubectl
 	heading("Explore from another terminal, then press Enter")
-	fmt.Printf("  The management cluster:\n    %s --kubeconfig %s -n %s get clusters,vclusters,clusterresourcesets,pods\n", kubectl, env.Sandbox.Host.Kubeconfig, workspace.Namespace)
+	fmt.Printf("  The management cluster:\n    %s --kubeconfig %s -n %s get clusters,clusterresourcesets,pods\n", kubectl, env.Sandbox.Host.Kubeconfig, workspace.Namespace)
 	fmt.Printf("  The workspace's cluster:\n    %s %s --kubeconfig %s get pods -A\n", env.Sandbox.ProxyEnv[0], kubectl, published)
 	fmt.Printf("  The operator's view:\n    %s list --kubeconfig %s\n", env.Binary, env.Kubeconfig)
 	entered := make(chan struct{})

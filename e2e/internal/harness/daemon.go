@@ -50,7 +50,11 @@ func (e *Env) Environ(changes map[string]string) []string {
 		// A real kubeconfig may need its user's credential plugins.
 		environ = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CODER_") })
 	} else {
-		environ = append(append(environ, e.Sandbox.ProxyEnv...), "PROVISIONERD_WORKSPACE_ROLE="+WorkspaceRole)
+		environ = append(append(environ, e.Sandbox.ProxyEnv...), e.Sandbox.TrustEnv, "PROVISIONERD_WORKSPACE_ROLE="+WorkspaceRole)
+		if e.Sandbox.Instant != nil {
+			// The provider's CRD is there for Terraform alone. A cache that holds the real chart makes the figures true to that.
+			environ = append(environ, "PROVISIONERD_INSTALLER=builtin", "PROVISIONERD_CHART_CACHE="+os.Getenv("PROVISIONERD_CHART_CACHE"))
+		}
 	}
 	environ = append(environ, "CODER_URL="+e.URL, "CODER_SESSION_TOKEN="+e.Token, "KUBECONFIG="+e.Kubeconfig)
 	for name, value := range changes {
@@ -131,11 +135,15 @@ func (d *Daemon) await(ctx context.Context, text string) error {
 // admitDaemon makes the daemons' account with the Helm chart's rules, and its kubeconfig.
 func (e *Env) admitDaemon(ctx context.Context) error {
 	meta := metav1.ObjectMeta{Name: daemonAccount}
-	for name, file := range map[string]string{daemonAccount: "daemon.yaml", WorkspaceRole: "workspace.yaml"} {
+	for name, files := range map[string][]string{daemonAccount: {"daemon.yaml"}, WorkspaceRole: {"workspace.yaml", "installer.yaml"}} {
 		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		data, err := os.ReadFile(e.Checkout.Path("deploy/provisionerd/rbac/" + file))
-		if err := errors.Join(err, yaml.UnmarshalStrict(data, &role.Rules)); err != nil {
-			return err
+		for _, file := range files {
+			var rules []rbacv1.PolicyRule
+			data, err := os.ReadFile(e.Checkout.Path("deploy/provisionerd/rbac/" + file))
+			if err := errors.Join(err, yaml.UnmarshalStrict(data, &rules)); err != nil {
+				return err
+			}
+			role.Rules = append(role.Rules, rules...)
 		}
 		if _, err := e.Host.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
 			return err

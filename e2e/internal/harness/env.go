@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,8 +67,8 @@ type Env struct {
 type Options struct {
 	// Sandbox ignores a real stack that the environment names.
 	Sandbox bool
-	// Instant makes it a sandbox for benchmarks, in which all but the API server answers at once.
-	Instant bool
+	// Stack says what a sandbox has installed. Without it, E2E_STACK does, or else the sandbox is bare.
+	Stack sandbox.Stack
 	// ClusterOnly takes a real stack's cluster, with the stand-in for Coder.
 	ClusterOnly bool
 	Progress    io.Writer
@@ -148,7 +149,8 @@ func Main(m interface{ Run() int }, env **Env, options Options) (code int) {
 }
 
 func (e *Env) startSandbox(ctx context.Context, options Options) (err error) {
-	if e.Sandbox, err = sandbox.Start(ctx, e.Scope, e.Checkout, options.Progress, options.Instant); err != nil {
+	stack := cmp.Or(options.Stack, sandbox.Stack(os.Getenv("E2E_STACK")), sandbox.Bare)
+	if e.Sandbox, err = sandbox.Start(ctx, e.Scope, e.Checkout, options.Progress, stack); err != nil {
 		return err
 	}
 	e.network = e.Sandbox.Network
@@ -177,7 +179,7 @@ func (e *Env) WithOwnCoder(t T, options coderd.Options) *Env {
 	return &own
 }
 
-// WithOwnHost returns the same Coder with a second sandbox as its management cluster.
+// WithOwnHost returns the same Coder with a second, bare sandbox as its management cluster.
 func (e *Env) WithOwnHost(t T) *Env {
 	t.Helper()
 	scope, err := process.NewScope("")
@@ -188,7 +190,7 @@ func (e *Env) WithOwnHost(t T) *Env {
 		must(t, scope.Close())
 	})
 	own := &Env{Binary: e.Binary, Checkout: e.Checkout, Scope: scope}
-	must(t, own.startSandbox(ctx, Options{Progress: io.Discard}))
+	must(t, own.startSandbox(ctx, Options{Stack: sandbox.Bare, Progress: io.Discard}))
 	own.Coder, own.Coderd, own.URL, own.Token = e.Coder, e.Coderd, e.URL, e.Token
 	return own
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,10 +23,26 @@ var (
 	ResourceSets = schema.GroupVersionResource{Group: "addons.cluster.x-k8s.io", Version: "v1beta2", Resource: "clusterresourcesets"}
 )
 
-// Objects lists a resource in the workspace's host namespace.
+// HomeClaim is the entry of [Workspace.Identity] for the volume "home".
+const HomeClaim = "PersistentVolumeClaim/home-x-coder-x-workspace"
+
+// Serves says whether the management cluster has a resource.
+func (e *Env) Serves(t T, resource schema.GroupVersionResource) bool {
+	t.Helper()
+	_, err := e.Host.Dynamic.Resource(resource).List(t.Context(), metav1.ListOptions{Limit: 1})
+	if !apierrors.IsNotFound(err) {
+		must(t, err)
+	}
+	return err == nil
+}
+
+// Objects lists a resource in the workspace's host namespace. One that the cluster lacks has no objects.
 func (w *Workspace) Objects(t T, resource schema.GroupVersionResource) []unstructured.Unstructured {
 	t.Helper()
 	list, err := w.env.Host.Dynamic.Resource(resource).Namespace(w.Namespace).List(t.Context(), metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
 	must(t, err)
 	return list.Items
 }
@@ -34,7 +51,7 @@ func (w *Workspace) Objects(t T, resource schema.GroupVersionResource) []unstruc
 func (w *Workspace) Identity(t T) map[string]types.UID {
 	t.Helper()
 	uids := map[string]types.UID{}
-	for _, resource := range []schema.GroupVersionResource{Clusters, VClusters, corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")} {
+	for _, resource := range []schema.GroupVersionResource{Clusters, VClusters, appsv1.SchemeGroupVersion.WithResource("statefulsets"), corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")} {
 		for _, object := range w.Objects(t, resource) {
 			uids[object.GetKind()+"/"+object.GetName()] = object.GetUID()
 		}
@@ -49,6 +66,14 @@ func (w *Workspace) AgentPods(t T) []corev1.Pod {
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		return ended || pod.Labels["provisionerd/pod"] == ""
 	})
+}
+
+// DeliveredByResourceSet says that the agent "dev" is in the cluster, and that the provisioner has never written it.
+func (w *Workspace) DeliveredByResourceSet(t T) bool {
+	t.Helper()
+	agent, err := w.Inner(t).AppsV1().Deployments("coder").Get(t.Context(), "dev", metav1.GetOptions{})
+	must(t, err)
+	return !slices.ContainsFunc(agent.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "provisionerd" })
 }
 
 // Probe makes a request that only an authenticated administrator may make.

@@ -129,17 +129,15 @@ func (w *Workspace) Run(t T, script string) string {
 	return strings.ReplaceAll(out, "\r\n", "\n")
 }
 
-// Inner returns the workspace's cluster as the provider's administrator, who lasts across builds.
+// Inner returns the workspace's cluster as its own administrator, who lasts across builds.
 func (w *Workspace) Inner(t T) *Cluster {
 	t.Helper()
 	var secret *corev1.Secret
 	Eventually(t, func(ctx context.Context) (err error) {
-		if secret, err = w.env.Host.CoreV1().Secrets(w.Namespace).Get(ctx, "workspace-kubeconfig", metav1.GetOptions{}); err == nil && len(secret.Data) == 0 {
-			return errors.New("the provider has not written the kubeconfig")
-		}
+		secret, err = w.env.Host.CoreV1().Secrets(w.Namespace).Get(ctx, "vc-workspace", metav1.GetOptions{})
 		return err
 	})
-	return w.env.Connect(t, string(secret.Data["value"]))
+	return w.env.Connect(t, strings.ReplaceAll(string(secret.Data["config"]), "https://localhost:8443", "https://workspace."+w.Namespace+":443"))
 }
 
 // Leftovers names what the management cluster holds of the workspace: its

@@ -27,10 +27,15 @@ type PodDialer func(ctx context.Context, namespace, pod string, port int32) (net
 type Network struct {
 	Client  kubernetes.Interface
 	DialPod PodDialer
+	// Outside maps HOST:PORT to the local address of a server that stands in for it.
+	Outside map[string]string
 }
 
 // Dial connects to a ready pod behind NAME.NAMESPACE[.svc[.cluster.local]]:PORT or IP:PORT.
 func (n Network) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	if local := n.Outside[address]; local != "" {
+		return new(net.Dialer).DialContext(ctx, "tcp", local)
+	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err

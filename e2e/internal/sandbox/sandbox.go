@@ -1,9 +1,10 @@
 // Package sandbox assembles a management cluster that needs neither root nor Docker:
-// real etcd, Kubernetes and Cluster API, and stand-ins for the node and the vcluster provider.
+// real etcd, Kubernetes and Cluster API, and stand-ins for the node, vcluster and its provider.
 package sandbox
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"k8s.io/client-go/dynamic"
@@ -27,16 +29,30 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/vcluster"
 )
 
+// A Stack says what is installed in a management cluster.
+type Stack string
+
+// The stacks. Each of the first three adds to the one before.
+const (
+	Bare       Stack = "bare"
+	ClusterAPI Stack = "cluster-api"
+	Provider   Stack = "provider"
+	// Instant is for benchmarks. It has no controllers, and all but the API server answers at once.
+	Instant Stack = "instant"
+)
+
 // Sandbox is a running management cluster.
 type Sandbox struct {
-	Host     *kube.ControlPlane
+	Host *kube.ControlPlane
+	// Provider and Instant are nil, except in the stacks of those names.
 	Provider *vcluster.Provider
-	// Instant is set, in place of Provider and all controllers, in a sandbox for benchmarks.
-	Instant  *instant.Provider
+	Instant  *instant.Node
 	Network  network.Network
 	Binaries kube.Binaries
-	// ProxyEnv lets a process reach the cluster's Services and loopback, and nothing else.
+	// ProxyEnv lets a process reach the cluster's Services, the chart's repository and loopback, and nothing else.
 	ProxyEnv []string
+	// TrustEnv lets it trust that repository.
+	TrustEnv string
 	// Path is the PATH of every pod, which has kubectl.
 	Path string
 	// Agent is the path of the stand-in for Coder's agent.
@@ -48,7 +64,10 @@ type Sandbox struct {
 }
 
 // Start builds what is missing and starts it all. The stand-ins end with ctx, and the processes with the scope.
-func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer, instantly bool) (_ *Sandbox, err error) {
+func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout, progress io.Writer, stack Stack) (_ *Sandbox, err error) {
+	if !slices.Contains([]Stack{Bare, ClusterAPI, Provider, Instant}, stack) {
+		return nil, fmt.Errorf("there is no stack %q; use %s, %s or %s", stack, Bare, ClusterAPI, Provider)
+	}
 	s := &Sandbox{}
 	if s.Binaries, err = kube.FindBinaries(ctx, progress); err != nil {
 		return nil, err
@@ -63,33 +82,31 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 		return nil, err
 	}
 
-	fmt.Fprintln(progress, "Starting Kubernetes and Cluster API")
+	fmt.Fprintln(progress, "Starting Kubernetes")
 	runtime, err := kube.StartEtcd(ctx, scope, s.Binaries, services)
 	if err != nil {
 		return nil, err
 	}
 	options := kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}
-	if instantly {
-		return s, s.startInstant(ctx, runtime, options, checkout)
+	if stack == Instant {
+		options.Flags = []string{"--disable-admission-plugins=ServiceAccount"}
 	}
 	if s.Host, err = runtime.Start(ctx, options); err != nil {
 		return nil, err
+	}
+	proxy, err := s.startNetwork(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	if stack == Instant {
+		return s, s.startInstant(ctx, checkout)
 	}
 	logFile, err := os.Create(scope.LogFile("stand-ins"))
 	if err != nil {
 		return nil, err
 	}
+	context.AfterFunc(ctx, func() { _ = logFile.Close() })
 	log := slog.New(slog.NewTextHandler(logFile, nil))
-
-	s.Network = network.Network{Client: s.Host.Client, DialPod: func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
-		return s.node.Dial(ctx, namespace, pod, port)
-	}}
-	proxy := httptest.NewServer(s.Network)
-	context.AfterFunc(ctx, func() {
-		proxy.Close()
-		_ = logFile.Close()
-	})
-	s.ProxyEnv = []string{"HTTPS_PROXY=" + proxy.URL, "https_proxy=" + proxy.URL, "http_proxy=" + proxy.URL, "no_proxy=127.0.0.1,localhost"}
 
 	started := func(namespace string, inner *kube.ControlPlane) { s.inner.Store(namespace, inner) }
 	s.node, err = node.Start(ctx, node.Options{
@@ -97,17 +114,64 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 		Env:      append([]string{"PATH=" + s.Path}, s.ProxyEnv...),
 		Programs: map[string]node.Program{vcluster.Command: vcluster.ControlPlane(runtime, s.Host, started, log.With("part", "syncer"))},
 	})
+	if err == nil && stack == Provider {
+		err = s.startProvider(ctx, scope, progress, log.With("part", "provider"))
+	}
+	if err == nil && stack != Bare {
+		err = errors.Join(s.installOwnCRD(ctx, checkout), capi.Start(ctx, capi.Options{Scope: scope, Checkout: checkout, Services: services, Host: s.Host, Proxy: proxy}))
+	}
 	if err != nil {
-		return nil, err
-	}
-	if s.Provider, err = vcluster.StartProvider(ctx, s.Host, s.Network, log.With("part", "provider")); err != nil {
-		return nil, err
-	}
-	if err := capi.Start(ctx, capi.Options{Scope: scope, Checkout: checkout, Services: services, Host: s.Host, Proxy: proxy.URL}); err != nil {
 		return nil, err
 	}
 	// Started last, the garbage collector knows every kind from the first.
 	return s, s.Host.StartControllers("resourcequota")
+}
+
+// startNetwork serves the chart's repository, and the proxy whose URL it returns.
+func (s *Sandbox) startNetwork(ctx context.Context, scope *process.Scope) (string, error) {
+	charts, chartsErr := vcluster.Repository()
+	pair, pairErr := s.Host.CA.Server(vcluster.RepositoryHost)
+	certificate, parseErr := tls.X509KeyPair(pair.Cert, pair.Key)
+	trusted := filepath.Join(scope.Dir, "repository-ca.crt")
+	if err := errors.Join(chartsErr, pairErr, parseErr, os.WriteFile(trusted, s.Host.CA.Cert, 0o600)); err != nil {
+		return "", err
+	}
+	repository := httptest.NewUnstartedServer(charts)
+	repository.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	repository.StartTLS()
+	context.AfterFunc(ctx, repository.Close)
+
+	s.Network = network.Network{
+		Client: s.Host.Client, Outside: map[string]string{vcluster.RepositoryHost + ":443": repository.Listener.Addr().String()},
+		DialPod: func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
+			return s.node.Dial(ctx, namespace, pod, port)
+		},
+	}
+	proxy := httptest.NewServer(s.Network)
+	context.AfterFunc(ctx, proxy.Close)
+	s.ProxyEnv = []string{"HTTPS_PROXY=" + proxy.URL, "https_proxy=" + proxy.URL, "http_proxy=" + proxy.URL, "no_proxy=127.0.0.1,localhost"}
+	s.TrustEnv = "SSL_CERT_FILE=" + trusted
+	return proxy.URL, nil
+}
+
+func (s *Sandbox) startProvider(ctx context.Context, scope *process.Scope, progress io.Writer, log *slog.Logger) error {
+	path, err := tools.Find(ctx, progress, "helm")
+	if err != nil {
+		return err
+	}
+	helm := vcluster.Helm{Path: path, Env: append([]string{"HOME=" + filepath.Join(scope.Dir, "helm"), "KUBECONFIG=" + s.Host.Kubeconfig, s.TrustEnv}, s.ProxyEnv...)}
+	s.Provider, err = vcluster.StartProvider(ctx, s.Host, s.Network, helm, log)
+	return err
+}
+
+// installOwnCRD installs the CRD that provisionerd's chart brings.
+func (s *Sandbox) installOwnCRD(ctx context.Context, checkout process.Checkout) error {
+	text, readErr := os.ReadFile(checkout.Path("deploy/provisionerd/crd/workspacecluster.yaml"))
+	objects, err := kube.Decode(string(text))
+	if err := errors.Join(readErr, err); err != nil {
+		return err
+	}
+	return kube.Apply(ctx, dynamic.NewForConfigOrDie(s.Host.Config), "helm", objects...)
 }
 
 // imagePath links into dir what a workspace's image has, and none of the other
@@ -133,11 +197,8 @@ func imagePath(ctx context.Context, progress io.Writer, dir string) (string, err
 	return dir + string(os.PathListSeparator) + os.Getenv("PATH"), nil
 }
 
-func (s *Sandbox) startInstant(ctx context.Context, runtime *kube.Runtime, options kube.Options, checkout process.Checkout) (err error) {
-	options.Flags = []string{"--disable-admission-plugins=ServiceAccount"}
-	if s.Host, err = runtime.Start(ctx, options); err != nil {
-		return err
-	}
+// startInstant installs the CRDs that Terraform's side of a benchmark needs.
+func (s *Sandbox) startInstant(ctx context.Context, checkout process.Checkout) error {
 	definitions, capiErr := capi.Definitions(ctx, checkout)
 	provider, err := kube.Decode(vcluster.Definition())
 	if err := errors.Join(capiErr, err, kube.Apply(ctx, dynamic.NewForConfigOrDie(s.Host.Config), "clusterctl", append(definitions, provider...)...)); err != nil {

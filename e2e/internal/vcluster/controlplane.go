@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,6 +20,19 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/kube"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/node"
 )
+
+// values are a release's Helm values.
+type values map[string]any
+
+func (v values) text(path string) string {
+	text, _, _ := unstructured.NestedString(v, strings.Split(path, ".")...)
+	return text
+}
+
+func (v values) strings(path string) []string {
+	list, _, _ := unstructured.NestedStringSlice(v, strings.Split(path, ".")...)
+	return list
+}
 
 // Command is the command of the control plane's container.
 const Command = "/vcluster"
@@ -95,7 +110,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 		}
 		started(namespace, inner)
 		c.Serve(8443, inner.Address)
-		s.run(ctx, given.get("policies.podSecurityStandard", "").(string), log.With("namespace", namespace))
+		s.run(ctx, given.text("policies.podSecurityStandard"), log.With("namespace", namespace))
 		return nil
 	}
 }

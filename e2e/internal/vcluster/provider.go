@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -51,12 +52,15 @@ type Provider struct {
 	// Paused makes it do nothing, like a provider that is down.
 	Paused atomic.Bool
 
-	network  network.Network
-	client   kubernetes.Interface
-	dynamic  dynamic.Interface
-	informer cache.SharedIndexInformer
-	loop     *loop.Loop
-	visits   map[types.UID]visit
+	helm Helm
+	// likeHelm3 holds the flags by which a newer Helm writes as the provider's does.
+	likeHelm3 []string
+	network   network.Network
+	client    kubernetes.Interface
+	dynamic   dynamic.Interface
+	informer  cache.SharedIndexInformer
+	loop      *loop.Loop
+	visits    map[types.UID]visit
 }
 
 // visit is how a VCluster was left, and when to look again if nothing changes it.
@@ -69,8 +73,15 @@ type visit struct {
 func Definition() string { return crd }
 
 // StartProvider installs the VCluster CRD, and runs the provider until ctx ends.
-func StartProvider(ctx context.Context, host *kube.ControlPlane, services network.Network, log *slog.Logger) (*Provider, error) {
-	p := &Provider{network: services, client: host.Client, dynamic: dynamic.NewForConfigOrDie(host.Config), loop: loop.New(), visits: map[types.UID]visit{}}
+func StartProvider(ctx context.Context, host *kube.ControlPlane, services network.Network, helm Helm, log *slog.Logger) (*Provider, error) {
+	p := &Provider{helm: helm, network: services, client: host.Client, dynamic: dynamic.NewForConfigOrDie(host.Config), loop: loop.New(), visits: map[types.UID]visit{}}
+	version, err := helm.run(ctx, "", "version", "--short")
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(version, "v4.") {
+		p.likeHelm3 = []string{"--server-side=false"}
+	}
 	objects, err := kube.Decode(crd)
 	if err != nil {
 		return nil, err
@@ -159,7 +170,7 @@ func (p *Provider) converge(ctx context.Context, v *vCluster) error {
 	status := &v.Status
 	if v.Generation != status.ObservedGeneration || !status.holds(chartDeployed) {
 		if err := p.install(ctx, v); err != nil {
-			status.fail(chartDeployed, "HelmDeployFailed", severityError, "error installing / upgrading vcluster: error executing helm upgrade: "+err.Error())
+			status.fail(chartDeployed, "HelmDeployFailed", severityError, "error installing / upgrading vcluster: "+err.Error())
 			return err
 		}
 		status.pass(chartDeployed)

@@ -40,7 +40,7 @@ func checkChartSource(b body, chart spec.Chart, allowed []string) {
 	case err != nil || repo.Host == "":
 		b.invalid("repo", "This is not a URL. Write one such as %q.", spec.DefaultChartRepo)
 	case repo.User != nil:
-		b.invalid("repo", "The URL holds credentials, which the VCluster object would show. Use a repository that the provider can read without them.")
+		b.invalid("repo", "The URL holds credentials, which would be stored in the clear. Have the operator put them into the provisioner's netrc file.")
 	case len(allowed) > 0 && !slices.ContainsFunc(allowed, func(a string) bool {
 		return strings.TrimSuffix(a, "/") == strings.TrimSuffix(chart.Repo, "/")
 	}):
@@ -71,7 +71,7 @@ const mappingRemedy = "Write a YAML mapping, as yamlencode({...}) does."
 func decodeValues(b body, secrets []string) spec.Values {
 	text := b.text("values")
 	if b.marked("values").IsMarked() || slices.ContainsFunc(secrets, func(s string) bool { return s != "" && strings.Contains(text, s) }) {
-		b.invalid("values", `The values hold something sensitive, and the vcluster provider writes them to its log. Put it in a Secret with a workspace_manifest whose target is "host", and name that Secret here.`)
+		b.invalid("values", `The values hold something sensitive, and are not kept secret: the vcluster provider, for one, writes them to its log. Put it in a Secret with a workspace_manifest whose target is "host", and name that Secret here.`)
 		return spec.Values{}
 	}
 	fields, err := b.mapping("values")

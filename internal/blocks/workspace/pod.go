@@ -44,10 +44,18 @@ unset WORKSPACE_CA_CERTIFICATES
 // process, a shell ignores a signal that it has no trap for, and it runs a trap only
 // between commands or during wait. So the commands that take long are waited for.
 // The script's own exit trap would sleep for a day. The agent replaces all this by exec.
+//
+// It also shortens the first pauses between the script's attempts to download the agent. The first
+// attempt often fails, since the cluster's DNS and the pod's NetworkPolicy take a second or two.
 const signalPrelude = `trap 'trap - EXIT; exit 143' TERM
-for tool in sleep curl wget busybox; do
+for tool in curl wget busybox; do
   if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { command $tool \"\$@\" & wait \$!; }"; fi
 done
+retries=20
+sleep() {
+  if [ "$*" = 30 ] && [ "$retries" -gt 0 ]; then retries=$((retries - 1)); set -- 1; fi
+  command sleep "$@" & wait $!
+}
 `
 
 type agent struct{ address, os, token, script, coderURL string }

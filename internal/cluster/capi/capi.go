@@ -148,6 +148,7 @@ func (c capiCluster) Destroy(ctx context.Context) error {
 		}
 		c.Report.Warnf("The cluster did not delete the workspace's volumes, so their disks may outlast it. %v", await.Explain(err))
 	}
+	c.Report.Infof("Deleting the cluster")
 	return clusterapi.DeleteCluster(ctx, c.Workspace)
 }
 

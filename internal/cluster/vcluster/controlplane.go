@@ -1,7 +1,9 @@
 package vcluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/expose"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
@@ -53,7 +56,8 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 	s.pods = kube.Watch[corev1.Pod](s.Watcher, s.Client, kube.Pods.Key(s.Build.Namespace, ""), controlPlaneSelector())
 	defer sets.Stop()
 	defer s.pods.Stop()
-	var tried, nudged time.Time
+	var kubeconfig []byte
+	var up, tried, nudged time.Time
 	var refused []await.Trouble
 	wasRunning = true
 	err = s.Await(ctx, s.Watcher, "the cluster's API server", func() (await.Progress, error) {
@@ -64,13 +68,17 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 		if time.Since(tried) < await.Tick/2 {
 			return await.Progress{Troubles: refused}, nil
 		}
-		tried = time.Now()
-		inner, err := s.connectWith(ctx, firstKubeconfig(logins))
+		tried, kubeconfig = time.Now(), firstKubeconfig(logins)
+		up = cmp.Or(up, tried)
+		inner, err := s.connectWith(ctx, kubeconfig)
 		if err == nil {
 			s.inner, inner.Server.Server = inner, expose.Endpoint(s.Render)
 			return await.Progress{Done: true}, nil
 		}
-		refused = []await.Trouble{connectTrouble(s.Build.Namespace, err)}
+		// The kubeconfig is always written some seconds after the pod is ready.
+		if !errors.Is(err, cluster.ErrNoLogin) || time.Since(up) > await.Short {
+			refused = []await.Trouble{connectTrouble(s.Build.Namespace, err)}
+		}
 		if time.Since(nudged) >= time.Second {
 			nudged = time.Now()
 			s.installer().hurry(ctx)
@@ -81,11 +89,14 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 		return false, err
 	}
 	s.Report.Infof("The cluster's API server is ready")
-	return wasRunning, s.Store.Update(ctx, func(stored *record.Record) {
+	if err := s.Store.Update(ctx, func(stored *record.Record) {
 		ran := record.ControlPlaneFor(s.Spec.Cluster.VCluster)
 		ran.Ran = true
 		stored.ControlPlane = &ran
-	})
+	}); err != nil {
+		return false, err
+	}
+	return wasRunning, s.installer().announce(ctx, s, kubeconfig)
 }
 
 func firstKubeconfig(logins []*kube.View[corev1.Secret]) []byte {
@@ -103,7 +114,7 @@ func firstKubeconfig(logins []*kube.View[corev1.Secret]) []byte {
 func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSet) (await.Progress, error) {
 	if set == nil {
 		return await.Progress{Troubles: []await.Trouble{await.NewTrouble(report.Helm, s.statefulSetKey().String(), "the Helm release has no such object",
-			"If it was deleted, change the vcluster block's values so that Helm runs again. A chart other than vcluster's must make one.", await.Long)}}, nil
+			"A chart other than vcluster's must make one. If it was deleted under the vcluster provider, change the vcluster block's values so that Helm runs again.", await.Long)}}, nil
 	}
 	if set.Status.ObservedGeneration < set.Generation && len(await.StatefulSetTroubles(set, s.host.Events.All())) == 0 {
 		return await.Progress{}, nil

@@ -79,7 +79,7 @@ func (s *starter) applyRelease(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return s.installer().install(ctx, s)
+	return s.chosen.install(ctx, s)
 }
 
 // checkLeftovers deals with what earlier builds and accidents have left, and refuses a start that would lose data.
@@ -87,10 +87,7 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 	if s.before, err = s.installer().find(ctx); err != nil {
 		return err
 	}
-	deleting, err := s.isBeingDeleted(ctx)
-	if err != nil {
-		return err
-	}
+	deleting := s.before != nil && s.before.state == cluster.Deleting
 	if err := s.Await(ctx, s.Watcher, "the API server's list of volumes", func() (await.Progress, error) { return await.Progress{Done: true}, nil }); err != nil {
 		return err
 	}
@@ -112,13 +109,4 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 		s.Report.Warnf("The control plane's volume was deleted outside Coder, and the cluster's objects are lost. It starts empty.")
 	}
 	return nil
-}
-
-// isBeingDeleted says that somebody has deleted the VCluster or its Cluster, so that the provider is going to destroy the data.
-func (s *starter) isBeingDeleted(ctx context.Context) (bool, error) {
-	if s.before != nil && s.before.state == cluster.Deleting {
-		return true, nil
-	}
-	live, err := s.Client.Get(ctx, clusterapi.Key(s.Workspace, s.Render.Site.ClusterAPIVersion))
-	return live != nil && live.GetDeletionTimestamp() != nil, err
 }

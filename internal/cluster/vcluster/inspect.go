@@ -19,6 +19,9 @@ import (
 
 func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, error) {
 	found, err := c.installer().find(ctx)
+	if c.Store.Record.Format == 0 {
+		found, _, err = c.findAny(ctx)
+	}
 	if err != nil || found == nil {
 		return cluster.Absent, nil, err
 	}
@@ -54,10 +57,11 @@ func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, 
 }
 
 func (c *virtual) Recover(ctx context.Context, stored *record.Record) (bool, error) {
-	found, err := c.installer().find(ctx)
+	found, installer, err := c.findAny(ctx)
 	if err != nil || found == nil {
 		return false, err
 	}
+	stored.Installer = installer
 	held, err := c.Claims(ctx, nil)
 	if err != nil {
 		return false, err

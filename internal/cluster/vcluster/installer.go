@@ -6,6 +6,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
@@ -23,10 +25,12 @@ type installer interface {
 	logins() []kube.Key
 	// hurry is called now and then while the control plane is up and no login works yet.
 	hurry(context.Context)
+	// announce is called once the API server has answered to a kubeconfig.
+	announce(ctx context.Context, s *starter, kubeconfig []byte) error
 	// sleep calls endPods, and sees to it that the release starts no pod until the next start.
 	sleep(ctx context.Context, endPods func(context.Context) error) error
-	// uninstall removes the release, and its Cluster if it has one.
-	uninstall(context.Context) error
+	// uninstall removes the release and its Cluster, and calls removeData for the pods and claims that they leave.
+	uninstall(ctx context.Context, removeData func(context.Context) error) error
 }
 
 // release is the chart's installation in a workspace's namespace, whoever made it.
@@ -43,4 +47,41 @@ type release struct {
 }
 
 // installer returns the one that the workspace's release belongs to.
-func (c *virtual) installer() installer { return provider{c.Workspace} }
+func (c *virtual) installer() installer { return c.installerNamed(c.Store.Record.Installer) }
+
+func (c *virtual) installerNamed(name spec.Installer) installer {
+	if name == spec.InstallerBuiltIn {
+		return builtIn{c.Workspace}
+	}
+	return provider{c.Workspace}
+}
+
+// chooseInstaller returns the installer of a start, from the operator's setting and the workspace's record.
+func chooseInstaller(setting spec.Installer, stored record.Record, providerInstalled bool) (spec.Installer, error) {
+	switch {
+	case stored.Installer == spec.InstallerBuiltIn || setting == spec.InstallerBuiltIn:
+		return spec.InstallerBuiltIn, nil
+	case providerInstalled:
+		return spec.InstallerProvider, nil
+	case stored.Ran():
+		return "", &report.Failure{
+			Cause: report.MissingAPI, Object: ProviderKind.Name(), Reason: "the vcluster provider made this workspace's cluster, and its CRD is missing",
+			Remedy: "The operator must install the provider again, or set --installer builtin, which takes the cluster over.",
+		}
+	case setting == spec.InstallerProvider:
+		return "", &report.Failure{
+			Cause: report.MissingAPI, Object: ProviderKind.Name(), Reason: "--installer is provider, and the provider's CRD is missing",
+			Remedy: "The operator must install Cluster API and its vcluster provider, or set --installer auto.",
+		}
+	}
+	return spec.InstallerBuiltIn, nil
+}
+
+// findAny finds the release of a workspace whose record is lost. The provider comes first, since it keeps a cluster until its VCluster is gone.
+func (c *virtual) findAny(ctx context.Context) (*release, spec.Installer, error) {
+	if found, err := (provider{c.Workspace}).find(ctx); err != nil || found != nil {
+		return found, "", err
+	}
+	found, err := builtIn{c.Workspace}.find(ctx)
+	return found, spec.InstallerBuiltIn, err
+}

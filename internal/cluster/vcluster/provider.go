@@ -13,8 +13,10 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
@@ -47,22 +49,34 @@ func providerObject(r render.Renderer) *unstructured.Unstructured {
 func (p provider) key() kube.Key { return ProviderKind.Key(p.Build.Namespace, spec.ClusterName) }
 
 func (p provider) survey(ctx context.Context, s *cluster.Start) error {
-	if err := clusterapi.Survey(ctx, p.Workspace, s); err != nil {
-		return err
+	if chart := s.Spec.Cluster.VCluster.Chart; helm.IsOCI(chart) {
+		return &report.Failure{
+			Cause: report.Helm, Object: describeChart(chart), Reason: "the vcluster provider takes no chart from an OCI registry",
+			Remedy: "Name an HTTP repository in the template, or have the operator set --installer builtin.",
+		}
 	}
-	_, err := p.Client.Discover(ctx, ProviderKind.GroupVersionKind())
-	return err
+	return clusterapi.Survey(ctx, p.Workspace, s)
 }
 
 func (p provider) find(ctx context.Context) (*release, error) {
 	object, err := kube.Get[providerCluster](ctx, p.Client, p.key())
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil, nil
+	}
 	if err != nil || object == nil || !p.Build.Owns(object) {
+		return nil, err
+	}
+	owner, err := clusterapi.Get(ctx, p.Workspace)
+	if err != nil {
 		return nil, err
 	}
 	found := &release{chart: object.Spec.HelmRelease.Chart, values: object.Spec.HelmRelease.Values, ran: object.Status.Initialized}
 	switch {
 	case object.DeletionTimestamp != nil:
 		found.state, found.troubles = cluster.Deleting, await.FinalizerTroubles(ProviderKind.Name(), object, "")
+	case owner != nil && owner.GetDeletionTimestamp() != nil:
+		// Cluster API is going to delete the VCluster.
+		found.state, found.troubles = cluster.Deleting, await.FinalizerTroubles(owner.GetKind(), owner, "")
 	case object.failure() != "":
 		found.state, found.troubles = cluster.Failed, []await.Trouble{helmTrouble(object, "")}
 	default:
@@ -72,6 +86,11 @@ func (p provider) find(ctx context.Context) (*release, error) {
 }
 
 func (p provider) install(ctx context.Context, s *starter) error {
+	if s.created {
+		if err := clusterapi.AwaitDeletion(ctx, p.Workspace); err != nil {
+			return err
+		}
+	}
 	return p.ApplyToHost(ctx, providerObjects(s.Render)...)
 }
 
@@ -108,6 +127,8 @@ func (p provider) hurry(ctx context.Context) {
 	nudge.SetAnnotations(map[string]string{spec.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)})
 	_, _ = p.Client.Patch(ctx, p.key(), nudge, metav1.PatchOptions{})
 }
+
+func (provider) announce(context.Context, *starter, []byte) error { return nil }
 
 func (p provider) sleep(ctx context.Context, endPods func(context.Context) error) error {
 	if err := p.scaleDownPendingRun(ctx); err != nil {
@@ -156,13 +177,13 @@ func (p provider) awaitIdle(ctx context.Context) error {
 	})
 }
 
-func (p provider) uninstall(ctx context.Context) error {
+func (p provider) uninstall(ctx context.Context, removeData func(context.Context) error) error {
 	// Cluster API deletes the VCluster, but only one that it has taken up.
 	if err := clusterapi.DeleteCluster(ctx, p.Workspace); err != nil {
 		return err
 	}
-	if err := p.DeleteAndAwait(ctx, p.key(), p.Build.Owns); !errors.Is(err, kube.ErrNotServed) {
+	if err := p.DeleteAndAwait(ctx, p.key(), p.Build.Owns); err != nil && !errors.Is(err, kube.ErrNotServed) {
 		return err
 	}
-	return nil
+	return removeData(ctx)
 }

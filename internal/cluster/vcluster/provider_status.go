@@ -43,7 +43,7 @@ func (v *providerCluster) deployed() bool {
 
 // helmTrouble explains a failed Helm run. earlier is the failure from before this build's change.
 func helmTrouble(v *providerCluster, earlier string) await.Trouble {
-	t := await.NewTrouble(report.Helm, kube.Describe("VCluster", v), v.failure(), "Correct the chart or values in the template's vcluster block.", 0)
+	t := await.NewTrouble(report.Helm, kube.Describe("VCluster", v), v.failure(), correctValues, 0)
 	switch {
 	case await.ContainsAny(t.Reason, "dial tcp", "timeout", "deadline exceeded", "connection reset", "eof", "in progress", "too many requests", "service unavailable", "bad gateway"):
 		t.Remedy, t.Patience = "Check that the vcluster provider can reach the chart's repository.", await.Long

@@ -2,6 +2,7 @@ package vcluster
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,7 @@ func (c *virtual) Survey(ctx context.Context, start *cluster.Start) (err error) 
 		return err
 	}
 	s.findCoderServices(ctx)
-	if err := c.installer().survey(ctx, start); err != nil {
+	if err := c.surveyInstaller(ctx, start); err != nil {
 		return err
 	}
 	if exposed := s.Spec.Cluster.Expose; exposed != nil && exposed.Type == spec.TLSRoute {
@@ -30,6 +31,19 @@ func (c *virtual) Survey(ctx context.Context, start *cluster.Start) (err error) 
 		s.Render.Site.TLSRouteVersion, err = c.Client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2")
 	}
 	return err
+}
+
+func (c *virtual) surveyInstaller(ctx context.Context, start *cluster.Start) error {
+	_, err := c.Client.Discover(ctx, ProviderKind.GroupVersionKind())
+	if err != nil && !errors.Is(err, kube.ErrNotServed) {
+		return err
+	}
+	name, err := chooseInstaller(c.Host.Options.Installer, c.Store.Record, err == nil)
+	if err != nil {
+		return err
+	}
+	c.chosen = c.installerNamed(name)
+	return c.chosen.survey(ctx, start)
 }
 
 func (s *starter) checkHostVersion(ctx context.Context) {

@@ -39,7 +39,11 @@ func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
 func (Kind) Open(w *cluster.Workspace) cluster.Cluster { return &virtual{Workspace: w} }
 
 // virtual is one workspace's vcluster.
-type virtual struct{ *cluster.Workspace }
+type virtual struct {
+	*cluster.Workspace
+	// chosen is the installer of this start. It becomes the release's own during its install.
+	chosen installer
+}
 
 func (c *virtual) Claims(ctx context.Context, _ *cluster.Connection) (claims.Inventory, error) {
 	objects, err := claims.List(ctx, c.Client, c.Build.Namespace)
@@ -58,10 +62,12 @@ func (c *virtual) Rest(ctx context.Context, onStop spec.OnStop, unreached error)
 }
 
 func (c *virtual) Destroy(ctx context.Context) error {
-	if err := c.installer().uninstall(ctx); err != nil {
-		return err
-	}
-	// The uninstall has normally ended these, and deleted the claims.
+	c.Report.Infof("Deleting the cluster")
+	return c.installer().uninstall(ctx, c.removeData)
+}
+
+// removeData ends the pods and deletes the claims that an uninstall has left.
+func (c *virtual) removeData(ctx context.Context) error {
 	if err := c.endAllPods(ctx); err != nil {
 		return err
 	}
@@ -74,5 +80,5 @@ func (c *virtual) Destroy(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.Write.Delete(ctx, c.Client, c.Build.Owns, c.LoginKey())
+	return c.Write.Delete(ctx, c.Client, apply.Any, c.LoginKey(), exportedLogin(c.Build.Namespace))
 }

@@ -1,0 +1,19 @@
+controlPlane:
+  advanced:
+    serviceAccount: {}
+  backingStore:
+    etcd:
+      deploy:
+        statefulSet: {highAvailability: {replicas: 1}}
+  distro:
+    k8s:
+      image: {registry: ghcr.io, repository: loft-sh/kubernetes, tag: v1.34.0}
+  statefulSet:
+    highAvailability: {replicas: 1}
+    image: {registry: ghcr.io, repository: loft-sh/vcluster-pro}
+    persistence: {volumeClaim: {size: 5Gi}}
+    scheduling: {}
+    security: {}
+rbac: {}
+sync:
+  fromHost: {storageClasses: {}}

@@ -1,0 +1,86 @@
+package vcluster
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/client-go/rest"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// WorkspaceClusterKind is what a Cluster of the built-in installer refers to, since Cluster API takes no
+// Cluster without a reference. It has no controller. provisionerd's Helm chart brings its CRD.
+const WorkspaceClusterKind kube.Kind = "infrastructure.cluster.x-k8s.io/v1alpha1 WorkspaceCluster"
+
+// survey sets the version of Cluster API only if the workspace can be a Cluster.
+func (b builtIn) survey(ctx context.Context, s *cluster.Start) error {
+	err := clusterapi.Survey(ctx, b.Workspace, s)
+	if err == nil {
+		if _, err = b.Client.Discover(ctx, WorkspaceClusterKind.GroupVersionKind()); errors.Is(err, kube.ErrNotServed) && !b.Store.Record.Ran() {
+			b.Report.Warnf("Cluster API is installed, but the CRD WorkspaceCluster is not, so this workspace is no Cluster and gets none of the operator's ClusterResourceSets. The operator should install provisionerd's Helm chart.")
+		}
+	}
+	if errors.Is(err, kube.ErrNotServed) {
+		s.Render.Site.ClusterAPIVersion = ""
+		return nil
+	}
+	return err
+}
+
+// announce makes the workspace a Cluster. It waits until now since Cluster API
+// connects at once, and after a failure tries again only 30 s later.
+func (b builtIn) announce(ctx context.Context, s *starter, kubeconfig []byte) error {
+	if s.Render.Site.ClusterAPIVersion == "" {
+		// A Cluster that is left from the provider refers to nothing now.
+		return clusterapi.DeleteCluster(ctx, b.Workspace)
+	}
+	credentials, err := credentialsOf(kubeconfig)
+	if err != nil {
+		return err
+	}
+	if err := clusterapi.AwaitDeletion(ctx, b.Workspace); err != nil {
+		return err
+	}
+	return b.ApplyToHost(ctx, clusterObjects(s.Render, credentials)...)
+}
+
+// clusterObjects returns what makes a cluster that is up known to Cluster API.
+func clusterObjects(r render.Renderer, credentials rest.TLSClientConfig) []*kube.Object {
+	const name = spec.ClusterName
+	host := spec.InternalHost(r.Build.WorkspaceID)
+	kubeconfig := document.Must(document.YAML(clientcmdv1.Config{
+		APIVersion: "v1", Kind: "Config", CurrentContext: name,
+		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + host + ":443", CertificateAuthorityData: credentials.CAData}}},
+		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{ClientCertificateData: credentials.CertData, ClientKeyData: credentials.KeyData}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+	}))
+	backing := kube.Custom(WorkspaceClusterKind, r.HostMeta(name), map[string]any{"controlPlaneEndpoint": map[string]any{"host": host, "port": int64(443)}})
+	backing.Object["status"] = map[string]any{
+		"initialization": map[string]any{"provisioned": true, "controlPlaneInitialized": true},
+		// Cluster API before 1.11 reads these two instead.
+		"ready": true, "initialized": true,
+		// The control plane has no Machines.
+		"externalManagedControlPlane": true,
+	}
+	return append(clusterapi.ResourceSets(r),
+		clusterapi.KubeconfigSecret(r, map[string][]byte{"value": kubeconfig}), backing, clusterapi.Cluster(r, WorkspaceClusterKind))
+}
+
+// withdraw undoes announce.
+func (b builtIn) withdraw(ctx context.Context) error {
+	if err := clusterapi.DeleteCluster(ctx, b.Workspace); err != nil {
+		return err
+	}
+	// Cluster API deletes this too, but only if it has taken it up.
+	if err := b.Write.Delete(ctx, b.Client, b.Build.Owns, WorkspaceClusterKind.Key(b.Build.Namespace, spec.ClusterName)); !errors.Is(err, kube.ErrNotServed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	helmengine "helm.sh/helm/v4/pkg/engine"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+)
+
+// renderCost is about the memory that Helm takes to check and render vcluster's chart.
+const renderCost = 24 << 20
+
+// Release says how a chart is to be installed.
+type Release struct {
+	Name, Namespace string
+	// Values is the text of a values file.
+	Values string
+	// KubeVersion is that of the cluster, such as "1.34.3".
+	KubeVersion string
+}
+
+// Render returns the objects that `helm template` prints, with the workloads last.
+// Like that command, it answers a chart's lookup with nothing.
+func Render(ctx context.Context, archive []byte, release Release) ([]*kube.Object, error) {
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	if err := step.Reserve(renderCost); err != nil {
+		return nil, err
+	}
+	files, err := renderFiles(archive, release)
+	if err != nil {
+		return nil, err
+	}
+	var objects []*kube.Object
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if path.Base(name) == "NOTES.txt" {
+			continue
+		}
+		more, err := document.Reader{}.Objects([]byte(files[name]))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, object := range more {
+			switch hook := object.GetAnnotations()["helm.sh/hook"]; hook {
+			case "":
+				objects = append(objects, object)
+			case "test":
+			default:
+				return nil, fmt.Errorf("%s is a %s hook, and the built-in installer runs no hooks", kube.KeyOf(object), hook)
+			}
+		}
+	}
+	slices.SortStableFunc(objects, func(a, b *kube.Object) int { return cmp.Compare(rank(a), rank(b)) })
+	return objects, nil
+}
+
+func renderFiles(archive []byte, release Release) (map[string]string, error) {
+	chart, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, err
+	}
+	if len(chart.CRDObjects()) > 0 {
+		return nil, errors.New("the chart has a crds folder, and the built-in installer installs no CRDs")
+	}
+	// Helm's own reader, since the types of its numbers show in what a chart prints.
+	values, err := loader.LoadValues(strings.NewReader(release.Values))
+	if err != nil {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(chart, values); err != nil {
+		return nil, err
+	}
+	version, err := common.ParseKubeVersion(release.KubeVersion)
+	if err != nil {
+		return nil, err
+	}
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = *version
+	all, err := commonutil.ToRenderValues(chart, values, common.ReleaseOptions{Name: release.Name, Namespace: release.Namespace, Revision: 1, IsInstall: true}, capabilities)
+	if err != nil {
+		return nil, err
+	}
+	return helmengine.Render(chart, all)
+}
+
+// rank puts a role before its binding, and a workload after all that its pods need.
+func rank(object *kube.Object) int {
+	switch object.GetKind() {
+	case "RoleBinding", "ClusterRoleBinding":
+		return 1
+	case "StatefulSet", "Deployment", "DaemonSet", "Job":
+		return 2
+	}
+	return 0
+}
