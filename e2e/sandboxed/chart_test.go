@@ -22,6 +22,19 @@ func helm(t *testing.T, args ...string) harness.Result {
 	return env.Exec(t, map[string]string{"KUBECONFIG": env.Sandbox.Host.Kubeconfig}, harness.Tool(t, "helm"), args...)
 }
 
+func needsClusterRole(t *testing.T) harness.Source {
+	return harness.Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = yamlencode({ sync = { fromHost = { storageClasses = { enabled = true } } } }) }`)
+}
+
+func TestValuesThatNeedClusterWideRightsAreRefused(t *testing.T) {
+	t.Parallel()
+	w := withDaemon(t, bare.options(t, without())).Push(t, needsClusterRole(t)).Workspace(t)
+	require.Regexp(t, `(?s)ClusterRole vc-workspace-v-.*the operator has not allowed that.*sync.fromHost.storageClasses`, w.Begin(t, harness.Start).Fail(t).Told())
+	require.Empty(t, w.Identity(t))
+	w.Delete(t)
+	require.Empty(t, w.Leftovers(t))
+}
+
 func TestChartConfinesTheDaemon(t *testing.T) {
 	t.Parallel()
 	const namespace, role = "charted", "provisionerd.charted.workspace"
@@ -29,6 +42,7 @@ func TestChartConfinesTheDaemon(t *testing.T) {
 	install := []string{
 		"install", "provisionerd", env.Checkout.Path("deploy/provisionerd"), "--namespace", namespace,
 		"--set", "image.repository=registry.invalid/provisionerd,image.tag=dev,coder.url=https://coder.example.com,coder.credential.secretName=key",
+		"--set-json", `rbac.vclusterClusterRules=[{"apiGroups":["storage.k8s.io"],"resources":["storageclasses"],"verbs":["get","list","watch"]}]`,
 	}
 	require.Contains(t, helm(t, append(install, "--set", "replica=2")...).Stderr, "replica", "the schema catches a misspelt value")
 	installed := helm(t, install...)
@@ -56,9 +70,9 @@ func TestChartConfinesTheDaemon(t *testing.T) {
 	})
 
 	// Two replicas share the builds, with no leader.
-	options := harness.DaemonOptions{Args: []string{"--concurrency=1"}, Env: map[string]string{"KUBECONFIG": env.WriteKubeconfig(t, config), "PROVISIONERD_WORKSPACE_ROLE": role}}
+	options := harness.DaemonOptions{Args: []string{"--concurrency=1", "--installer=builtin"}, Env: map[string]string{"KUBECONFIG": env.WriteKubeconfig(t, config), "PROVISIONERD_WORKSPACE_ROLE": role}}
 	own := withDaemon(t, options)
-	w := own.Push(t, harness.Minimal()).Workspace(t)
+	w := own.Push(t, needsClusterRole(t)).Workspace(t)
 	job := w.Begin(t, harness.Start)
 	job.AwaitLog(t, "Creating namespace")
 	own.StartDaemon(t, options)
@@ -81,6 +95,17 @@ func TestChartConfinesTheDaemon(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "synced"}, Spec: corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
 	}, metav1.CreateOptions{})
 	require.ErrorContains(t, err, "may not have externalIPs")
+
+	granted := "vc-workspace-v-" + w.Namespace
+	require.Contains(t, w.Leftovers(t), "clusterrolebindings/"+granted)
+	_, err = account.RbacV1().ClusterRoles().Patch(t.Context(), granted, types.MergePatchType,
+		[]byte(`{"rules":[{"apiGroups":[""],"resources":["namespaces"],"verbs":["delete"]}]}`), metav1.PatchOptions{})
+	require.ErrorContains(t, err, "not among the rbac.vclusterClusterRules")
+	_, err = account.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: granted + "-more"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+	}, metav1.CreateOptions{})
+	require.ErrorContains(t, err, "only a vcluster's own ClusterRole")
+	require.ErrorContains(t, account.RbacV1().ClusterRoles().Delete(t.Context(), "view", metav1.DeleteOptions{DryRun: dry}), "only the ClusterRoles")
 
 	require.NotEqual(t, started.Worker, w.Stop(t).Worker)
 	w.Delete(t)

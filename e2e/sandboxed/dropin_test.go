@@ -31,8 +31,9 @@ func shape(report coder.Report) []codersdk.WorkspaceResource {
 
 func TestWorkspaceMovesBetweenDaemonAndDropIn(t *testing.T) {
 	t.Parallel()
-	own := withDaemon(t, harness.DaemonOptions{})
-	own.StartBuiltIn(t, own.InstallAsTerraform(t), nil)
+	options := bare.options(t, without())
+	own := withDaemon(t, options)
+	own.StartBuiltIn(t, own.InstallAsTerraform(t), options.Env)
 	forDaemon := own.Shipped(t, "vcluster")
 	forBuiltIn := forDaemon.Set("provisioner_tag", "none")
 
@@ -58,7 +59,8 @@ func TestWorkspaceMovesBetweenDaemonAndDropIn(t *testing.T) {
 	w.Delete(t)
 	require.Empty(t, w.Leftovers(t))
 
-	// The other way round, and from a create that was canceled.
+	// The other way round, with the README's example, and from a create that was canceled.
+	template.Push(t, own.ReadmeExample(t))
 	w = template.Workspace(t)
 	job := w.Begin(t, harness.Start)
 	job.AwaitLog(t, "Creating a vcluster")

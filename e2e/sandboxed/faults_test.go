@@ -28,9 +28,10 @@ resource "workspace_manifest" "settings" {
 // A phase is a transition from a known point.
 type phase struct {
 	name       string
+	setup      setup
 	before     []codersdk.WorkspaceTransition
 	transition codersdk.WorkspaceTransition
-	// refuseAt and killAt are the writes at which `make test` fails and kills it.
+	// refuseAt and killAt are the writes at which `make test` fails and kills it, if any.
 	refuseAt, killAt write
 }
 
@@ -38,7 +39,7 @@ var transitions = []codersdk.WorkspaceTransition{harness.Start, harness.Stop, ha
 
 // prepare brings a new workspace to the phase's starting point, and returns what identifies its data.
 func (p phase) prepare(t *testing.T) (*rig, map[string]types.UID) {
-	r := newRig(t, versioned(t, "one"))
+	r := newRig(t, p.setup, versioned(t, "one"))
 	var identity map[string]types.UID
 	for _, transition := range p.before {
 		if r.must(transition); transition == harness.Start {
@@ -46,22 +47,35 @@ func (p phase) prepare(t *testing.T) (*rig, map[string]types.UID) {
 			identity = r.Identity(t)
 		}
 	}
-	if p.name == "update" {
+	switch p.name {
+	case "update":
 		r.template.Push(t, versioned(t, "two").Replace(t, `"1Gi"`, `"2Gi"`))
+	case "upgrade":
+		r.template.Push(t, versioned(t, "two").Insert(t, "workspace_cluster.main", `vcluster { kubernetes_version = "1.34.4" }`))
 	}
 	return r, identity
 }
 
 func TestEveryTransitionConvergesAfterAFaultAtAnyWrite(t *testing.T) {
 	t.Parallel()
-	for i, p := range []phase{
-		{"create", nil, harness.Start, "apply clusterresourcesets/storage", "create secrets/provisionerd"},
-		{"stop", transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
-		{"wake", transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "patch statefulsets/workspace"},
-		{"update", transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
-		{"delete", transitions[:1], harness.Delete, "delete clusters/workspace", "delete clusters/workspace"},
-	} {
-		t.Run(p.name, func(t *testing.T) {
+	phases := []phase{
+		{"create", withProvider, nil, harness.Start, "apply clusterresourcesets/storage", ""},
+		{"stop", bare, transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
+		{"wake", bare, transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "apply statefulsets/workspace"},
+		{"update", withClusterAPI, transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
+		{"upgrade", bare, transitions[:1], harness.Start, "", "apply secrets/vc-config-workspace"},
+		{"create", withClusterAPI, nil, harness.Start, "apply workspaceclusters/workspace", "create secrets/provisionerd"},
+		{"delete", withProvider, transitions[:1], harness.Delete, "", "delete clusters/workspace"},
+		{"create", bare, nil, harness.Start, "", "apply rolebindings/vc-workspace"},
+		{"delete", withClusterAPI, transitions[:1], harness.Delete, "delete services/workspace", ""},
+	}
+	if exhaustive() {
+		phases = append(phases,
+			phase{name: "stop", setup: withProvider, before: transitions[:1], transition: harness.Stop},
+			phase{name: "wake", setup: withProvider, before: transitions[:2], transition: harness.Start})
+	}
+	for i, p := range phases {
+		t.Run(p.name+", "+p.setup.name, func(t *testing.T) {
 			t.Parallel()
 			run := func(f fault, at point, next codersdk.WorkspaceTransition) {
 				t.Run(subtestName(fmt.Sprintf("%s at %s, then %s", f, at, next)), func(t *testing.T) {
@@ -70,8 +84,12 @@ func TestEveryTransitionConvergesAfterAFaultAtAnyWrite(t *testing.T) {
 				})
 			}
 			if !exhaustive() {
-				run(refused, p.refuseAt, transitions[i%3])
-				run(killed, p.killAt, transitions[(i+2)%3])
+				if p.refuseAt != "" {
+					run(refused, p.refuseAt, transitions[(i+1)%3])
+				}
+				if p.killAt != "" {
+					run(killed, p.killAt, transitions[(i+2)%3])
+				}
 				return
 			}
 			r, _ := p.prepare(t)
@@ -111,7 +129,7 @@ func (p phase) check(t *testing.T, f fault, at point, next codersdk.WorkspaceTra
 		r.must(harness.Start)
 		fallthrough
 	case next == harness.Start:
-		version := map[bool]string{false: "one", true: "two"}[p.name == "update"]
+		version := map[bool]string{false: "one", true: "two"}[p.name == "update" || p.name == "upgrade"]
 		require.Len(t, r.AgentPods(t), 1)
 		require.Equal(t, version+" configmap/settings-"+version,
 			r.Run(t, "echo $VERSION $(kubectl -n default get configmaps -o name | grep settings)"))
@@ -134,7 +152,7 @@ func TestReapedBuildCannotUndoANewerOne(t *testing.T) {
 	for _, at := range points {
 		t.Run(subtestName(string(at)), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, versioned(t, "one"))
+			r := newRig(t, withClusterAPI, versioned(t, "one"))
 			r.must(harness.Start)
 			r.arm(frozen, at)
 			stale := r.begin(harness.Stop)

@@ -102,8 +102,8 @@ func TestMissingCRDsAndRightsAreExplained(t *testing.T) {
 		options harness.DaemonOptions
 		told    []string
 	}{
-		"Cluster API": {behind(t, without("cluster.x-k8s.io/")), []string{"Cluster: ", "CRD is missing", "clusterctl init"}},
-		"provider":    {behind(t, without("infrastructure.cluster.x-k8s.io/")), []string{"VCluster: ", "CRD is missing", "clusterctl init --infrastructure vcluster"}},
+		"Cluster API": {behind(t, without("cluster.x-k8s.io/")), []string{"Cluster: ", "CRD is missing", "--installer builtin"}},
+		"provider":    {setup{installer: "provider", hidden: bare.hidden}.options(t, without()), []string{"VCluster: ", "CRD is missing", "--installer auto"}},
 		"RBAC": {
 			harness.DaemonOptions{Env: map[string]string{"PROVISIONERD_WORKSPACE_ROLE": ""}},
 			[]string{"Secret coder-", `cannot get resource "secrets"`, "provisionerd doctor"},

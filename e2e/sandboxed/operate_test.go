@@ -18,6 +18,7 @@ type row struct {
 	ID                          string `json:"workspace_id"`
 	Version                     string `json:"kubernetes_version"`
 	Owner, Name, State, Verdict string
+	Installer                   string
 	Reason                      string
 	Troubles                    []string
 }
@@ -37,7 +38,7 @@ func TestListAndCollect(t *testing.T) {
 	broken := own.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = "nonsense: true" }`)).Workspace(t)
 	broken.Begin(t, harness.Start).Fail(t)
 	w.Start(t)
-	require.Equal(t, row{ID: w.ID, Version: "1.34.3", Owner: coderd.Username, Name: w.Name, State: "running", Troubles: []string{}}, rowOf(t, own, w, "list"))
+	require.Equal(t, row{ID: w.ID, Version: "1.34.3", Owner: coderd.Username, Name: w.Name, State: "running", Installer: "provider", Troubles: []string{}}, rowOf(t, own, w, "list"))
 	require.Contains(t, strings.Join(rowOf(t, own, broken, "list").Troubles, ""), "nonsense")
 	w.Stop(t)
 	require.Regexp(t, w.Name+` +`+w.Namespace+` +asleep +1\.34\.3`, own.Command(t, "list"))
@@ -79,8 +80,10 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	require.Contains(t, failures(own, map[string]string{"CODER_PROVISIONERD_TAGS": "region=eu"}), "asks for provisioner=vcluster, and the provisioner has region=eu")
 	require.Contains(t, failures(own, map[string]string{"CODER_SESSION_TOKEN": "expired"}), "credential: ")
 	require.Contains(t, failures(own, map[string]string{"PROVISIONERD_WORKSPACE_ROLE": ""}), "RBAC: missing: ")
-	require.Regexp(t, "(?s)ClusterResourceSet: .*vcluster provider: .*clusterctl init",
-		failures(own, behind(t, without("infrastructure.cluster.x-k8s.io/", "addons.cluster.x-k8s.io/")).Env))
+	require.Empty(t, failures(own, bare.options(t, without()).Env))
+	require.Empty(t, failures(own, withClusterAPI.options(t, without()).Env))
+	require.Regexp(t, "(?s)ClusterResourceSet: .*vcluster provider: .*--installer builtin",
+		failures(own, setup{installer: "provider", hidden: bare.hidden}.options(t, without()).Env))
 	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{Edition: coderd.Unlicensed}), nil), "licence: ")
 	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{APIVersion: "1.10"}), nil), "Upgrade Coder to")
 

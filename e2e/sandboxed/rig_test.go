@@ -56,14 +56,25 @@ type rig struct {
 	answered       chan int
 }
 
-func newRig(t *testing.T, source harness.Source) *rig {
+func newRig(t *testing.T, s setup, source harness.Source) *rig {
 	r := &rig{t: t, answered: make(chan int, 1)}
-	r.options = behind(t, r.intercept)
-	r.options.Args = []string{"--concurrency=1"}
+	r.use(s)
 	r.env = withDaemon(t, r.options)
 	r.template = r.env.Push(t, source)
 	r.Workspace = r.template.Workspace(t)
 	return r
+}
+
+func (r *rig) use(s setup) {
+	r.options = s.options(r.t, r.intercept)
+	r.options.Args = []string{"--concurrency=1"}
+}
+
+// switchTo replaces the daemon by one that finds another setup.
+func (r *rig) switchTo(s setup) {
+	r.env.Daemon.Kill()
+	r.use(s)
+	r.restart()
 }
 
 func (r *rig) intercept(next http.Handler) http.Handler {

@@ -91,10 +91,13 @@ func TestUpdatingARunningWorkspaceLeavesOneAgent(t *testing.T) {
 	env.Connect(t, first.Kubeconfig()).AwaitRefusal(t)
 }
 
-func TestOrphanLeavesEverything(t *testing.T) {
+func TestReadmeExampleRunsAndAnOrphanLeavesEverything(t *testing.T) {
 	t.Parallel()
-	w := env.Push(t, harness.Minimal()).Workspace(t)
+	example := env.ReadmeExample(t)
+	example.Tags = map[string]string{"provisioner": "vcluster"}
+	w := env.Push(t, example).Workspace(t)
 	w.Start(t)
+	require.Contains(t, w.Run(t, "echo ran"), "ran")
 	identity := w.Identity(t)
 	require.Contains(t, identity, harness.HomeClaim)
 

@@ -35,7 +35,7 @@ type Repositories struct {
 
 // Get returns a chart's archive, from the cache if it is there. warn is told if the cache cannot be written.
 func (r Repositories) Get(ctx context.Context, chart spec.Chart, warn func(error)) ([]byte, error) {
-	file := filepath.Join(r.CacheDir, fmt.Sprintf("%s-%s-%s.tgz", chart.Name, chart.Version, spec.Digest(strings.TrimSuffix(chart.Repo, "/"))))
+	file := filepath.Join(r.CacheDir, fmt.Sprintf("%s-%s-%s.tgz", url.PathEscape(chart.Name), chart.Version, spec.Digest(strings.TrimSuffix(chart.Repo, "/"))))
 	if archive, err := os.ReadFile(file); r.CacheDir != "" && err == nil && checkArchive(archive, chart) == nil {
 		return archive, nil
 	}

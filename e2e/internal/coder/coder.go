@@ -15,7 +15,7 @@ import (
 // Deployment is a real Coder or the stand-in, as one logged-in administrator sees it.
 type Deployment interface {
 	// Push imports a folder as a template's new version, which becomes the active one if it succeeds.
-	Push(ctx context.Context, template, dir string, variables map[string]string) (Job, error)
+	Push(ctx context.Context, template, dir string, variables, tags map[string]string) (Job, error)
 	// DryRun plans a workspace of the active version.
 	DryRun(ctx context.Context, template string, parameters map[string]string) (Job, error)
 	// Build begins a build. The first one creates the workspace.

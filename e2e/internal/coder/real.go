@@ -74,18 +74,22 @@ func (r *Real) template(ctx context.Context, name string) (codersdk.Template, er
 	return r.Client.TemplateByName(ctx, organization.ID, name)
 }
 
-func (r *Real) Push(ctx context.Context, template, dir string, variables map[string]string) (Job, error) {
+func (r *Real) Push(ctx context.Context, template, dir string, variables, tags map[string]string) (Job, error) {
 	if r.BuiltIn {
 		untagged := map[string]string{"provisioner_tag": "none"}
 		maps.Copy(untagged, variables)
-		variables = untagged
+		variables, tags = untagged, nil
 	}
 	file, err := r.file(variables)
 	if err != nil {
 		return nil, err
 	}
 	name := strings.ToLower(rand.Text())
-	out, failure := r.cli(ctx, "templates", "push", template, "--yes", "--directory", dir, "--name", name, "--variables-file", file, "--ignore-lockfile")
+	args := []string{"templates", "push", template, "--yes", "--directory", dir, "--name", name, "--variables-file", file, "--ignore-lockfile"}
+	for key, value := range tags {
+		args = append(args, "--provisioner-tag", key+"="+value)
+	}
+	out, failure := r.cli(ctx, args...)
 	if t, err := r.template(ctx, template); err == nil {
 		if version, err := r.Client.TemplateVersionByName(ctx, t.ID, name); err == nil {
 			return r.importJob(version.ID), nil

@@ -37,7 +37,7 @@ type version struct {
 	resources  []codersdk.WorkspaceResource
 }
 
-func (s *Server) Push(_ context.Context, template, dir string, variables map[string]string) (coder.Job, error) {
+func (s *Server) Push(_ context.Context, template, dir string, variables, given map[string]string) (coder.Job, error) {
 	var archive bytes.Buffer
 	if err := provisionersdk.Tar(&archive, slog.Make(), dir, provisionersdk.TemplateArchiveLimit); err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (s *Server) Push(_ context.Context, template, dir string, variables map[str
 	if err != nil {
 		return nil, err
 	}
-	return s.PushArchive(template, archive.Bytes(), tags, variables), nil
+	return s.PushArchive(template, archive.Bytes(), provisionersdk.MutateTags(s.user, given, tags), variables), nil
 }
 
 // PushArchive imports any bytes with the given tags, as a client of the API can.

@@ -14,8 +14,8 @@ import (
 //go:embed minimal.tf
 var minimal string
 
-// Source is a template's files, and the variables to push it with. Its methods return changed copies.
-type Source struct{ Files, Variables map[string]string }
+// Source is a template's files, and the variables and provisioner tags to push it with. Its methods return changed copies.
+type Source struct{ Files, Variables, Tags map[string]string }
 
 // Minimal is a small template: the agent "main", the cluster "main", the volume "home" and the pod "dev".
 func Minimal() Source { return Source{Files: map[string]string{"main.tf": minimal}} }
@@ -35,6 +35,16 @@ func (e *Env) Shipped(t T, name string) Source {
 	return source
 }
 
+// ReadmeExample is the README's template, with no tags.
+func (e *Env) ReadmeExample(t T) Source {
+	t.Helper()
+	readme, err := os.ReadFile(e.Checkout.Path("README.md"))
+	must(t, err)
+	_, rest, _ := strings.Cut(string(readme), "```hcl\n")
+	example, _, _ := strings.Cut(rest, "```")
+	return Source{}.With("main.tf", example)
+}
+
 func with(m map[string]string, key, value string) map[string]string {
 	changed := map[string]string{}
 	maps.Copy(changed, m)
@@ -44,12 +54,12 @@ func with(m map[string]string, key, value string) map[string]string {
 
 // With adds or replaces a file.
 func (s Source) With(name, content string) Source {
-	return Source{with(s.Files, name, content), s.Variables}
+	return Source{with(s.Files, name, content), s.Variables, s.Tags}
 }
 
 // Set sets a variable.
 func (s Source) Set(variable, value string) Source {
-	return Source{s.Files, with(s.Variables, variable, value)}
+	return Source{s.Files, with(s.Variables, variable, value), s.Tags}
 }
 
 // Replace replaces a text that main.tf holds exactly once.
@@ -94,7 +104,7 @@ func (e *Env) BeginPush(t T, source Source) *Job {
 
 func (e *Env) push(t T, name string, source Source) *Job {
 	t.Helper()
-	job, err := e.Coder.Push(t.Context(), name, e.WriteFiles(t, source.Files), source.Variables)
+	job, err := e.Coder.Push(t.Context(), name, e.WriteFiles(t, source.Files), source.Variables, source.Tags)
 	must(t, err)
 	return &Job{job}
 }

@@ -123,11 +123,11 @@ func clusterSchema() *eval.Schema {
 func vclusterBlock() *eval.NestedBlock {
 	return single("The virtual cluster's control plane.", attributes{
 		"kubernetes_version": optional(cty.String, "A full version. A new cluster gets "+spec.DefaultKubernetesVersion+" without one, and keeps it."),
-		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. The provider logs them, so they may hold nothing sensitive."),
+		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. They are not kept secret, so they may hold nothing sensitive."),
 		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),
 	}, blocks{
 		"chart": single("The Helm chart. A cluster keeps the defaults that it was created with.", attributes{
-			"repo":    optional(cty.String, "The repository's URL, by default `"+spec.DefaultChartRepo+"`."),
+			"repo":    optional(cty.String, "The repository's URL, which may begin with `oci://`. By default it is `"+spec.DefaultChartRepo+"`."),
 			"name":    optional(cty.String, "The chart's name, by default `"+spec.DefaultChartName+"`."),
 			"version": optional(cty.String, "The chart's version, by default "+spec.DefaultChartVersion+"."),
 		}, nil),
