@@ -28,7 +28,7 @@ func needsClusterRole(t *testing.T) harness.Source {
 
 func TestValuesThatNeedClusterWideRightsAreRefused(t *testing.T) {
 	t.Parallel()
-	w := withDaemon(t, bare.options(t, without())).Push(t, needsClusterRole(t)).Workspace(t)
+	w := withDaemon(t, env.Finding(t, harness.Bare)).Push(t, needsClusterRole(t)).Workspace(t)
 	require.Regexp(t, `(?s)ClusterRole vc-workspace-v-.*the operator has not allowed that.*sync.fromHost.storageClasses`, w.Begin(t, harness.Start).Fail(t).Told())
 	require.Empty(t, w.Identity(t))
 	w.Delete(t)

@@ -31,7 +31,7 @@ func shape(report coder.Report) []codersdk.WorkspaceResource {
 
 func TestWorkspaceMovesBetweenDaemonAndDropIn(t *testing.T) {
 	t.Parallel()
-	options := bare.options(t, without())
+	options := env.Finding(t, harness.Bare)
 	own := withDaemon(t, options)
 	own.StartBuiltIn(t, own.InstallAsTerraform(t), options.Env)
 	forDaemon := own.Shipped(t, "vcluster")

@@ -28,7 +28,7 @@ resource "workspace_manifest" "settings" {
 // A phase is a transition from a known point.
 type phase struct {
 	name       string
-	setup      setup
+	setup      harness.Setup
 	before     []codersdk.WorkspaceTransition
 	transition codersdk.WorkspaceTransition
 	// refuseAt and killAt are the writes at which `make test` fails and kills it, if any.
@@ -59,23 +59,23 @@ func (p phase) prepare(t *testing.T) (*rig, map[string]types.UID) {
 func TestEveryTransitionConvergesAfterAFaultAtAnyWrite(t *testing.T) {
 	t.Parallel()
 	phases := []phase{
-		{"create", withProvider, nil, harness.Start, "apply clusterresourcesets/storage", ""},
-		{"stop", bare, transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
-		{"wake", bare, transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "apply statefulsets/workspace"},
-		{"update", withClusterAPI, transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
-		{"upgrade", bare, transitions[:1], harness.Start, "", "apply secrets/vc-config-workspace"},
-		{"create", withClusterAPI, nil, harness.Start, "apply workspaceclusters/workspace", "create secrets/provisionerd"},
-		{"delete", withProvider, transitions[:1], harness.Delete, "", "delete clusters/workspace"},
-		{"create", bare, nil, harness.Start, "", "apply rolebindings/vc-workspace"},
-		{"delete", withClusterAPI, transitions[:1], harness.Delete, "delete services/workspace", ""},
+		{"create", harness.WithProvider, nil, harness.Start, "apply clusterresourcesets/storage", ""},
+		{"stop", harness.Bare, transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
+		{"wake", harness.Bare, transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "apply statefulsets/workspace"},
+		{"update", harness.WithClusterAPI, transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
+		{"upgrade", harness.Bare, transitions[:1], harness.Start, "", "apply secrets/vc-config-workspace"},
+		{"create", harness.WithClusterAPI, nil, harness.Start, "apply workspaceclusters/workspace", "create secrets/provisionerd"},
+		{"delete", harness.WithProvider, transitions[:1], harness.Delete, "", "delete clusters/workspace"},
+		{"create", harness.Bare, nil, harness.Start, "", "apply rolebindings/vc-workspace"},
+		{"delete", harness.WithClusterAPI, transitions[:1], harness.Delete, "delete services/workspace", ""},
 	}
 	if exhaustive() {
 		phases = append(phases,
-			phase{name: "stop", setup: withProvider, before: transitions[:1], transition: harness.Stop},
-			phase{name: "wake", setup: withProvider, before: transitions[:2], transition: harness.Start})
+			phase{name: "stop", setup: harness.WithProvider, before: transitions[:1], transition: harness.Stop},
+			phase{name: "wake", setup: harness.WithProvider, before: transitions[:2], transition: harness.Start})
 	}
 	for i, p := range phases {
-		t.Run(p.name+", "+p.setup.name, func(t *testing.T) {
+		t.Run(p.name+", "+p.setup.Name, func(t *testing.T) {
 			t.Parallel()
 			run := func(f fault, at point, next codersdk.WorkspaceTransition) {
 				t.Run(subtestName(fmt.Sprintf("%s at %s, then %s", f, at, next)), func(t *testing.T) {
@@ -152,7 +152,7 @@ func TestReapedBuildCannotUndoANewerOne(t *testing.T) {
 	for _, at := range points {
 		t.Run(subtestName(string(at)), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, withClusterAPI, versioned(t, "one"))
+			r := newRig(t, harness.WithClusterAPI, versioned(t, "one"))
 			r.must(harness.Start)
 			r.arm(frozen, at)
 			stale := r.begin(harness.Stop)

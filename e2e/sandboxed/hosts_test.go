@@ -34,14 +34,15 @@ func liveThrough(t *testing.T, w *harness.Workspace) {
 func TestProviderMainWithClusterAPIV1beta1(t *testing.T) {
 	env.Sandbox.Provider.Main.Store(true)
 	defer env.Sandbox.Provider.Main.Store(false)
-	own := withDaemon(t, behind(t, without("cluster.x-k8s.io/v1beta2", "addons.cluster.x-k8s.io/v1beta2")))
+	own := withDaemon(t, behind(t, harness.Without("cluster.x-k8s.io/v1beta2", "addons.cluster.x-k8s.io/v1beta2")))
 	liveThrough(t, own.Push(t, harness.Minimal()).Workspace(t))
 }
 
 func TestPausedProviderAndRestartedAPIServerAreWaitedFor(t *testing.T) {
 	env.Sandbox.Provider.Paused.Store(true)
 	defer env.Sandbox.Provider.Paused.Store(false)
-	w := env.Push(t, harness.Minimal()).Workspace(t)
+	own := withDaemon(t, harness.DaemonOptions{})
+	w := own.Push(t, harness.Minimal()).Workspace(t)
 	job := w.Begin(t, harness.Start)
 	job.AwaitLog(t, "Waiting for the vcluster provider")
 	require.NoError(t, env.Sandbox.Host.RestartAPIServer(t.Context()))
@@ -55,6 +56,18 @@ func TestPausedProviderAndRestartedAPIServerAreWaitedFor(t *testing.T) {
 	w.Stop(t)
 	w.Start(t)
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
+
+	// Uninstalling the provider deletes its VClusters, with nobody left to act on that. After 20 s a takeover saves the data.
+	require.NoError(t, env.Host.Dynamic.Resource(harness.VClusters).Namespace(w.Namespace).Delete(t.Context(), "workspace", metav1.DeleteOptions{}))
+	abandoned := time.After(21 * time.Second)
+	w.Stop(t)
+	own.Daemon.Kill()
+	awaitNoDaemon(t, own)
+	own.StartDaemon(t, env.Finding(t, harness.WithClusterAPI))
+	<-abandoned
+	require.Contains(t, w.Start(t).Log(), "so it is kept")
+	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
+	require.Empty(t, w.Objects(t, harness.VClusters))
 }
 
 func TestThrottlingConflictsAndExpiredWatchesAreRiddenOut(t *testing.T) {
@@ -102,8 +115,8 @@ func TestMissingCRDsAndRightsAreExplained(t *testing.T) {
 		options harness.DaemonOptions
 		told    []string
 	}{
-		"Cluster API": {behind(t, without("cluster.x-k8s.io/")), []string{"Cluster: ", "CRD is missing", "--installer builtin"}},
-		"provider":    {setup{installer: "provider", hidden: bare.hidden}.options(t, without()), []string{"VCluster: ", "CRD is missing", "--installer auto"}},
+		"Cluster API": {behind(t, harness.Without("cluster.x-k8s.io/")), []string{"Cluster: ", "CRD is missing", "--installer builtin"}},
+		"provider":    {env.Finding(t, harness.Setup{Installer: "provider", Hidden: harness.Bare.Hidden}), []string{"VCluster: ", "CRD is missing", "--installer auto"}},
 		"RBAC": {
 			harness.DaemonOptions{Env: map[string]string{"PROVISIONERD_WORKSPACE_ROLE": ""}},
 			[]string{"Secret coder-", `cannot get resource "secrets"`, "provisionerd doctor"},

@@ -29,7 +29,7 @@ spec:
 
 func TestBuiltInInstallerMakesAClusterOfClusterAPI(t *testing.T) {
 	t.Parallel()
-	own := withDaemon(t, withClusterAPI.options(t, without()))
+	own := withDaemon(t, env.Finding(t, harness.WithClusterAPI))
 	w := own.Push(t, harness.Minimal()).Workspace(t)
 	w.Start(t)
 	require.Empty(t, w.Objects(t, harness.VClusters))
@@ -57,7 +57,7 @@ func TestBuiltInInstallerMakesAClusterOfClusterAPI(t *testing.T) {
 
 func TestOnlyANewChartNeedsTheRepository(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, bare, harness.Minimal())
+	r := newRig(t, harness.Bare, harness.Minimal())
 	cache := r.env.WriteFiles(t, nil)
 	restart := func(cache string, online bool) {
 		r.env.Daemon.Kill()
@@ -86,10 +86,10 @@ func TestOnlyANewChartNeedsTheRepository(t *testing.T) {
 
 func TestProvidersWorkspaceSaysWhatToDoOnceTheProviderIsGone(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, withProvider, harness.Minimal())
+	r := newRig(t, harness.WithProvider, harness.Minimal())
 	r.must(harness.Start)
 	r.Run(t, "echo kept >~/file")
-	r.switchTo(bare)
+	r.switchTo(harness.Bare)
 	require.Contains(t, r.begin(harness.Start).Fail(t).Told(), "--installer builtin")
 	require.Contains(t, r.Identity(t), harness.HomeClaim)
 }

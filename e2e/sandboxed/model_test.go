@@ -65,7 +65,7 @@ func TestRandomHistoriesKeepToTheModel(t *testing.T) {
 			t.Parallel()
 			random, owner := rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 1))
 			var m model
-			r := newRig(t, []setup{withClusterAPI, bare, withProvider}[seed%3], versioned(t, "0"))
+			r := newRig(t, []harness.Setup{harness.WithClusterAPI, harness.Bare, harness.WithProvider}[seed%3], versioned(t, "0"))
 			for step := range steps {
 				if random.IntN(4) == 0 {
 					m.version++

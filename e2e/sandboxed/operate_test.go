@@ -80,10 +80,10 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	require.Contains(t, failures(own, map[string]string{"CODER_PROVISIONERD_TAGS": "region=eu"}), "asks for provisioner=vcluster, and the provisioner has region=eu")
 	require.Contains(t, failures(own, map[string]string{"CODER_SESSION_TOKEN": "expired"}), "credential: ")
 	require.Contains(t, failures(own, map[string]string{"PROVISIONERD_WORKSPACE_ROLE": ""}), "RBAC: missing: ")
-	require.Empty(t, failures(own, bare.options(t, without()).Env))
-	require.Empty(t, failures(own, withClusterAPI.options(t, without()).Env))
+	require.Empty(t, failures(own, env.Finding(t, harness.Bare).Env))
+	require.Empty(t, failures(own, env.Finding(t, harness.WithClusterAPI).Env))
 	require.Regexp(t, "(?s)ClusterResourceSet: .*vcluster provider: .*--installer builtin",
-		failures(own, setup{installer: "provider", hidden: bare.hidden}.options(t, without()).Env))
+		failures(own, env.Finding(t, harness.Setup{Installer: "provider", Hidden: harness.Bare.Hidden}).Env))
 	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{Edition: coderd.Unlicensed}), nil), "licence: ")
 	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{APIVersion: "1.10"}), nil), "Upgrade Coder to")
 

@@ -56,7 +56,7 @@ type rig struct {
 	answered       chan int
 }
 
-func newRig(t *testing.T, s setup, source harness.Source) *rig {
+func newRig(t *testing.T, s harness.Setup, source harness.Source) *rig {
 	r := &rig{t: t, answered: make(chan int, 1)}
 	r.use(s)
 	r.env = withDaemon(t, r.options)
@@ -65,13 +65,13 @@ func newRig(t *testing.T, s setup, source harness.Source) *rig {
 	return r
 }
 
-func (r *rig) use(s setup) {
-	r.options = s.options(r.t, r.intercept)
+func (r *rig) use(s harness.Setup) {
+	r.options = env.Finding(r.t, s, r.intercept)
 	r.options.Args = []string{"--concurrency=1"}
 }
 
 // switchTo replaces the daemon by one that finds another setup.
-func (r *rig) switchTo(s setup) {
+func (r *rig) switchTo(s harness.Setup) {
 	r.env.Daemon.Kill()
 	r.use(s)
 	r.restart()

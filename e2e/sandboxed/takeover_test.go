@@ -24,7 +24,7 @@ type takeover struct {
 
 func newTakeover(t *testing.T, asleep bool) takeover {
 	// The first version has a value that the second one drops, as a template may at any time.
-	r := newRig(t, withProvider, harness.Minimal().Insert(t, "workspace_cluster.main", `
+	r := newRig(t, harness.WithProvider, harness.Minimal().Insert(t, "workspace_cluster.main", `
 vcluster {
   toleration {
     key      = "old"
@@ -39,7 +39,7 @@ vcluster {
 	if asleep {
 		r.must(harness.Stop)
 	}
-	r.switchTo(withClusterAPI)
+	r.switchTo(harness.WithClusterAPI)
 	return made
 }
 
@@ -77,7 +77,7 @@ func TestTakeoverRestartsNothingAndOwnsWhatHelmSet(t *testing.T) {
 	require.Equal(t, before, after)
 
 	// The workspace remembers its installer, though the provider is still there.
-	k.switchTo(withProvider)
+	k.switchTo(harness.WithProvider)
 	k.template.Push(t, harness.Minimal())
 	k.must(harness.Start, harness.Update)
 	_, tolerations = controlPlane()

@@ -60,16 +60,18 @@ func (c *Cluster) Apply(t T, manifest string) {
 	must(t, kube.Apply(t.Context(), c.Dynamic, "e2e", objects...))
 }
 
-// ProxyHost puts a handler in front of the sandbox's API server, and returns the path
+// ProxyHost puts a handler in front of the management cluster's API server, and returns the path
 // of a daemon's kubeconfig that leads through it. Port forwards pass as one request each.
 func (e *Env) ProxyHost(t T, wrap sandbox.Middleware) string {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", e.Kubeconfig)
 	must(t, err)
 	upstream := rest.CopyConfig(config)
-	address, stop := sandbox.Proxy(wrap, func() (pki.Pair, *rest.Config) { return e.Sandbox.Host.CA, upstream }, "127.0.0.1")
+	authority, err := pki.Authority(filepath.Join(e.WriteFiles(t, nil), "ca"))
+	must(t, err)
+	address, stop := sandbox.Proxy(wrap, func() (pki.Pair, *rest.Config) { return authority, upstream }, "127.0.0.1")
 	t.Cleanup(stop)
-	config.Host = "https://" + address
+	config.Host, config.CAFile, config.CAData, config.ServerName = "https://"+address, "", authority.Cert, ""
 	return e.WriteKubeconfig(t, config)
 }
 

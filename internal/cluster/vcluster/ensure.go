@@ -87,11 +87,17 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 	if s.before, err = s.installer().find(ctx); err != nil {
 		return err
 	}
-	deleting := s.before != nil && s.before.state == cluster.Deleting
 	if err := s.Await(ctx, s.Watcher, "the API server's list of volumes", func() (await.Progress, error) { return await.Progress{Done: true}, nil }); err != nil {
 		return err
 	}
 	held := claims.OnHost(s.host.Claims.All())
+	store := s.Spec.Cluster.VCluster.Values.StoreOwner()
+	deleting := s.before != nil && s.before.state == cluster.Deleting
+	// This is what uninstalling the provider too early leaves. The data is still there.
+	if _, takesOver := s.chosen.(builtIn); deleting && takesOver && s.before.abandoned && !claims.StoreLost(held, store) {
+		s.Report.Warnf("The cluster's VCluster was deleted, but the provider has not destroyed the cluster, so it is kept.")
+		deleting = false
+	}
 	corrected := s.before != nil && !s.Store.Record.Ran() && s.before.values != HelmValues(s.Render)
 	if deleting || corrected && claims.NeverBound(held) {
 		if lost := held.WithData(); deleting && len(lost) > 0 {
@@ -101,7 +107,6 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 		return s.DestroyCluster(ctx, s.virtual)
 	}
 	s.host.Before = held
-	store := s.Spec.Cluster.VCluster.Values.StoreOwner()
 	if err := claims.CheckStore(held, store, s.Build.Namespace); err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ type release struct {
 	// With an empty state, troubles explains a release that has no StatefulSet.
 	state    cluster.State
 	troubles []await.Trouble
+	// abandoned says that its VCluster was deleted, and that the provider has long left it as it is.
+	abandoned bool
 }
 
 // installer returns the one that the workspace's release belongs to.

@@ -74,6 +74,7 @@ func (p provider) find(ctx context.Context) (*release, error) {
 	switch {
 	case object.DeletionTimestamp != nil:
 		found.state, found.troubles = cluster.Deleting, await.FinalizerTroubles(ProviderKind.Name(), object, "")
+		found.abandoned = time.Since(object.DeletionTimestamp.Time) > await.Long
 	case owner != nil && owner.GetDeletionTimestamp() != nil:
 		// Cluster API is going to delete the VCluster.
 		found.state, found.troubles = cluster.Deleting, await.FinalizerTroubles(owner.GetKind(), owner, "")
@@ -173,7 +174,7 @@ func (p provider) awaitIdle(ctx context.Context) error {
 	return p.Await(ctx, watcher, "the vcluster provider to finish an earlier Helm run", func() (await.Progress, error) {
 		v := view.Get(key.Name)
 		// A provider that is away finds the new values when it returns.
-		return await.Progress{Done: v == nil || v.deployed() || v.failure() != "" || len(v.Finalizers) == 0 || time.Since(began) > await.Long}, nil
+		return await.Progress{Done: v == nil || v.DeletionTimestamp != nil || v.deployed() || v.failure() != "" || len(v.Finalizers) == 0 || time.Since(began) > await.Long}, nil
 	})
 }
 
