@@ -74,3 +74,31 @@ func TestOnlyADisposableClusterIsDiscardedWithItsClaims(t *testing.T) {
 	require.Empty(t, AgainstDiscard(true, onHost("data-workspace-0 default/db")))
 	require.Len(t, AgainstDiscard(false, onHost("data-workspace-0 default/db default/new:pending")), 2)
 }
+
+func TestTheStoreIsLostWithItsLastClaim(t *testing.T) {
+	for _, c := range []struct {
+		store, claims string
+		want          bool
+	}{
+		{spec.ClusterName, "data-workspace-0", false},
+		{spec.ClusterName, "", true},
+		{spec.ClusterName, "data-workspace-0:deleting", true},
+		{spec.ClusterName, "data-workspace-etcd-0", true},
+		{spec.EtcdName, "data-workspace-etcd-0:deleting data-workspace-etcd-1", false},
+		{"", "", false},
+	} {
+		require.Equal(t, c.want, StoreLost(onHost(c.claims), c.store), c)
+	}
+}
+
+func TestAClusterWithAWorkloadsDataIsNeverTakenForUnbound(t *testing.T) {
+	for claims, want := range map[string]bool{
+		"data-workspace-0:pending":                    true,
+		"data-workspace-0:pending coder/home:pending": true,
+		"data-workspace-0:pending coder/home":         false,
+		"data-workspace-0 coder/home:pending":         false,
+		"":                                            false,
+	} {
+		require.Equal(t, want, NeverBound(onHost(claims)), claims)
+	}
+}

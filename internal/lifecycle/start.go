@@ -134,7 +134,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 		stored.Owner, stored.Name, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.CoderURL
 		stored.Memory, stored.DeleteTimeout, stored.Running = memory, s.Spec.Cluster.Timeouts.Delete, s.Spec.Fingerprints()
 		// A cluster that may hold data stays one that keeps it.
-		stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete && (!stored.Ran() || stored.Disposable != nil && *stored.Disposable))
+		stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete && stored.IsDisposable())
 	}); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
@@ -40,11 +39,11 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			return err
 		}
 		var held claims.Inventory
-		var uncounted error
+		var unread error
 		unreached := w.Report.Step("stop", "agents", func() error {
 			inner, err := w.cluster.Connect(ctx)
 			defer inner.Close()
-			if held, uncounted = w.cluster.Claims(ctx, inner); uncounted == nil {
+			if held, unread = w.cluster.Claims(ctx, inner); unread == nil {
 				w.tellOfLostClaims(held)
 			}
 			if err != nil {
@@ -55,8 +54,12 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 		if ctx.Err() != nil || report.CauseOf(unreached) == report.Superseded {
 			return errors.Join(unreached, ctx.Err())
 		}
-		if onStop == spec.Delete && w.mayDiscard(held, uncounted) {
-			return w.Report.Step("delete", "cluster", func() error { return w.discardCluster(ctx, held) })
+		if onStop == spec.Delete {
+			objection := objectionToDiscard(w.Store.Record, held, unread)
+			if objection == "" {
+				return w.Report.Step("delete", "cluster", func() error { return w.discardCluster(ctx, held) })
+			}
+			w.Report.Warnf("%s", objection)
 		}
 		return w.cluster.Rest(ctx, onStop, unreached)
 	})
@@ -89,21 +92,6 @@ func (w *Workspace) disposable(ctx context.Context, onStop spec.OnStop) (*bool, 
 	}
 	object, err := clusterapi.Get(ctx, w.shared)
 	return new(!w.Store.Record.Ran() || object != nil && clusterapi.MadeByLastBuild(object, w.Store.Record.Holder)), err
-}
-
-// mayDiscard says whether on_stop = "delete" is carried out, and logs why not.
-func (w *Workspace) mayDiscard(held claims.Inventory, uncounted error) bool {
-	const kept = `The template now says on_stop = "delete", but this cluster was made to keep its data, so it is not deleted.`
-	disposable := *w.Store.Record.Disposable || !w.Store.Record.Ran()
-	if !disposable && uncounted != nil {
-		w.Report.Warnf("%s Its claims could not be read: %v", kept, await.Explain(uncounted))
-		return false
-	}
-	if against := claims.AgainstDiscard(disposable, held); len(against) > 0 {
-		w.Report.Warnf("%s It holds the claims %s. For a cluster that goes at every stop, create a new workspace.", kept, against)
-		return false
-	}
-	return true
 }
 
 // tellOfLostClaims names the claims that are gone, or that go when the stop ends their pods.

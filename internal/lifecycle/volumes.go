@@ -96,30 +96,42 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 	if err != nil {
 		return err
 	}
-	_, recorded := s.Store.Record.Volume(volume.Name)
-	goneFromHost := s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil
-	if recorded && (claim == nil || claim.DeletionTimestamp != nil || goneFromHost) {
+	state := volumeState{
+		claim: claim, hostCopy: s.hostClaim(volume.Name), startedBefore: s.Store.Record.Started().Completed,
+		goneFromHost: s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil,
+	}
+	_, state.recorded = s.Store.Record.Volume(volume.Name)
+	if state.lost() {
 		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
 	}
-	switch {
-	case claim == nil:
-	case claim.DeletionTimestamp != nil:
-		err = s.awaitClaimGone(ctx, key)
-	case s.isBound(claim):
-		if err := s.adjustVolume(ctx, volume, claim); err != nil {
+	action := state.actionFor(volume)
+	if action == keepIfDefaultClass && !s.hasDefaultClass(ctx, volume, claim) {
+		action = replaceClaim
+	}
+	mismatch := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
+	switch action {
+	case refuseClaim:
+		return &report.Failure{Cause: report.Data, Object: key.String(), Reason: mismatch, Remedy: "Restore the settings, or give the volume a new name."}
+	case adoptClaim:
+		s.Report.Note(key.String(), mismatch, "It is used as it is.")
+		fallthrough
+	case growClaim:
+		if err := s.growVolume(ctx, volume, claim); err != nil {
 			return err
 		}
+		fallthrough
+	case keepClaim, keepIfDefaultClass:
 		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume).GetLabels())
-	case s.isAsAsked(ctx, volume, claim):
-		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume).GetLabels())
-	default:
-		// It never got storage, so it holds nothing, and a claim cannot be corrected.
-		if err = s.Write.Delete(ctx, s.inner.Client, func(live metav1.Object) bool { return live.GetUID() == claim.UID }, key); err == nil {
-			err = s.awaitClaimGone(ctx, key)
+	case replaceClaim:
+		if err := s.Write.Delete(ctx, s.inner.Client, func(live metav1.Object) bool { return live.GetUID() == claim.UID }, key); err != nil {
+			return err
 		}
-	}
-	if err != nil {
-		return err
+		fallthrough
+	case createWhenGone:
+		if err := s.awaitClaimGone(ctx, key); err != nil {
+			return err
+		}
+	case createClaim:
 	}
 	s.Report.Infof("Creating volume %q (%s)", volume.Name, &volume.Size)
 	return s.Write.Each(ctx, s.inner.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
@@ -131,20 +143,8 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 	})
 }
 
-func (s *starter) isBound(claim *corev1.PersistentVolumeClaim) bool {
-	host := s.hostClaim(claim.Name)
-	return claim.Spec.VolumeName != "" || claim.Status.Phase == corev1.ClaimBound || host != nil && host.Spec.VolumeName != ""
-}
-
-// isAsAsked says whether a claim that has no storage yet is the one that the volume would get now.
-func (s *starter) isAsAsked(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) bool {
-	if !claims.Matches(claim, volume) || !claim.Spec.Resources.Requests.Storage().Equal(volume.Size) {
-		return false
-	}
-	if claims.ClassOf(claim) == volume.StorageClass {
-		return true
-	}
-	// The class is either the cluster's default, or one that an earlier template named. A dry run tells.
+// hasDefaultClass says whether a claim has the class that the cluster would give the volume now. A dry run tells.
+func (s *starter) hasDefaultClass(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) bool {
 	probe := s.Render.Claim(volume)
 	probe.SetName("")
 	probe.SetGenerateName("probe-")
@@ -156,17 +156,9 @@ func (s *starter) isAsAsked(ctx context.Context, volume spec.Volume, claim *core
 	return err == nil && claims.ClassOf(defaulted) == claims.ClassOf(claim)
 }
 
-// adjustVolume grows a volume that holds data, and makes no other change.
-func (s *starter) adjustVolume(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) error {
+// growVolume grows a volume that holds data. One that cannot get the template's size keeps its own, with a warning.
+func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) error {
 	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
-	if _, recorded := s.Store.Record.Volume(volume.Name); !recorded && !claims.Matches(claim, volume) {
-		reason := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
-		if !s.Store.Record.Started().Completed {
-			return &report.Failure{Cause: report.Data, Object: key.String(), Reason: reason, Remedy: "Restore the settings, or give the volume a new name."}
-		}
-		// The owner may have made it before the template had the volume.
-		s.Report.Note(key.String(), reason, "It is used as it is.")
-	}
 	size := claim.Spec.Resources.Requests.Storage()
 	if size.Cmp(volume.Size) > 0 {
 		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot shrink to the template's %s.", volume.Name, size, &volume.Size)
@@ -220,7 +212,7 @@ func (s *starter) keepVolume(ctx context.Context, volume spec.Volume) error {
 func (s *starter) rememberVolumes(ctx context.Context, inner *kube.View[corev1.PersistentVolumeClaim]) error {
 	return s.Store.Update(ctx, func(record *record.Record) {
 		for _, volume := range s.Spec.Volumes {
-			if claim := inner.Get(volume.Name); claim != nil && s.isBound(claim) {
+			if claim := inner.Get(volume.Name); claim != nil && isBound(claim, s.hostClaim(volume.Name)) {
 				volume.Size = *claim.Spec.Resources.Requests.Storage()
 				record.SetVolume(volume)
 			}

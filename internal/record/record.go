@@ -120,6 +120,10 @@ func (r Record) Equal(other Record) bool {
 // Ran says whether the cluster may hold data.
 func (r Record) Ran() bool { return r.ControlPlane != nil && r.ControlPlane.Ran }
 
+// IsDisposable says that nobody was promised that the cluster keeps its data: either
+// it has never run, or every start of it had on_stop = "delete".
+func (r Record) IsDisposable() bool { return !r.Ran() || r.Disposable != nil && *r.Disposable }
+
 // ForgetCluster drops what went with a deleted cluster. Its default versions
 // stay, and its volumes until a start has told of their loss.
 func (r *Record) ForgetCluster() {
