@@ -3,9 +3,12 @@ package apply
 import (
 	"testing"
 
+	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/stretchr/testify/require"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
@@ -29,5 +32,29 @@ func TestOnlyWhatHoldsNoDataIsReplaced(t *testing.T) {
 		"apiVersion: example.com/v1, kind: Database, metadata: {name: a}":                             false,
 	} {
 		require.Equal(t, want, replaceable(objectOf(t, "---\n{"+text+"}")), text)
+	}
+}
+
+// The inventory has no client, so any attempt to delete would fail the test.
+func TestPruningLeavesDataAndWhatIsStillWanted(t *testing.T) {
+	ref := func(target spec.Target, apiVersion, kind string) spec.Ref {
+		return spec.Ref{Target: target, APIVersion: apiVersion, Kind: kind, Name: "a"}
+	}
+	store, unlisted := &record.Store{}, map[spec.Ref]bool{}
+	store.Record.List(ref(spec.TargetHost, "v1", "Secret"))
+	store.Record.List(ref(spec.TargetCluster, "example.com/v1beta1", "Database"))
+	for _, kind := range []string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"} {
+		store.Record.List(ref(spec.TargetCluster, "v1", kind))
+		unlisted[ref(spec.TargetCluster, "v1", kind)] = true
+	}
+	var log []string
+	inventory := Inventory{Write: Writer{Store: store}, Target: spec.TargetCluster, Report: report.New(func(_ proto.LogLevel, line string) { log = append(log, line) })}
+
+	gone, failed := inventory.prune(t.Context(), []spec.Ref{ref(spec.TargetCluster, "example.com/v1", "Database")})
+	require.Empty(t, failed)
+	require.Equal(t, unlisted, gone)
+	require.Len(t, log, len(unlisted))
+	for _, line := range log {
+		require.Contains(t, line, "It is kept, since it may hold data.")
 	}
 }
