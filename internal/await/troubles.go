@@ -25,9 +25,10 @@ func NewTrouble(cause report.Cause, object, reason, remedy string, patience time
 	return Trouble{report.Failure{Cause: cause, Object: object, Reason: reason, Remedy: remedy}, patience}
 }
 
+// ContainsAny says whether a text contains one of the parts, ignoring case.
 func ContainsAny(text string, parts ...string) bool {
 	text = strings.ToLower(text)
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, strings.ToLower(part)) })
 }
 
 // PodTroubles says why a pod does not run. imageAdvice tells where its image is set.
