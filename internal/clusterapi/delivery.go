@@ -12,6 +12,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
@@ -116,17 +117,24 @@ func applied(attempt addonsv1.ResourceBinding) bool {
 	return attempt.Applied != nil && *attempt.Applied
 }
 
+// resourceSetTroubles says why Cluster API has not applied a set's payload. set may be nil.
 func resourceSetTroubles(set *resourceSet) []await.Trouble {
 	if set == nil {
 		return nil
 	}
+	object := kube.Describe("ClusterResourceSet", set)
 	// v1beta2 keeps the API server's words in the deprecated conditions only.
 	for _, c := range slices.Concat(set.Status.Deprecated.V1Beta1.Conditions, set.Status.Conditions) {
-		if c.Type == "ResourcesApplied" && c.Status == string(metav1.ConditionFalse) {
-			t := await.RefusalTrouble(kube.Describe("ClusterResourceSet", set), "the cluster rejected its payload", c.Message)
-			t.Remedy = "Correct the workspace_pod or its patch."
-			return []await.Trouble{t}
+		if c.Type != "ResourcesApplied" || c.Status != string(metav1.ConditionFalse) {
+			continue
 		}
+		if c.Reason == "RemoteClusterClientFailed" {
+			return []await.Trouble{await.NewTrouble(report.Unreachable, object, "Cluster API cannot reach the cluster: "+c.Message,
+				"The operator should check that Cluster API can reach the address in the cluster's kubeconfig.", await.Forever)}
+		}
+		t := await.RefusalTrouble(object, "the cluster rejected its payload", c.Message)
+		t.Remedy = "Correct the workspace_pod or its patch."
+		return []await.Trouble{t}
 	}
 	return nil
 }
