@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
@@ -72,7 +71,6 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 		claims:      kube.Watch[corev1.PersistentVolumeClaim](s.Watcher, s.inner.Client, kube.Claims.Key(namespace, ""), ""),
 		events:      kube.Watch[corev1.Event](s.Watcher, s.inner.Client, kube.Events.Key(namespace, ""), ""),
 	}
-	lookout := lookout{s.inner.Client, map[types.UID]bool{}}
 	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
 	var repaired time.Time
 	err := s.Await(ctx, s.Watcher, "the agent's pod to run", func() (await.Progress, error) {
@@ -86,7 +84,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 				return s.Write.Replace(ctx, s.inner.Client, s.Render.Agents()...)
 			})
 		}
-		now := s.lookAtAgents(ctx, views, lookout, time.Since(inTheWay.began))
+		now := s.lookAtAgents(views, time.Since(inTheWay.began))
 		if !now.Done {
 			if changed, err := inTheWay.clear(ctx, now.Troubles); changed || err != nil {
 				return await.Progress{}, err
@@ -103,7 +101,8 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 	return err
 }
 
-func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lookout, waited time.Duration) await.Progress {
+// lookAtAgents says whether this build's agents run and no earlier one does, and if not, why.
+func (s *starter) lookAtAgents(views agentViews, waited time.Duration) await.Progress {
 	now := await.Progress{Done: true}
 	all, events := views.pods.All(), views.events.All()
 	current := map[*corev1.Pod]bool{}
@@ -112,7 +111,7 @@ func (s *starter) lookAtAgents(ctx context.Context, views agentViews, lookout lo
 		for _, pod := range all {
 			if pod.DeletionTimestamp == nil && wanted.Made(pod) {
 				current[pod], found = true, true
-				if lookout.runs(ctx, pod, slices.Concat(s.handle.Host.Events.All(), events)) {
+				if agentRuns(pod, time.Now()) {
 					running = true
 				} else {
 					now.Troubles = append(now.Troubles, await.PodTroubles(pod, events, agentImageAdvice)...)
