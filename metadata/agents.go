@@ -55,7 +55,7 @@ func (c *converter) checkAgentName(in *eval.Instance, taken names) {
 		c.errorf(in, "", "Invalid agent name",
 			"Coder makes %q part of a host name. Use only letters, digits and single hyphens between them.", name)
 	}
-	if first := taken.claim(strings.ToLower(name), in); first != nil {
+	if first := taken.take(strings.ToLower(name), in); first != nil {
 		c.errorf(in, "", "Duplicate agent name",
 			"Coder knows an agent by its block's name, ignoring case, and cannot tell %s from %s. Give each agent a block with a name of its own.",
 			in.Address, first.Address)

@@ -97,7 +97,7 @@ func (c *converter) app(in *eval.Instance, slugs names) *proto.App {
 		c.errorf(in, "slug", "Invalid app slug",
 			"Coder makes %q part of a host name. Set a slug that is known at import, of lower-case letters, digits and single hyphens.", slug)
 	}
-	if first := slugs.claim(slug, in); first != nil {
+	if first := slugs.take(slug, in); first != nil {
 		c.errorf(in, "slug", "Duplicate app slug", "%s already has the slug %q. Give each app of a template its own.", first.Address, slug)
 	}
 	app := &proto.App{

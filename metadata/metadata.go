@@ -101,8 +101,8 @@ func (c *converter) report(severity hcl.DiagnosticSeverity, in *eval.Instance, p
 // names finds the instances that share what must be unique.
 type names map[string]*eval.Instance
 
-// claim returns the instance that had the name before, if any.
-func (n names) claim(name string, in *eval.Instance) *eval.Instance {
+// take gives a free name to an instance. If the name is taken, it returns the instance that has it.
+func (n names) take(name string, in *eval.Instance) *eval.Instance {
 	first := n[name]
 	if first == nil {
 		n[name] = in

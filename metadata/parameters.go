@@ -15,7 +15,7 @@ func (c *converter) parameters() []*proto.RichParameter {
 	taken := names{}
 	for _, in := range c.listed("coder_parameter") {
 		parameter := c.parameter(in)
-		if first := taken.claim(parameter.Name, in); first != nil {
+		if first := taken.take(parameter.Name, in); first != nil {
 			c.errorf(in, "name", "Duplicate parameter name",
 				"%s is also named %q. Give each parameter its own name.", first.Address, parameter.Name)
 		}
@@ -80,7 +80,7 @@ func (c *converter) presets() []*proto.Preset {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			preset.Parameters = append(preset.Parameters, &proto.PresetParameter{Name: name, Value: values[name]})
 		}
-		if first := taken.claim(preset.Name, in); first != nil {
+		if first := taken.take(preset.Name, in); first != nil {
 			c.errorf(in, "name", "Duplicate preset name", "%s is also named %q. Give each preset its own name.", first.Address, preset.Name)
 		}
 		if preset.Default && byDefault != nil {

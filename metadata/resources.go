@@ -47,7 +47,7 @@ func (c *converter) descriptions() names {
 	descriptions := names{}
 	for _, in := range c.byType["coder_metadata"] {
 		for _, target := range c.described(in) {
-			if first := descriptions.claim(target.Address, in); first != nil {
+			if first := descriptions.take(target.Address, in); first != nil {
 				c.errorf(in, "resource_id", "Duplicate coder_metadata",
 					"%s and %s both describe %s. Put their items into one block.", first.Address, in.Address, target.Address)
 				break
@@ -97,7 +97,7 @@ func (c *converter) describe(resource *proto.Resource, in *eval.Instance) {
 			IsNull:    item.flag("is_null"),
 		}
 		c.checkItem(in, path, entry)
-		if item.has("key") && keys.claim(entry.Key, in) != nil {
+		if item.has("key") && keys.take(entry.Key, in) != nil {
 			c.errorf(in, path+".key", "Duplicate metadata key", "An earlier item of %s has this key. Give each its own.", in.Address)
 		}
 		if c.options.Preview && item.sensitive("value") {

@@ -100,6 +100,7 @@ func isRefusal(err error) bool {
 	return kube.IsStatus(err) || errors.Is(err, kube.ErrNotServed) || cause == report.Foreign || cause == report.Template || cause == report.Blocked
 }
 
+// KeyOfRef returns the key by which a client finds an object of the inventory.
 func KeyOfRef(ref spec.Ref) kube.Key {
 	return kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
 }

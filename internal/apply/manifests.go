@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -38,7 +37,7 @@ const definitionKind = "CustomResourceDefinition"
 var errBeingDeleted = errors.New("being deleted")
 
 // applyAll applies objects, Namespaces and CRDs first, and returns those that failed.
-// One failure holds up no other object, which may be the very one that it waits for.
+// One failure delays no other object, which may be the very one that it waits for.
 func (v *Inventory) applyAll(ctx context.Context, objects []*kube.Object) []failedObject {
 	quick, pending := kube.WithoutServerRetries(ctx), objects
 	for began, backoff, told := time.Now(), kube.Backoff(), false; ; {
@@ -207,22 +206,4 @@ func (v *Inventory) Apply(ctx context.Context, objects []*kube.Object) error {
 		// An owner who took the label off a listed object has not made it theirs.
 		return nil
 	})
-}
-
-// This file clears away what an owner has set up that refuses the agent's or the
-// kubeconfig's objects. The owner could not get in to do so themselves.
-
-// WebhookPatience is how long a webhook's server may take to start after a wake.
-const WebhookPatience = 45 * time.Second
-
-var MissingServer = regexp.MustCompile(`service "[^"]+" not found`)
-
-var hookInMessage = regexp.MustCompile(`webhook "([^"]+)"|[pP]olicy '([^']+)'`)
-
-// RefusingHook returns the name of the webhook or policy that an API server's message blames, if any.
-func RefusingHook(message string) string {
-	if match := hookInMessage.FindStringSubmatch(message); match != nil {
-		return match[1] + match[2]
-	}
-	return ""
 }

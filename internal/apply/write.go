@@ -17,7 +17,7 @@ import (
 )
 
 // Writer makes fenced writes. Each one reads its object, then checks that the build
-// still holds the record, and then succeeds only if the object is still as it was read.
+// is still the record's holder, and then succeeds only if the object is still as it was read.
 // A newer build stamps whatever it writes with its own id, which changes the object.
 // So an older build that was paused between those steps cannot undo the newer one's work.
 type Writer struct {
@@ -63,7 +63,7 @@ func (w Writer) Stamped(object, live *kube.Object) *kube.Object {
 	if object.Object == nil {
 		object.Object = map[string]any{}
 	}
-	// Set by itself, since a patch's annotations may hold a null.
+	// GetAnnotations cannot read a patch's annotations if one is null, so the field is set directly.
 	if unstructured.SetNestedField(object.Object, w.Build.ID, "metadata", "annotations", spec.AnnotationBuild) != nil {
 		object.SetAnnotations(map[string]string{spec.AnnotationBuild: w.Build.ID}) // They were null.
 	}
@@ -139,6 +139,7 @@ func (w Writer) Delete(ctx context.Context, client *kube.Client, chosen func(met
 	})
 }
 
+// Any chooses every object, for [Writer.Delete].
 func Any(metav1.Object) bool { return true }
 
 func deleteExactly(ctx context.Context, client *kube.Client, live *kube.Object) error {
@@ -168,7 +169,7 @@ func DeleteNow(ctx context.Context, client *kube.Client, live *kube.Object) erro
 	return deleteExactly(ctx, client, live)
 }
 
-// Evict deletes a pod with at most [drainGrace].
+// Evict deletes a pod, and gives it at most [EvictionGrace] seconds to end.
 func Evict(ctx context.Context, client *kube.Client, live *kube.Object) error {
 	pod, err := kube.As[corev1.Pod](live)
 	if err != nil || pod == nil {

@@ -23,10 +23,11 @@ const (
 	reminder = 30 * time.Second
 	// Tick is how often a wait looks at the clock.
 	Tick = 250 * time.Millisecond
-	// Short and Long are the patience for a trouble that will not heal by itself. Even
-	// such a one is borne for a moment, since it may date from before this build's change.
+	// Short is the patience for a trouble that will not heal by itself. Even such a one
+	// is tolerated for a moment, since it may date from before this build's change.
 	Short = 5 * time.Second
-	Long  = 20 * time.Second
+	// Long is the patience for a trouble that is unlikely to heal by itself.
+	Long = 20 * time.Second
 	// Forever is the patience for a trouble that may heal.
 	Forever = time.Duration(math.MaxInt64)
 )

@@ -21,6 +21,7 @@ const (
 	storageAdvice  = "Name a StorageClass that the management cluster has, or have the operator mark one as the default."
 )
 
+// NewTrouble returns a trouble that fails the build once it has lasted for patience.
 func NewTrouble(cause report.Cause, object, reason, remedy string, patience time.Duration) Trouble {
 	return Trouble{report.Failure{Cause: cause, Object: object, Reason: reason, Remedy: remedy}, patience}
 }
@@ -107,7 +108,7 @@ func pullPatience(reason string) time.Duration {
 	return Forever
 }
 
-// RefusalTrouble judges the message with which an API server turned down a controller.
+// RefusalTrouble explains an API server's refusal of a controller's request. The message tells the cause and the patience.
 func RefusalTrouble(object, reason, message string) Trouble {
 	t := NewTrouble(report.Rejected, object, reason+": "+message, "Correct the template, or the policy that refuses it.", Forever)
 	switch {
@@ -162,7 +163,7 @@ func DeploymentTroubles(deployment *appsv1.Deployment) []Trouble {
 	return nil
 }
 
-// FinalizerTroubles says what holds up a deletion.
+// FinalizerTroubles says which finalizers block a deletion.
 func FinalizerTroubles(kind string, object metav1.Object, remedy string) []Trouble {
 	if object.GetDeletionTimestamp() == nil || len(object.GetFinalizers()) == 0 {
 		return nil

@@ -13,15 +13,15 @@ import (
 
 // StoreLost says that the claims which hold the cluster's objects are gone.
 // storeOwner is [spec.Values.StoreOwner].
-func StoreLost(held Inventory, storeOwner string) bool {
-	return storeOwner != "" && !slices.ContainsFunc(held, func(c Claim) bool { return c.statefulSet == storeOwner && !c.Deleting() })
+func StoreLost(found Inventory, storeOwner string) bool {
+	return storeOwner != "" && !slices.ContainsFunc(found, func(c Claim) bool { return c.statefulSet == storeOwner && !c.Deleting() })
 }
 
 // CheckStore refuses to start an empty control plane beside claims with data.
 // Its syncer would take them for leftovers, and delete them.
-func CheckStore(held Inventory, storeOwner, namespace string) error {
-	endangered := held.WithData().Where(Claim.IsWorkload)
-	if len(endangered) == 0 || !StoreLost(held, storeOwner) {
+func CheckStore(found Inventory, storeOwner, namespace string) error {
+	endangered := found.WithData().Where(Claim.IsWorkload)
+	if len(endangered) == 0 || !StoreLost(found, storeOwner) {
 		return nil
 	}
 	return &report.Failure{
@@ -33,20 +33,21 @@ func CheckStore(held Inventory, storeOwner, namespace string) error {
 
 // NeverBound says that a claim of the control plane has no volume, and that no workload's has one.
 // A StatefulSet's claim cannot be corrected, only made again, and such a cluster has nothing to lose by that.
-func NeverBound(held Inventory) bool {
+func NeverBound(found Inventory) bool {
 	unbound := func(c Claim) bool { return !c.IsWorkload() && c.Object.Spec.VolumeName == "" }
-	return slices.ContainsFunc(held, unbound) && len(held.WithData().Where(Claim.IsWorkload)) == 0
+	return slices.ContainsFunc(found, unbound) && len(found.WithData().Where(Claim.IsWorkload)) == 0
 }
 
 // AgainstDiscard returns the claims that keep on_stop = "delete" from deleting
-// a cluster. One that was disposable from its first start has promised to keep none.
-func AgainstDiscard(disposable bool, held Inventory) Inventory {
+// a cluster. There are none in a disposable cluster, whose owner expects to lose them at each stop.
+func AgainstDiscard(disposable bool, found Inventory) Inventory {
 	if disposable {
 		return nil
 	}
-	return held.WithData()
+	return found.WithData()
 }
 
+// ClassOf returns the name of a claim's StorageClass, or "" if it has none.
 func ClassOf(claim *corev1.PersistentVolumeClaim) string {
 	if claim.Spec.StorageClassName == nil {
 		return ""

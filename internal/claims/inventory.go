@@ -47,31 +47,31 @@ func (c Claim) hasData() bool { return c.Object.Spec.VolumeName != "" && !c.Dele
 
 func (c Claim) IsWorkload() bool { return c.statefulSet == "" }
 
-// Inventory is the inventory that every decision about data works from. It
+// Inventory is the list of claims that every decision about data works from. It
 // counts the claims that are there, and not those that a template names.
 type Inventory []Claim
 
-// InCluster takes stock of claims that were read from the workspace's own API server.
+// InCluster returns the inventory of claims that were read from the workspace's own API server.
 func InCluster(objects []*corev1.PersistentVolumeClaim) Inventory {
-	var held Inventory
+	var found Inventory
 	for _, object := range objects {
-		held = append(held, Claim{Object: object, Namespace: object.Namespace, Name: object.Name})
+		found = append(found, Claim{Object: object, Namespace: object.Namespace, Name: object.Name})
 	}
-	return held
+	return found
 }
 
-// OnHost takes stock of a vcluster's claims from its host namespace. That
+// OnHost returns a vcluster's inventory from the claims in its host namespace. That
 // works while it sleeps, and whatever its owner has done to it.
 func OnHost(objects []*corev1.PersistentVolumeClaim) Inventory {
-	var held Inventory
+	var found Inventory
 	for _, object := range objects {
 		if IsSynced(object) {
-			held = append(held, Claim{Object: object, Namespace: object.Annotations[AnnotationInnerNamespace], Name: object.Annotations[annotationInnerName]})
+			found = append(found, Claim{Object: object, Namespace: object.Annotations[AnnotationInnerNamespace], Name: object.Annotations[annotationInnerName]})
 		} else if set := controlPlaneSetOf(object.Name); set != "" {
-			held = append(held, Claim{Object: object, Name: object.Name, statefulSet: set})
+			found = append(found, Claim{Object: object, Name: object.Name, statefulSet: set})
 		}
 	}
-	return held
+	return found
 }
 
 // controlPlaneSetOf knows the chart's claims by their names, data-STATEFULSET-ORDINAL.
@@ -86,20 +86,20 @@ func controlPlaneSetOf(claim string) string {
 	return ""
 }
 
-// List reads the claims of one namespace, or without one of all.
+// List reads the claims of one namespace, or of all if it is empty.
 func List(ctx context.Context, client *kube.Client, namespace string) ([]*corev1.PersistentVolumeClaim, error) {
 	return kube.List[corev1.PersistentVolumeClaim](ctx, client, kube.Claims.Key(namespace, ""), "")
 }
 
-func (h Inventory) Where(keep func(Claim) bool) Inventory {
-	return slices.DeleteFunc(slices.Clone(h), func(c Claim) bool { return !keep(c) })
+func (inv Inventory) Where(keep func(Claim) bool) Inventory {
+	return slices.DeleteFunc(slices.Clone(inv), func(c Claim) bool { return !keep(c) })
 }
 
-func (h Inventory) WithData() Inventory { return h.Where(Claim.hasData) }
+func (inv Inventory) WithData() Inventory { return inv.Where(Claim.hasData) }
 
 // Find returns the claim that the owner knows by this name, or nil.
-func (h Inventory) Find(namespace, name string) *corev1.PersistentVolumeClaim {
-	for _, claim := range h {
+func (inv Inventory) Find(namespace, name string) *corev1.PersistentVolumeClaim {
+	for _, claim := range inv {
 		if claim.Namespace == namespace && claim.Name == name {
 			return claim.Object
 		}
@@ -107,17 +107,18 @@ func (h Inventory) Find(namespace, name string) *corev1.PersistentVolumeClaim {
 	return nil
 }
 
-func (h Inventory) String() string {
+func (inv Inventory) String() string {
 	var names []string
-	for _, claim := range h[:min(len(h), report.MaxNamed)] {
+	for _, claim := range inv[:min(len(inv), report.MaxNamed)] {
 		names = append(names, claim.String())
 	}
-	if len(h) > report.MaxNamed {
-		names = append(names, fmt.Sprintf("and %d more", len(h)-report.MaxNamed))
+	if len(inv) > report.MaxNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(inv)-report.MaxNamed))
 	}
 	return strings.Join(names, ", ")
 }
 
+// IsSynced says whether an object on the host is vcluster's copy of one in the workspace's cluster.
 func IsSynced(object metav1.Object) bool {
 	return object.GetLabels()[spec.LabelSynced] == spec.ClusterName
 }

@@ -14,7 +14,7 @@ import (
 // AlwaysOn is the part of a [Cluster] that is the same for all kinds that cannot sleep.
 type AlwaysOn struct{ *Workspace }
 
-// Claims reads them from the cluster's own API server.
+// Claims reads the workspace's claims from the cluster's own API server.
 func (c AlwaysOn) Claims(ctx context.Context, inner *Connection) (claims.Inventory, error) {
 	if inner == nil {
 		return nil, ErrNotRunning

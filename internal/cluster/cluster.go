@@ -34,7 +34,8 @@ type Cluster interface {
 	Survey(context.Context, *Start) error
 	// Ensure makes or wakes the cluster, and returns when its API server answers.
 	Ensure(context.Context, *Start) (*Handle, error)
-	// Rest does what a stop does after the agents. unreached is why those could not be stopped, if so.
+	// Rest finishes a stop once the agents have been told to end, for example by putting the
+	// cluster to sleep. unreached is the error if the agents could not be stopped.
 	Rest(ctx context.Context, onStop spec.OnStop, unreached error) error
 	// Destroy removes the cluster with its data, and leaves the host namespace fit for a new one.
 	Destroy(context.Context) error

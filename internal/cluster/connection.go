@@ -28,7 +28,7 @@ type Connection struct {
 
 // Syncer copies a virtual cluster's pods into the management cluster, where they run.
 type Syncer interface {
-	// PodSecurity returns the level that holds in all of the cluster's namespaces, whatever their labels say.
+	// PodSecurity returns the level that applies in all of the cluster's namespaces, whatever their labels say.
 	PodSecurity(context.Context) (string, error)
 	// CheckShutdown fails if the deletion of the agents' pods has not been passed on to their copies.
 	CheckShutdown(context.Context) error

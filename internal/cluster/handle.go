@@ -33,13 +33,13 @@ type Handle struct {
 	Host HostCopies
 	// Quota is nil unless a quota outside the cluster can keep the agents from running.
 	Quota Quota
-	// Finish, if set, runs after the agents do.
+	// Finish, if set, is called once the agents run.
 	Finish func(context.Context) error
 }
 
 // Delivery is a controller that brings a new cluster its first agents.
 type Delivery interface {
-	// Await waits for it if it is still to act, and says whether it has applied exactly these objects.
+	// Await waits for the first delivery if that is still to come, and says whether it has applied exactly these objects.
 	Await(ctx context.Context, inner *Connection, agents []*kube.Object) (bool, error)
 }
 

@@ -59,7 +59,7 @@ func (w *Workspace) ConnectWith(ctx context.Context, secret *corev1.Secret, logi
 	w.Report.Hide(string(config.KeyData), config.BearerToken)
 	config.Dial = (&net.Dialer{Timeout: ProbeTimeout}).DialContext
 	if config.Proxy == nil {
-		// Spelled out, it also keeps client-go from caching a transport for each build.
+		// Setting this field also keeps client-go from caching a transport for each build.
 		config.Proxy = http.ProxyFromEnvironment
 	}
 	return Dial(ctx, config)

@@ -15,6 +15,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/record"
 )
 
+// The API groups of Clusters and of ClusterResourceSets.
 const (
 	Group       = "cluster.x-k8s.io"
 	AddonsGroup = "addons.cluster.x-k8s.io"
@@ -33,6 +34,7 @@ func Version(ctx context.Context, w *cluster.Workspace) (string, error) {
 	return w.Client.FirstServed(ctx, schema.GroupKind{Group: Group, Kind: "Cluster"}, "v1beta2", "v1beta1")
 }
 
+// Key names the workspace's Cluster in one version of the API.
 func Key(w *cluster.Workspace, version string) kube.Key {
 	return kube.KindOf(Group+"/"+version, "Cluster").Key(w.Build.Namespace, w.Build.ClusterName())
 }
@@ -67,8 +69,9 @@ func AwaitDeletion(ctx context.Context, w *cluster.Workspace) error {
 	return w.DeleteAndAwait(ctx, kube.KeyOf(live), w.Build.Owns)
 }
 
-// MadeByLastBuild stands in for [record.Record.Disposable] in a record of
-// release 7f03440. There, a disposable cluster never outlived the stop after its start.
+// MadeByLastBuild says whether the build that last wrote the record created the Cluster. The records of
+// release 7f03440 lack [record.Record.Disposable], and this stands in for it: that release
+// deleted a disposable cluster at every stop, so one that is older than the last build is not disposable.
 func MadeByLastBuild(cluster metav1.Object, last record.Holder) bool {
 	return !last.Began.IsZero() && !cluster.GetCreationTimestamp().Time.Before(last.Began.Truncate(time.Second))
 }

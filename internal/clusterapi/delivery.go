@@ -51,8 +51,9 @@ func (d Delivery) Await(ctx context.Context, inner *cluster.Connection, agents [
 	return d.awaitBinding(ctx, render.PayloadHash(agents))
 }
 
-// isFirst also holds after a create that failed early. Cluster API reads the payload, and then waits
-// for its caches before its first attempt. That old payload would overwrite what this build applied.
+// isFirst says whether Cluster API has yet to make its first delivery: in a new cluster, or after a create
+// that failed early. The build must then wait for it. Cluster API reads the payload some time before its
+// first attempt, so an old payload could otherwise overwrite what this build applied.
 func (d Delivery) isFirst(ctx context.Context, inner *cluster.Connection) (bool, error) {
 	w := d.Workspace
 	if d.New || w.Store.Record.Started().Completed {
@@ -73,7 +74,8 @@ func (d Delivery) bindingKey() kube.Key {
 	return kube.KindOf(AddonsGroup+"/"+d.Version, "ClusterResourceSetBinding").Key(d.Workspace.Build.Namespace, d.Workspace.Build.ClusterName())
 }
 
-// awaitBinding trusts the ClusterResourceSetBinding alone, since the set's own condition can be true with nothing applied.
+// awaitBinding waits until the payload with this hash is applied. It reads that from
+// the ClusterResourceSetBinding alone, since the set's own condition can be true with nothing applied.
 func (d Delivery) awaitBinding(ctx context.Context, hash string) (delivered bool, err error) {
 	w := d.Workspace
 	key, set := d.bindingKey(), w.Build.HostName(spec.AgentSet)

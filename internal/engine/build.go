@@ -64,7 +64,7 @@ func (b *build) apply(ctx context.Context) error {
 	if b.planned == nil {
 		return fmt.Errorf("the plan of build %s failed", b.req.GetMetadata().GetWorkspaceBuildId())
 	}
-	// A plan writes nothing, not even the RoleBinding that it needs to read the record. So it is made again with the record.
+	// A plan writes nothing, not even the RoleBinding that it needs to read the record. In that case the plan is made again here, with the record.
 	if b.workspace != nil && b.workspace.Ungranted() {
 		if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
 			return err

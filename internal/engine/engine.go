@@ -47,7 +47,7 @@ func (s Settings) chartCache() string {
 	return s.ChartCache
 }
 
-// DefaultSettings returns what holds where the operator has chosen nothing.
+// DefaultSettings returns what applies where the operator has chosen nothing.
 func DefaultSettings() Settings {
 	return Settings{
 		ClusterAccess:   fleet.AccessAuto,

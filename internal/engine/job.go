@@ -46,7 +46,7 @@ type outcome struct {
 
 func emptyOutcome() outcome { return outcome{&eval.Result{}, &proto.GraphComplete{}} }
 
-// NewJob begins a job that logs to log. It holds memory until [Job.Close].
+// NewJob begins a job that logs to log. Its memory stays reserved until [Job.Close].
 func (e *Engine) NewJob(log report.Sink) *Job {
 	j := &Job{engine: e, report: report.New(log), began: time.Now(), outcome: emptyOutcome()}
 	j.ram = e.ram.Open(func() { j.report.Infof("Waiting for other large jobs of this provisioner to free memory") })
@@ -78,7 +78,7 @@ func (j *Job) Init(ctx context.Context, files *archive.Files, cachedModules []by
 }
 
 func (j *Job) load(ctx context.Context, files *archive.Files, cachedModules []byte) (*modules.Installer, error) {
-	// Coder's runner holds both archives too, and the modules also in the pieces that they came in.
+	// Coder's runner keeps both archives too, and the modules also in the pieces that they came in.
 	if err := ram.From(ctx).Reserve(2*files.Size() + 3*int64(len(cachedModules))); err != nil {
 		return nil, templateFault(err)
 	}

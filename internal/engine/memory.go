@@ -148,8 +148,8 @@ func fitForState(blockType, argument string) bool {
 var podAddress = regexp.MustCompile(`(^|\.)` + workspace.TypePod + `\.`)
 
 // memoryAtStop returns what a stop stores. Under a revision that never started
-// it forgets only the pods that it ends: that revision's word on what else has
-// left the template was never acted on.
+// it forgets only the pods that it ends: no start has acted on what else
+// that revision leaves out, so those values may still be in use.
 func (b *build) memoryAtStop(result *eval.Result) eval.Memory {
 	var memory eval.Memory
 	if b.lastStarted(b.revision(result)) {

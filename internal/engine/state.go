@@ -18,7 +18,7 @@ const stateFormat = 1
 // the source of truth.
 type state struct {
 	Format int `json:"provisionerd"`
-	// Serial orders the builds that have claimed the workspace.
+	// Serial orders the builds that have acquired the workspace's record.
 	Serial      int64  `json:"serial,omitempty"`
 	WorkspaceID string `json:"workspace_id,omitempty"`
 	// Home is set once the workspace may have a cluster.

@@ -19,7 +19,7 @@ import (
 // GatewayGroup is the API group of TLSRoute.
 const GatewayGroup = "gateway.networking.k8s.io"
 
-// Host is empty for a cluster that is not exposed.
+// Host returns the name or address at which clients reach the API server. It is empty for a cluster that is not exposed.
 func Host(r render.Renderer) string {
 	switch expose := r.Spec.Cluster.Expose; {
 	case expose == nil:

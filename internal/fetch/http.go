@@ -18,6 +18,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
+// MaxBytes bounds the body of one response.
 const MaxBytes = 64 << 20
 
 const retryDelay = 250 * time.Millisecond
@@ -68,6 +69,7 @@ func originOf(u *url.URL) string {
 	return u.Scheme + "://" + host
 }
 
+// Reply is a successful response, with its whole body.
 type Reply struct {
 	URL    *url.URL // after redirects
 	Header http.Header
@@ -87,6 +89,7 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("%s answered %d %s", e.host, e.code, http.StatusText(e.code))
 }
 
+// StatusOf returns the HTTP status that made a download fail, or 0 for any other error.
 func StatusOf(err error) int {
 	if status, ok := errors.AsType[*statusError](err); ok {
 		return status.code
@@ -130,7 +133,8 @@ func getOnce(ctx context.Context, client *http.Client, u *url.URL, maxBytes int6
 	return Reply{URL: resp.Request.URL, Header: resp.Header, Body: body}, nil
 }
 
-// ReadAll leaves the content's size reserved. Reading takes twice that.
+// ReadAll reads to the end within the job's memory. It reserves twice the content's size
+// while it reads, and leaves the size itself reserved.
 func ReadAll(account ram.Account, r io.Reader) ([]byte, error) {
 	step := account.Step()
 	content, err := io.ReadAll(step.Reader(r, 2))

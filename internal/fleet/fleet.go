@@ -10,7 +10,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 
-// Fleet holds the management clusters by name. The default one's is empty.
+// Fleet holds the management clusters by name. The default one has the empty name.
 type Fleet map[string]*Host
 
 // New returns the default host, and one like it for each named kubeconfig.
@@ -26,7 +26,8 @@ func New(options Options, kubeconfigs map[string]string) Fleet {
 // Named returns the names of all but the default one, in order.
 func (f Fleet) Named() []string { return slices.Sorted(maps.Keys(f))[1:] }
 
-// InUse returns the names of those to look at. Beside named ones, the operator need not have a default one.
+// InUse returns the names of the management clusters to search. It leaves out the
+// default one if that has no kubeconfig and there are others.
 func (f Fleet) InUse() []string {
 	if _, err := f[""].Config(); err != nil && len(f) > 1 {
 		return f.Named()

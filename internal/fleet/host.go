@@ -78,7 +78,7 @@ func (h *Host) Config() (*rest.Config, error) {
 	return config, err
 }
 
-// Connect keeps a success only, so that a kubeconfig may appear later.
+// Connect returns the host's shared client. A failure is not cached, since the kubeconfig may appear later.
 func (h *Host) Connect() (*kube.Client, *rest.Config, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

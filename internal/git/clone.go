@@ -29,7 +29,9 @@ import (
 var ErrNoRef = errors.New("the repository has no branch, tag or commit")
 
 var (
-	ErrRefused      = errors.New("the server refused access")
+	// ErrRefused says that the server wants credentials, or other ones.
+	ErrRefused = errors.New("the server refused access")
+	// ErrNoRepository says that the server answers, and has no repository at the URL.
 	ErrNoRepository = errors.New("the server has no such repository")
 )
 
@@ -48,7 +50,7 @@ type Client struct {
 	fetch.Access
 	// Skipped, if set, is told of each submodule, since those are not downloaded.
 	Skipped func(submodule string)
-	// Unpacking, if set, is held while a download is unpacked, which takes the most memory.
+	// Unpacking, if set, is locked while a download is unpacked, which takes the most memory.
 	Unpacking sync.Locker
 }
 
@@ -185,7 +187,7 @@ func wantable(refs *packp.AdvRefs, ref string) (plumbing.Hash, bool) {
 
 func errNoSuchRef(ref string) error { return fmt.Errorf("%w %q", ErrNoRef, cmp.Or(ref, "HEAD")) }
 
-// explain also keeps a server's error page out of the message.
+// explain turns go-git's errors into this package's. It also keeps a server's error page out of the message.
 func explain(err error) error {
 	switch {
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):

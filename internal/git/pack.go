@@ -54,7 +54,7 @@ func checkout(ctx context.Context, pack []byte, id string, skipped func(submodul
 }
 
 // measurePack refuses a pack that would unpack to too much, before go-git
-// allocates by the sizes that it claims. It reserves the memory for them.
+// allocates by the sizes that it states. It reserves the memory for them.
 func measurePack(ctx context.Context, pack []byte) error {
 	scanner := packfile.NewScanner(bytes.NewReader(pack))
 	_, count, err := scanner.Header()
@@ -97,7 +97,7 @@ func measurePack(ctx context.Context, pack []byte) error {
 	return nil
 }
 
-// objectProbe keeps the start of an object, and holds it to its stated length.
+// objectProbe keeps the start of an object, and refuses one that exceeds its stated length.
 type objectProbe struct {
 	start []byte
 	left  int64

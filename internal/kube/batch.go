@@ -8,13 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Every write reads its object, then checks the fence, and then succeeds only
-// if the object is still as read. A newer build stamps whatever it writes with
-// its id, so a build that slept between those steps cannot undo its work.
-
 // parallelReads bounds one build's concurrent requests.
 const parallelReads = 8
 
+// InParallel calls ask for each question, a few at a time, and returns the answers in the same order.
 func InParallel[Q, A any](ctx context.Context, questions []Q, ask func(context.Context, Q) (A, error)) ([]A, error) {
 	answers := make([]A, len(questions))
 	group, ctx := errgroup.WithContext(ctx)
@@ -28,6 +25,7 @@ func InParallel[Q, A any](ctx context.Context, questions []Q, ask func(context.C
 	return answers, group.Wait()
 }
 
+// GetAll returns the objects in the order of their keys, with nil for each that does not exist.
 func GetAll(ctx context.Context, client *Client, keys []Key) ([]*Object, error) {
 	return InParallel(ctx, keys, client.Get)
 }

@@ -32,6 +32,7 @@ func Custom(kind Kind, meta metav1.ObjectMeta, spec map[string]any) *unstructure
 	return object
 }
 
+// Describe names an object for a message, as in "Pod coder/dev".
 func Describe(kind string, object metav1.Object) string {
 	if object.GetNamespace() == "" {
 		return kind + " " + object.GetName()
@@ -39,16 +40,19 @@ func Describe(kind string, object metav1.Object) string {
 	return kind + " " + object.GetNamespace() + "/" + object.GetName()
 }
 
+// IsReady says whether a pod is ready and is not being deleted. pod may be nil.
 func IsReady(pod *corev1.Pod) bool {
 	return pod != nil && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
 
+// HasEnded says that a pod's containers have ended for good.
 func HasEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// KeysOf returns the key of each object.
 func KeysOf(objects []*Object) []Key {
 	keys := make([]Key, len(objects))
 	for i, object := range objects {

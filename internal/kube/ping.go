@@ -13,6 +13,7 @@ const pingAfter = 2 * time.Second
 
 // ShortLived prepares a config whose transport serves one build. HTTP/2's timer
 // for pings keeps a closed connection in memory until it fires, by default for 30 s.
+// At 50 KiB for each build, that adds up in a burst, so this shortens the timer.
 func ShortLived(config *rest.Config) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		for layer := next; ; {

@@ -30,7 +30,7 @@ const (
 // connection has a tunnel of its own, so a dropped one is simply dialled again.
 //
 // It speaks the kubelet's WebSocket protocol. client-go has only SPDY, whose
-// header compression holds 0.8 MiB for each connection.
+// header compression takes 0.9 MiB for each connection, and so for each build.
 func PortForward(config *rest.Config, namespace, pod string, port int) DialFunc {
 	return func(ctx context.Context, _, _ string) (net.Conn, error) {
 		socket, err := dialSocket(ctx, config, namespace, pod, port)

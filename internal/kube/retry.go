@@ -18,7 +18,7 @@ import (
 const (
 	// outage is how long a request is retried: enough for an API server to restart.
 	outage = 45 * time.Second
-	// attemptTimeout ends a request that a dead connection would hold for ever.
+	// attemptTimeout ends a request that a dead connection would block for ever.
 	attemptTimeout = 35 * time.Second
 )
 

@@ -60,7 +60,7 @@ type agentViews struct {
 	events      *kube.View[corev1.Event]
 }
 
-// awaitAgents returns the moment that this build's containers run and no
+// awaitAgents returns as soon as this build's containers run and no
 // earlier one does. Coder turns an agent away until its build has completed,
 // and the agent then backs off.
 func (s *starter) awaitAgents(ctx context.Context) error {
@@ -74,7 +74,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
 	var repaired time.Time
 	err := s.Await(ctx, s.Watcher, "the agent's pod to run", func() (await.Progress, error) {
-		// vcluster deletes a claim some time after it finds the host's copy gone.
+		// A virtual cluster deletes a claim some time after it finds the host's copy gone.
 		if time.Since(repaired) > await.Short && slices.ContainsFunc(s.Spec.Volumes, func(v spec.Volume) bool { return views.claims.Get(v.Name) == nil }) {
 			repaired = time.Now()
 			return await.Progress{}, lockout.Write(ctx, s.shared, s.inner, 0, func(ctx context.Context) error {
@@ -124,7 +124,7 @@ func (s *starter) lookAtAgents(views agentViews, waited time.Duration) await.Pro
 		now.Done = now.Done && running
 	}
 	for _, pod := range all {
-		// One that nothing has begun to delete by then is the owner's, with a copied label.
+		// An old agent's pod is soon deleted by its Deployment. One that is not is the owner's, with a copied label.
 		if !current[pod] && isAgent(pod) && (pod.DeletionTimestamp != nil || waited < await.Long) {
 			now.Done = false
 			now.Troubles = append(now.Troubles, await.NewTrouble(report.Blocked, kube.Describe("Pod", pod),

@@ -101,8 +101,8 @@ func (w *Workspace) removeFromSharedNamespace(ctx context.Context) error {
 }
 
 // discardCluster is a stop for on_stop = "delete". The namespace and the record's memory stay.
-func (w *Workspace) discardCluster(ctx context.Context, held claims.Inventory) error {
-	if lost := held.WithData().Where(claims.Claim.IsWorkload); len(lost) > 0 {
+func (w *Workspace) discardCluster(ctx context.Context, found claims.Inventory) error {
+	if lost := found.WithData().Where(claims.Claim.IsWorkload); len(lost) > 0 {
 		w.Report.Warnf(`on_stop = "delete" destroys the claims %s.`, lost)
 	}
 	if err := w.DestroyCluster(ctx, w.cluster); err != nil {

@@ -18,7 +18,7 @@ import (
 // This file sees through the deletion of the agents' namespace or of a volume. An
 // owner who began one and left it stuck could not get in to finish it.
 
-// awaitWithin is [awaitGone], but says when the object is still there after a while.
+// awaitWithin is [await.Gone], but gives up after [await.Long] and reports the deletion as stuck.
 func awaitWithin[T any](ctx context.Context, s *starter, key kube.Key, blockers func(*T) []await.Trouble) (stuck bool, err error) {
 	patient, cancel := context.WithTimeout(ctx, await.Long)
 	defer cancel()
@@ -51,7 +51,7 @@ func (s *starter) awaitNamespaceGone(ctx context.Context, key kube.Key) error {
 }
 
 func (s *starter) awaitClaimGone(ctx context.Context, key kube.Key) error {
-	// A pod that uses the claim would hold it for ever.
+	// A pod that uses the claim would block its deletion for ever.
 	s.scaledDown = true
 	if err := s.stopAgents(ctx, s.inner); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (s *starter) awaitClaimGone(ctx context.Context, key kube.Key) error {
 	return await.Gone(ctx, s.Report, s.inner.Client, key, blockers)
 }
 
-// releaseClaim removes the pods and finalizers that hold a claim which is being deleted.
+// releaseClaim removes the pods and finalizers that block a claim's deletion.
 func (s *starter) releaseClaim(ctx context.Context, key kube.Key) error {
 	all, err := kube.List[corev1.Pod](ctx, s.inner.Client, kube.Pods.Key(key.Namespace, ""), "")
 	if err != nil {
@@ -101,7 +101,7 @@ func (s *starter) releaseClaim(ctx context.Context, key kube.Key) error {
 		if live == nil || live.GetDeletionTimestamp() == nil {
 			return nil
 		}
-		// Kubernetes' own stays until the pods have ended.
+		// Kubernetes' own finalizer stays until the pods have ended.
 		kept := slices.DeleteFunc(live.GetFinalizers(), func(name string) bool { return name != "kubernetes.io/pvc-protection" })
 		patch := s.Write.Stamped(&kube.Object{}, live)
 		patch.SetFinalizers(append([]string{}, kept...))

@@ -19,7 +19,7 @@ import (
 const tokenLifetime = 365 * 24 * time.Hour
 
 // publish makes this build's kubeconfig. Coder keeps old metadata for ever, so
-// the provider's certificate, which cannot be revoked, is never handed out.
+// the administrator's certificate, which cannot be revoked, is never handed out.
 func (s *starter) publish(ctx context.Context) (spec.Facts, error) {
 	account, binding := s.Render.Access()
 	if err := s.Write.Replace(ctx, s.inner.Client, account, binding); err != nil {

@@ -22,14 +22,15 @@ import (
 const stallPatience = 30 * time.Second
 
 // obstacles clears the way while a start waits for its agents, in a cluster that
-// the owner has had access to. Here the refusals meet controllers, and not the provisioner.
+// the owner has had access to. Unlike in [lockout.Write], it is the cluster's controllers whose
+// requests are refused, so the refusals are read from the troubles of the wait.
 type obstacles struct {
 	*starter
 	views agentViews
 	began time.Time
 	// tried holds when each trouble was last acted on, by its reason.
 	tried map[string]time.Time
-	// stalled is when the hooks were last suspected of a stall.
+	// stalled is when the admission hooks were last taken for the cause of an unexplained stall.
 	stalled time.Time
 }
 
@@ -39,7 +40,7 @@ func (o *obstacles) clear(ctx context.Context, troubles []await.Trouble) (change
 		return false, err
 	}
 	for _, t := range troubles {
-		// A trouble with no patience ends the build at this very look.
+		// A trouble with no patience fails the build at once, so acting on it cannot be put off.
 		if time.Since(o.tried[t.Reason]) < time.Second && t.Patience > 0 {
 			continue
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// searchPatience bounds the look at the other hosts, so that one that is down holds up no build.
+// searchPatience bounds the look at the other hosts, so that one that is down delays no build.
 const searchPatience = 1500 * time.Millisecond
 
 // Open reads a workspace from where its build expects it. It writes nothing.

@@ -9,7 +9,7 @@ import (
 )
 
 // recoverRecord rebuilds a deleted or damaged record from the cluster and from Coder's
-// state, so that the guards hold without it. The build's first write stores it.
+// state, so that the checks that protect data still work. The build's first write stores it.
 func (w *Workspace) recoverRecord(ctx context.Context) error {
 	stored := record.Record{DeleteTimeout: w.Build.DeleteTimeout, Login: w.Build.Login, ClusterID: w.Build.ClusterID, Disposable: new(false), Recovered: true}
 	found, err := w.cluster.Recover(ctx, &stored)

@@ -34,7 +34,7 @@ func (w *Workspace) endAgents(ctx context.Context, inner *cluster.Connection, gr
 	return w.awaitShutdown(ctx, inner, int64(grace.Seconds()))
 }
 
-// awaitShutdown gives the agents their time only as long as the cluster is seen to be ending them.
+// awaitShutdown waits for the agents' pods to end. It gives up early if the cluster is not ending them.
 func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection, grace int64) error {
 	watcher := kube.NewWatcher(ctx)
 	defer watcher.Stop()
@@ -75,7 +75,7 @@ func (w *Workspace) checkShutdown(ctx context.Context, inner *cluster.Connection
 	if len(overlooked) == 0 || !w.OwnerHasAccess() {
 		return nil
 	}
-	// The controllers' writes may be refused with no word of it.
+	// The controllers' writes may be refused by an admission hook, which no status would show.
 	if _, err := lockout.Exempt(ctx, w.shared, inner, lockout.Hook.ConcernsPods); err != nil {
 		return err
 	}

@@ -133,7 +133,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	if err := s.Store.Acquire(ctx, func(stored *record.Record) {
 		stored.Owner, stored.Name, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.CoderURL
 		stored.Memory, stored.DeleteTimeout, stored.Running = memory, s.Spec.Cluster.Timeouts.Delete, s.Spec.Fingerprints()
-		// A cluster that may hold data stays one that keeps it.
+		// A cluster that was once meant to keep its data never becomes disposable.
 		stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete && stored.IsDisposable())
 	}); err != nil {
 		return err

@@ -38,13 +38,13 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 		if err := clusterapi.StopAgents(ctx, w.shared); err != nil {
 			return err
 		}
-		var held claims.Inventory
+		var found claims.Inventory
 		var unread error
 		unreached := w.Report.Step("stop", "agents", func() error {
 			inner, err := w.cluster.Connect(ctx)
 			defer inner.Close()
-			if held, unread = w.cluster.Claims(ctx, inner); unread == nil {
-				w.tellOfLostClaims(held)
+			if found, unread = w.cluster.Claims(ctx, inner); unread == nil {
+				w.tellOfLostClaims(found)
 			}
 			if err != nil {
 				return err
@@ -55,9 +55,9 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			return errors.Join(unreached, ctx.Err())
 		}
 		if onStop == spec.Delete {
-			objection := objectionToDiscard(w.Store.Record, held, unread)
+			objection := objectionToDiscard(w.Store.Record, found, unread)
 			if objection == "" {
-				return w.Report.Step("delete", "cluster", func() error { return w.discardCluster(ctx, held) })
+				return w.Report.Step("delete", "cluster", func() error { return w.discardCluster(ctx, found) })
 			}
 			w.Report.Warnf("%s", objection)
 		}
@@ -95,12 +95,12 @@ func (w *Workspace) disposable(ctx context.Context, onStop spec.OnStop) (*bool, 
 }
 
 // tellOfLostClaims names the claims that are gone, or that go when the stop ends their pods.
-func (w *Workspace) tellOfLostClaims(held claims.Inventory) {
-	if going := held.Where(claims.Claim.Deleting); len(going) > 0 {
+func (w *Workspace) tellOfLostClaims(found claims.Inventory) {
+	if going := found.Where(claims.Claim.Deleting); len(going) > 0 {
 		w.Report.Warnf("These claims were deleted outside Coder, and their files are lost once the pods that use them have ended: %s.", going)
 	}
 	for _, volume := range w.Store.Record.Volumes {
-		if held.Find(w.Build.InnerNamespace(), volume.Name) == nil {
+		if found.Find(w.Build.InnerNamespace(), volume.Name) == nil {
 			w.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost.", volume.Name)
 		}
 	}

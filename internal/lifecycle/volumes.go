@@ -169,7 +169,7 @@ func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *cor
 	grown := map[string]any{"spec": map[string]any{"resources": map[string]any{"requests": map[string]any{"storage": volume.Size.String()}}}}
 	decider, decided := s.inner.Client, key
 	if host := s.hostClaim(volume.Name); host != nil {
-		// vcluster would accept the new size and then fail for ever to pass it on.
+		// Ask the host. A virtual cluster would accept any size, and then fail for ever to pass it on.
 		decider, decided = s.Client, kube.Claims.Key(s.Build.Namespace, host.Name)
 	}
 	err := kube.RetryOnConflict(ctx, func() error {

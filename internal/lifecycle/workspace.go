@@ -26,7 +26,7 @@ type Workspace struct {
 	foreign bool
 	// ungranted says that the provisioner has yet to give itself its rights in the namespace.
 	ungranted bool
-	// managementClusterID is empty if it may not be read.
+	// managementClusterID identifies the management cluster. It is empty if the provisioner may not read it.
 	managementClusterID string
 	// unreadable is set if the record is damaged.
 	unreadable error

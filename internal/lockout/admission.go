@@ -29,7 +29,7 @@ const (
 // Hook is an admission webhook or policy.
 type Hook struct {
 	Object *kube.Object
-	// name is the one that its refusals give.
+	// name is what the API server calls the hook in a refusal.
 	name string
 	// fields is the part of object that has the match conditions.
 	fields map[string]any
@@ -127,7 +127,7 @@ func Exempt(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection
 	return true, nil
 }
 
-// setExemption gives a hook the match condition, or without one takes it away.
+// setExemption gives a hook the match condition, or removes it if none is given.
 func setExemption(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, h Hook, exemption ...any) error {
 	return w.Write.Each(ctx, inner.Client, []kube.Key{kube.KeyOf(h.Object)}, func(_ int, live *kube.Object) error {
 		if live == nil {

@@ -13,13 +13,13 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
-// ReleasePods keeps a finalizer, or a grace period of more than grace seconds, from holding up an agent that is being deleted.
+// ReleasePods keeps a finalizer, or a grace period of more than grace seconds, from delaying the deletion of an agent's pod.
 func ReleasePods(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, all []*corev1.Pod, grace int64) error {
 	for _, pod := range all {
 		overlong := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds > grace
-		// A controller that is there has removed its finalizer by the pod's deadline.
-		held := pod.DeletionTimestamp != nil && len(pod.Finalizers) > 0 && time.Since(pod.DeletionTimestamp.Time) > await.Short
-		if !overlong && !held {
+		// A working controller removes its finalizer by the pod's deadline, so one that is left will stay.
+		stuck := pod.DeletionTimestamp != nil && len(pod.Finalizers) > 0 && time.Since(pod.DeletionTimestamp.Time) > await.Short
+		if !overlong && !stuck {
 			continue
 		}
 		key := kube.Pods.Key(pod.Namespace, pod.Name)
@@ -28,7 +28,7 @@ func ReleasePods(ctx context.Context, w *cluster.Workspace, inner *cluster.Conne
 				switch {
 				case live == nil || live.GetUID() != pod.UID:
 					return nil
-				case held:
+				case stuck:
 					return apply.DropFinalizers(ctx, inner.Client, live)
 				}
 				return inner.Delete(ctx, key, metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})

@@ -99,7 +99,7 @@ func removePodSecurity(ctx context.Context, w *cluster.Workspace, inner *cluster
 		return false, err
 	}
 	if inner.Syncer != nil {
-		// The refusal may be the syncer's, whose level is the template's.
+		// The refusal may come from the host, by way of the syncer. That level is the template's, and not the owner's.
 		if enforced, err := inner.Syncer.PodSecurity(ctx); err != nil || enforced == level {
 			return false, err
 		}

@@ -26,7 +26,7 @@ func (r Record) Started() LastStart {
 	}
 	last := LastStart{Completed: r.Ran(), Sizes: map[string]resource.Quantity{}}
 	if r.Ran() {
-		last.Versions = spec.Versions{r.ControlPlane.KubernetesVersion, r.ControlPlane.Chart.Version}
+		last.Versions = spec.Versions{Kubernetes: r.ControlPlane.KubernetesVersion, Chart: r.ControlPlane.Chart.Version}
 	}
 	for _, volume := range r.Volumes {
 		last.Sizes[volume.Name] = volume.Size
@@ -34,7 +34,7 @@ func (r Record) Started() LastStart {
 	return last
 }
 
-// CompleteStart records that a start of spec has completed.
+// CompleteStart records that a start of the wanted spec has completed.
 func (r *Record) CompleteStart(wanted *spec.Spec) {
 	sizes := spec.Overlay(r.Started().Sizes)
 	for _, volume := range wanted.Volumes {

@@ -124,8 +124,8 @@ func (r Record) Ran() bool { return r.ControlPlane != nil && r.ControlPlane.Ran 
 // it has never run, or every start of it had on_stop = "delete".
 func (r Record) IsDisposable() bool { return !r.Ran() || r.Disposable != nil && *r.Disposable }
 
-// ForgetCluster drops what went with a deleted cluster. Its default versions
-// stay, and its volumes until a start has told of their loss.
+// ForgetCluster drops what went with a deleted cluster. The versions stay, as the defaults
+// of the next one. The volumes stay until a start has reported their loss.
 func (r *Record) ForgetCluster() {
 	if r.ControlPlane != nil {
 		last := *r.ControlPlane

@@ -99,12 +99,12 @@ func (h Holder) isNewerThan(build *Build) bool {
 
 // Fence fails if another build has acquired the record since this one did.
 func (s *Store) Fence(ctx context.Context) error {
-	_, err := s.heldVersion(ctx)
+	_, err := s.versionIfHolder(ctx)
 	return err
 }
 
-// heldVersion returns the Secret's resource version, if this build is still the holder.
-func (s *Store) heldVersion(ctx context.Context) (string, error) {
+// versionIfHolder returns the Secret's resource version, if this build is still the holder.
+func (s *Store) versionIfHolder(ctx context.Context) (string, error) {
 	record, version, err := s.Read(ctx)
 	if err == nil && record.Holder.BuildID != s.build.ID {
 		err = s.superseded()
@@ -132,7 +132,7 @@ func (s *Store) Update(ctx context.Context, change func(*Record)) error {
 		return err
 	}
 	return kube.RetryOnConflict(ctx, func() error {
-		version, err := s.heldVersion(ctx)
+		version, err := s.versionIfHolder(ctx)
 		if err != nil {
 			return err
 		}

@@ -9,9 +9,9 @@ import (
 // Build is the build that works on a workspace, with what Coder's state tells of the one before.
 type Build struct {
 	spec.Build
-	// Serial is that of the last build whose state Coder kept.
+	// Serial is the [Holder.Serial] of the last build whose state Coder kept.
 	Serial int64
-	// Summary is that of the same build.
+	// Summary comes from the same state.
 	Summary
 	// Began is when the provisioner took the job.
 	Began time.Time

@@ -58,7 +58,7 @@ func (r Renderer) Agents() []*unstructured.Unstructured {
 			Spec: appsv1.DeploymentSpec{
 				Replicas:             new(int32(1)),
 				RevisionHistoryLimit: new(int32(0)),
-				// Never two agents, and unlike a StatefulSet it recovers from a bad image.
+				// Recreate never runs two agents at once. Unlike a StatefulSet, a Deployment recovers from a bad image.
 				Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{spec.LabelPod: pod.Name}},
 				Template: r.withCoderAliases(pod.Template),

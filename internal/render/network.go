@@ -78,7 +78,8 @@ func (r Renderer) PodPolicy(namespace string, endpoints ...netip.AddrPort) []*ku
 	return r.policy(namespace, spec.ClusterName, r.everyPod(endpoints))
 }
 
-// ControlPlanePolicy returns the NetworkPolicy of a control plane that runs in the host namespace, likewise.
+// ControlPlanePolicy returns the NetworkPolicy of a control plane that runs in the host namespace,
+// unless the template has switched policies off.
 func (r Renderer) ControlPlanePolicy() []*kube.Object {
 	return r.policy(r.Build.Namespace, spec.ControlPlanePolicy, r.controlPlane())
 }
@@ -118,7 +119,7 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 	return networkingv1.NetworkPolicySpec{Ingress: []networkingv1.NetworkPolicyIngressRule{{From: trusted}}, Egress: egress}
 }
 
-// controlPlane is what the control plane may do besides.
+// controlPlane is what the control plane may do beyond what every pod may.
 func (r Renderer) controlPlane() networkingv1.NetworkPolicySpec {
 	// The controllers and the provisioner may be in any namespace but a workspace's.
 	clients := namespaces(spec.LabelWorkspaceID, metav1.LabelSelectorOpDoesNotExist)

@@ -20,6 +20,7 @@ const (
 	InstallerProvider Installer = "provider"
 )
 
+// What a vcluster runs if its template does not say.
 const (
 	DefaultKubernetesVersion = "1.34.3"
 	DefaultChartRepo         = "https://charts.loft.sh"
@@ -35,6 +36,7 @@ type removedValue struct {
 	Since uint
 }
 
+// SnapshotRulesPath is the Helm value that gives the syncer rights on volume snapshots.
 const SnapshotRulesPath = "rbac.enableVolumeSnapshotRules"
 
 // removedValues comes from each chart's values.schema.json and templates/_validate.tpl.
@@ -95,7 +97,7 @@ func (v VCluster) HostWarning(hostVersion string) string {
 		v.Chart.Version, v.KubernetesVersion, hostVersion, DefaultChartVersion)
 }
 
-// Versions are those of a vcluster.
+// Versions are a vcluster's Kubernetes and chart versions.
 type Versions struct {
 	Kubernetes string `json:"kubernetes_version,omitempty"`
 	Chart      string `json:"chart_version,omitempty"`

@@ -15,7 +15,7 @@ type Fingerprint struct {
 	Arguments map[string]string `json:"arguments"`
 }
 
-// Fingerprints returns those of the control plane and the pods, by address.
+// Fingerprints returns the fingerprints of the control plane and of each pod, by their block's address.
 func (s *Spec) Fingerprints() map[string]Fingerprint {
 	cluster := s.Cluster
 	domain := ""
@@ -33,6 +33,7 @@ func (s *Spec) Fingerprints() map[string]Fingerprint {
 	return prints
 }
 
+// Digest returns a short hash of a value's JSON. Digests are stored, so the method must not change.
 func Digest[T any](value T) string {
 	sum := sha256.Sum256(document.Must(json.Marshal(value)))
 	return hex.EncodeToString(sum[:5])

@@ -1,6 +1,6 @@
 package spec
 
-// Names that existing workspaces hold in their clusters. None may change.
+// Names of objects that existing workspaces already have. None may change.
 const (
 	// ClusterName names the Cluster, the VCluster, its Helm release and the
 	// control plane's StatefulSet and Service.
@@ -19,7 +19,7 @@ const (
 	ExposeName = "public"
 	// ReleaseSecret holds what the built-in installer has installed.
 	ReleaseSecret = "provisionerd-release"
-	// RecordSecret holds the [Record], under RecordEntry.
+	// RecordSecret holds the workspace's record, under RecordEntry.
 	RecordSecret = "provisionerd"
 	RecordEntry  = "record.json"
 
@@ -55,7 +55,7 @@ const (
 	AnnotationCoderURL  = "provisionerd/coder-url"
 	AnnotationOwner     = "com.coder.user.username"
 	AnnotationWorkspace = "com.coder.workspace.name"
-	// AnnotationAllowDelete lets an owner delete an object that [Renderer.Protection] guards.
+	// AnnotationAllowDelete lets an owner delete an object that the admission policy protects.
 	AnnotationAllowDelete = "provisionerd/allow-delete"
 )
 
@@ -79,6 +79,8 @@ func ControlPlaneLabels() map[string]string {
 	return map[string]string{"app": "vcluster", "release": ClusterName}
 }
 
+// PullSecretName names the Secret with the logins of the template's image_pull_secret blocks.
 const PullSecretName = "image-pull"
 
+// ControlPlanePolicy names the NetworkPolicy of a vcluster's control plane.
 const ControlPlanePolicy = "control-plane"

@@ -11,7 +11,7 @@ import (
 // ShutdownSeconds is the time that Coder gives a shutdown script by default.
 const ShutdownSeconds = 300
 
-// Made says whether a pod comes from this very template.
+// Made says whether a live pod was made from this revision of the block.
 func (p Pod) Made(pod *corev1.Pod) bool {
 	return pod.Labels[LabelPod] == p.Name && pod.Annotations[AnnotationRevision] == p.Template.Annotations[AnnotationRevision]
 }

@@ -192,7 +192,7 @@ type Manifest struct {
 	Objects   []*unstructured.Unstructured
 	// Git is set if the objects come from a repository, and are filled in by a start.
 	Git *Git
-	// Unavailable says that they could not be fetched, so that those of the last start stay.
+	// Unavailable says that the repository could not be read. The objects of the last start then stay.
 	Unavailable bool
 }
 
@@ -211,6 +211,7 @@ type Git struct {
 	Username, Token string
 }
 
+// FindVolume returns the volume with a name, and whether there is one.
 func FindVolume(volumes []Volume, name string) (Volume, bool) {
 	if i := slices.IndexFunc(volumes, func(v Volume) bool { return v.Name == name }); i >= 0 {
 		return volumes[i], true

@@ -45,12 +45,13 @@ func (v Values) Set(path string, value any) {
 	node[keys[len(keys)-1]] = value
 }
 
-// Prepend adds to a list. Coming first, a flag yields to the template's own.
+// Prepend adds an element at the start of a list. Of two equal flags the later wins, so the template's own does.
 func (v Values) Prepend(path string, element any) {
 	list, _ := v.Get(path).([]any)
 	v.Set(path, append([]any{element}, list...))
 }
 
+// ReplicasPath is the Helm value with the number of control plane pods.
 const ReplicasPath = "controlPlane.statefulSet.highAvailability.replicas"
 
 // Replicas returns the number of control plane pods.
@@ -67,6 +68,7 @@ func (v Values) SetReplicas(replicas int64) { v.Set(ReplicasPath, replicas) }
 // Embedded says whether the cluster's objects live on the control plane's own volume.
 func (v Values) Embedded() bool { return strings.HasSuffix(v.Store(), ".embedded") }
 
+// Store names the database in which the cluster keeps its objects. The name is stored in the record.
 func (v Values) Store() string {
 	for _, store := range []string{"database.external", "etcd.embedded", "etcd.external", "etcd.deploy"} {
 		if v.Get("controlPlane.backingStore."+store+".enabled") == true {
@@ -76,4 +78,5 @@ func (v Values) Store() string {
 	return "database.embedded"
 }
 
+// PersistencePath is the Helm value that gives the control plane a volume.
 const PersistencePath = "controlPlane.statefulSet.persistence.volumeClaim.enabled"

@@ -56,7 +56,7 @@ func (k *kind) validate(ctx context.Context, req *eval.Request) (warnings []stri
 	return append(warnings, more...), err
 }
 
-// knownForHook reports whether a hook, which reads unknown as empty, can judge
+// knownForHook reports whether a hook, which reads unknown as empty, can check
 // the block. None reads the agent's id.
 func knownForHook(config cty.Value) bool {
 	for name, value := range config.AsValueMap() {

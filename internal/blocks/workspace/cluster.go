@@ -77,7 +77,7 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 			Effect:   choice(t, "effect", "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
 		})
 	}
-	vcluster.Asked = spec.Versions{vcluster.KubernetesVersion, vcluster.Chart.Version}
+	vcluster.Asked = spec.Versions{Kubernetes: vcluster.KubernetesVersion, Chart: vcluster.Chart.Version}
 	if ctx.Record.Ran() {
 		keepUpgrade(b, ctx.Record, &vcluster)
 		checkControlPlaneChange(b, recorded, vcluster)

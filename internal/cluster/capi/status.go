@@ -20,7 +20,8 @@ type status struct {
 	} `json:"status"`
 }
 
-// progress ignores the phase, which some providers leave at Provisioning for ever.
+// progress says whether the Cluster is available, and if not, why. It ignores the phase,
+// which some providers leave at Provisioning for ever.
 func (c *status) progress() await.Progress {
 	if c == nil {
 		return await.Progress{}
@@ -33,13 +34,13 @@ func (c *status) progress() await.Progress {
 	var now await.Progress
 	for _, condition := range c.Status.Conditions {
 		// v1beta1 has Ready in place of Available.
-		summary, holds := condition.Type == "Available" || condition.Type == "Ready", condition.Status == string(metav1.ConditionTrue)
+		summary, isTrue := condition.Type == "Available" || condition.Type == "Ready", condition.Status == string(metav1.ConditionTrue)
 		switch reason := condition.Reason + ": " + condition.Message; {
-		case summary && holds:
+		case summary && isTrue:
 			now.Done = c.Status.ObservedGeneration >= c.Generation
 		case summary:
 			now.Troubles = append(now.Troubles, await.NewTrouble(report.Blocked, object, reason, "Check the provider's objects; `clusterctl describe cluster` shows them.", await.Forever))
-		case condition.Type == "TopologyReconciled" && !holds && await.ContainsAny(condition.Reason, "ReconcileFailed"):
+		case condition.Type == "TopologyReconciled" && !isTrue && await.ContainsAny(condition.Reason, "ReconcileFailed"):
 			now.Troubles = slices.Insert(now.Troubles, 0, await.NewTrouble(report.Rejected, object, reason, "Correct the cluster_api block's spec, or its ClusterClass.", await.Long))
 		}
 	}
