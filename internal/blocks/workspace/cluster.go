@@ -28,7 +28,7 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 		Expose:            decodeExpose(b.block("expose")),
 		Isolation:         decodeIsolation(b.block("isolation")),
 		Proxy:             decodeProxy(b.block("proxy")),
-		Timeouts:          spec.Timeouts{timeouts.duration("start"), timeouts.duration("stop"), timeouts.duration("delete")},
+		Timeouts:          spec.Timeouts{Start: timeouts.duration("start"), Stop: timeouts.duration("stop"), Delete: timeouts.duration("delete")},
 	}
 	// After a refused change of kind, the block of the recorded one is absent.
 	switch block := b.block(string(home.Kind)); {
@@ -52,7 +52,7 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 		b.invalid("ca_certificates", `The text holds no PEM certificate. Use file("${path.module}/ca.crt") to read one.`)
 	}
 	for _, secret := range b.blocks("image_pull_secret") {
-		cluster.PullSecrets = append(cluster.PullSecrets, spec.PullSecret{secret.text("registry"), secret.text("username"), secret.text("password")})
+		cluster.PullSecrets = append(cluster.PullSecrets, spec.PullSecret{Registry: secret.text("registry"), Username: secret.text("username"), Password: secret.text("password")})
 	}
 	return cluster
 }
@@ -104,7 +104,7 @@ func decodeExpose(b body) *spec.Expose {
 		Domain:      strings.ToLower(b.text("domain")),
 		Class:       b.text("class"),
 		Annotations: b.textMap("annotations"),
-		Gateway:     spec.Gateway{gateway.text("name"), gateway.text("namespace"), gateway.text("listener")},
+		Gateway:     spec.Gateway{Name: gateway.text("name"), Namespace: gateway.text("namespace"), Listener: gateway.text("listener")},
 	}
 	if port := b.get("port"); port.IsNull() || gocty.FromCtyValue(port, &expose.Port) != nil || expose.Port < 1 || expose.Port > 65535 {
 		b.invalid("port", "Write a whole number from 1 to 65535.")

@@ -72,7 +72,7 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 	for _, b := range pods {
 		wanted.Pods = append(wanted.Pods, decodePod(b, wanted, agents, ctx.WorkspaceID))
 	}
-	layout := spec.Layout{ctx.WorkspaceID, wanted.Cluster.Home}
+	layout := spec.Layout{WorkspaceID: ctx.WorkspaceID, Home: wanted.Cluster.Home}
 	for _, b := range manifests {
 		decodeManifest(b, wanted, layout, ctx.Policy)
 	}

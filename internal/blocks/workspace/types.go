@@ -39,7 +39,7 @@ func Types(workspaceID string, facts *spec.Facts) eval.Types {
 
 // layoutOf reads a cluster's arguments, which may be unknown or wrong.
 func layoutOf(workspaceID string, values map[string]cty.Value) spec.Layout {
-	layout := spec.Layout{workspaceID, spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(workspaceID)}}
+	layout := spec.Layout{WorkspaceID: workspaceID, Home: spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(workspaceID)}}
 	for _, kind := range []spec.Kind{spec.KindClusterAPI, spec.KindExisting, spec.KindImported} {
 		if block := cty.UnknownAsNull(values[string(kind)]); !block.IsNull() {
 			if layout.Kind = kind; kind == spec.KindClusterAPI && !block.GetAttr("namespace").IsNull() {
