@@ -28,6 +28,10 @@ const AccountPath = "/var/run/secrets/kubernetes.io/serviceaccount"
 // home is that of the user in Coder's images.
 const home = "/home/coder"
 
+// relistPeriod is how late a kubelet notices a container, which a real one does within a second.
+// A container that ends sooner is never reported as running.
+const relistPeriod = 400 * time.Millisecond
+
 type environment map[string]string
 
 // expand replaces $(NAME) and $$, as the kubelet does.
@@ -91,12 +95,16 @@ func (w *worker) execute(life context.Context, c corev1.Container, env environme
 		w.node.events.Event(w.pod, corev1.EventTypeWarning, "Failed", "Error: "+err.Error())
 		return 128
 	}
-	w.processes.Store(c.Name, p)
 	w.node.events.Event(&corev1.ObjectReference{
 		APIVersion: "v1", Kind: "Pod", Namespace: w.pod.Namespace, Name: w.pod.Name, UID: w.pod.UID, FieldPath: "spec.containers{" + c.Name + "}",
 	}, corev1.EventTypeNormal, "Started", "Started container "+c.Name)
-	running(false)
-	running(true)
+	select {
+	case <-p.Done():
+	case <-life.Done():
+	case <-time.After(relistPeriod):
+		running(false)
+		running(true)
+	}
 	select {
 	case <-p.Done():
 	case <-life.Done():

@@ -23,16 +23,12 @@ import (
 // LogsRoute is where an API server asks a kubelet for a container's log.
 const LogsRoute = "GET /containerLogs/{namespace}/{pod}/{container}"
 
-// AttachRoute is where an API server asks a kubelet to attach to a container.
-const AttachRoute = "/attach/{namespace}/{pod}/{container}"
-
 // PortForwardRoute is where an API server asks a kubelet to forward a port.
 const PortForwardRoute = "/portForward/{namespace}/{pod}"
 
 func (n *Node) kubelet() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc(LogsRoute, n.logs)
-	mux.HandleFunc(AttachRoute, n.attach)
 	mux.Handle(PortForwardRoute, PortForward(func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
 		conn, err := n.Dial(ctx, namespace, pod, port)
 		if detour, ok := n.Detours.Load(namespace); ok && err == nil {
@@ -56,23 +52,6 @@ func (n *Node) logs(w http.ResponseWriter, r *http.Request) {
 		text = process.Tail(text, lines) + "\n"
 	}
 	_, _ = io.WriteString(w, text)
-}
-
-// attach accepts a running container, and relays nothing.
-func (n *Node) attach(w http.ResponseWriter, r *http.Request) {
-	if worker, err := n.worker(r.PathValue("namespace"), r.PathValue("pod")); err == nil {
-		if p, ok := worker.processes.Load(r.PathValue("container")); ok {
-			select {
-			case <-p.(*process.Process).Done():
-			default:
-				if socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"v4.channel.k8s.io"}}); err == nil {
-					_ = socket.CloseNow()
-				}
-				return
-			}
-		}
-	}
-	http.Error(w, "container not found", http.StatusInternalServerError)
 }
 
 // PortForward forwards the connections that it dials.

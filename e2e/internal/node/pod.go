@@ -16,19 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Unreported is an annotation that draws out for ever the second in which a kubelet has not yet reported a container's first start.
-const Unreported = "sandbox.test/unreported"
-
 // worker takes one pod from its arrival on the node to its removal.
 type worker struct {
 	node *Node
 	pod  *corev1.Pod
 	// ports maps the pod's ports to local addresses.
 	ports sync.Map
-	// processes maps a container's name to its latest process.
-	processes sync.Map
-	stop      context.CancelFunc
-	grace     atomic.Int64
+	stop  context.CancelFunc
+	grace atomic.Int64
 
 	mu     sync.Mutex
 	status corev1.PodStatus
@@ -115,6 +110,7 @@ func (w *worker) keep(ctx, life context.Context, c corev1.Container, status *cor
 		wait("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", c.Image, cause), 10*time.Second)
 	}
 
+	var restarts int32
 	for backoff := time.Duration(0); life.Err() == nil; {
 		env, err := w.prepare(ctx, c)
 		if err != nil {
@@ -124,15 +120,9 @@ func (w *worker) keep(ctx, life context.Context, c corev1.Container, status *cor
 		}
 		started := metav1.Now()
 		code := w.execute(life, c, env, func(ready bool) {
-			if w.pod.Annotations[Unreported] != "" && status.LastTerminationState.Terminated == nil {
-				return
-			}
 			w.update(ctx, func() {
 				status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
-				status.Ready, status.Started = ready, &ready
-				if status.LastTerminationState.Terminated != nil && !ready {
-					status.RestartCount++
-				}
+				status.Ready, status.Started, status.RestartCount = ready, &ready, restarts
 				if !init {
 					w.status.Phase = corev1.PodRunning
 				}
@@ -146,6 +136,7 @@ func (w *worker) keep(ctx, life context.Context, c corev1.Container, status *cor
 		final := life.Err() != nil || policy == corev1.RestartPolicyNever || code == 0 && (init || policy == corev1.RestartPolicyOnFailure)
 		w.update(ctx, func() {
 			status.State, status.Ready, status.Started = ended, init && code == 0, new(false)
+			status.RestartCount = restarts
 			if !final {
 				status.LastTerminationState = ended
 			}
@@ -158,6 +149,7 @@ func (w *worker) keep(ctx, life context.Context, c corev1.Container, status *cor
 			wait("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backoff, c.Name, w.pod.Name), backoff)
 		}
 		backoff = max(10*time.Second, 2*backoff)
+		restarts++
 	}
 	return false
 }

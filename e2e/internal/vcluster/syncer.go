@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/http/httputil"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +18,6 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -160,7 +158,7 @@ func (s *syncer) owner() []metav1.OwnerReference {
 	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.service.Name, UID: s.service.UID}}
 }
 
-// kubelet answers the inner API server's requests for logs and to attach.
+// kubelet answers the inner API server's requests for logs.
 func (s *syncer) kubelet() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc(node.LogsRoute, func(w http.ResponseWriter, r *http.Request) {
@@ -175,11 +173,6 @@ func (s *syncer) kubelet() http.Handler {
 		}
 		_, _ = w.Write(log)
 	})
-	client := s.host.RESTClient().(*rest.RESTClient)
-	mux.Handle(node.AttachRoute, &httputil.ReverseProxy{Transport: client.Client.Transport, Rewrite: func(r *httputil.ProxyRequest) {
-		r.Out.URL = client.Get().Namespace(s.service.Namespace).Resource("pods").Name(s.hostName(r.In.PathValue("namespace"), r.In.PathValue("pod"))).
-			SubResource("attach").Param("container", r.In.PathValue("container")).Param("stdout", "true").URL()
-	}})
 	return mux
 }
 
