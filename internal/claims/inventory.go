@@ -107,6 +107,22 @@ func (inv Inventory) Find(namespace, name string) *corev1.PersistentVolumeClaim 
 	return nil
 }
 
+// Volumes returns the template's volumes that have storage in a namespace, at their present size. It knows
+// those that the provisioner made by their annotation, and the others from what a ClusterResourceSet delivered.
+func (inv Inventory) Volumes(namespace string, delivered []spec.Volume) (volumes []spec.Volume) {
+	for _, claim := range inv.WithData().Where(func(c Claim) bool { return c.Namespace == namespace }) {
+		volume, known := spec.FindVolume(delivered, claim.Name)
+		if class, annotated := claim.Object.Annotations[spec.AnnotationStorageClass]; annotated {
+			volume, known = spec.Volume{Name: claim.Name, StorageClass: class, AccessMode: claim.Object.Spec.AccessModes[0]}, true
+		}
+		if known {
+			volume.Size = *claim.Object.Spec.Resources.Requests.Storage()
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes
+}
+
 func (inv Inventory) String() string {
 	var names []string
 	for _, claim := range inv[:min(len(inv), report.MaxNamed)] {

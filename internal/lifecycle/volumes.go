@@ -138,7 +138,9 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		if live != nil {
 			return nil // The ClusterResourceSet was quicker.
 		}
-		_, err := kube.Put(ctx, s.inner.Client, s.Render.Claim(volume))
+		claim := s.Render.Claim(volume)
+		claim.SetAnnotations(map[string]string{spec.AnnotationStorageClass: volume.StorageClass})
+		_, err := kube.Put(ctx, s.inner.Client, claim)
 		return err
 	})
 }

@@ -55,6 +55,9 @@ const (
 	AnnotationCoderURL  = "provisionerd/coder-url"
 	AnnotationOwner     = "com.coder.user.username"
 	AnnotationWorkspace = "com.coder.workspace.name"
+	// AnnotationStorageClass holds the class that the template named for a volume, or "" if it left
+	// the choice to the cluster. The claim's own field cannot tell these apart.
+	AnnotationStorageClass = "provisionerd/storage-class"
 	// AnnotationAllowDelete lets an owner delete an object that the admission policy protects.
 	AnnotationAllowDelete = "provisionerd/allow-delete"
 )

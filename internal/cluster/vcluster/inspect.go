@@ -75,11 +75,6 @@ func (c *virtual) Recover(ctx context.Context, stored *record.Record) (bool, err
 		stored.ControlPlane = &running
 	}
 	delivered, err := clusterapi.DeliveredVolumes(ctx, c.Workspace)
-	for _, volume := range delivered {
-		if claim := held.WithData().Find(c.Build.InnerNamespace(), volume.Name); claim != nil {
-			volume.Size = *claim.Spec.Resources.Requests.Storage()
-			stored.SetVolume(volume)
-		}
-	}
+	stored.Volumes = held.Volumes(c.Build.InnerNamespace(), delivered)
 	return true, err
 }
