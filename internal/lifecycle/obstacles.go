@@ -21,6 +21,14 @@ import (
 // stallPatience is how long an agent's pod may fail to reach a node, with no reason given.
 const stallPatience = 30 * time.Second
 
+const (
+	// refusalLingers is how long a refusal may outlast its cause. An API server remembers a
+	// LimitRange for 30 s, and a ReplicaSet that was refused once more keeps that in its status.
+	refusalLingers = 35 * time.Second
+	// retryInterval is how often the agents' pods are made afresh during that time.
+	retryInterval = 2 * time.Second
+)
+
 // obstacles clears the way while a start waits for its agents, in a cluster that
 // the owner has had access to. Unlike in [lockout.Write], it is the cluster's controllers whose
 // requests are refused, so the refusals are read from the troubles of the wait.
@@ -32,6 +40,8 @@ type obstacles struct {
 	tried map[string]time.Time
 	// stalled is when the admission hooks were last taken for the cause of an unexplained stall.
 	stalled time.Time
+	// cleared is when a refusal's cause was last removed, and retried when the pods were last made afresh.
+	cleared, retried time.Time
 }
 
 // clear acts on what keeps the agents from running, and says whether it changed anything.
@@ -63,6 +73,12 @@ func (o *obstacles) clearTrouble(ctx context.Context, t await.Trouble) (bool, er
 	changed, err := lockout.Clear(ctx, o.shared, o.inner, t.Reason, time.Since(o.began) < apply.WebhookPatience)
 	switch {
 	case changed || err != nil:
+		o.cleared = time.Now()
+	case t.Cause == report.Rejected && time.Since(o.cleared) < refusalLingers:
+		if time.Since(o.retried) < retryInterval {
+			return true, nil
+		}
+		changed = true
 	case t.Cause == report.Quota:
 		return o.raiseQuota(ctx)
 	case (t.Patience != await.Forever || time.Since(o.began) > stallPatience) && slices.ContainsFunc(o.currentPods(), o.wasMutated):
@@ -127,6 +143,7 @@ func (o *obstacles) isStalled(troubles []await.Trouble) bool {
 
 // retryPods has the agents' pods made afresh, now that the way is clear.
 func (o *obstacles) retryPods(ctx context.Context) error {
+	o.retried = time.Now()
 	var keys []kube.Key
 	for _, pod := range o.currentPods() {
 		if !kube.IsReady(pod) {
