@@ -3,7 +3,6 @@ package scenarios
 import (
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"net"
 	"strings"
 	"testing"
@@ -82,7 +81,13 @@ func checkConfinement(t *testing.T, w *harness.Workspace) {
 	require.NoError(t, err)
 	policy, err := env.Host.NetworkingV1().NetworkPolicies(w.Namespace).Get(t.Context(), "control-plane", metav1.GetOptions{})
 	require.NoError(t, err)
-	require.Contains(t, fmt.Sprint(policy.Spec.Egress), "Port:"+port+",", "the control plane reaches the host's API server")
+	var open []string
+	for _, rule := range policy.Spec.Egress {
+		for _, allowed := range rule.Ports {
+			open = append(open, allowed.Port.String())
+		}
+	}
+	require.Contains(t, open, port, "the control plane reaches the host's API server")
 
 	for _, pod := range env.Host.Pods(t, w.Namespace) {
 		if pod.Name == "workspace-0" {
@@ -128,8 +133,9 @@ env = { PASSWORD = var.password, GENERATED = random_password.database.result, SE
 resource "workspace_manifest" "refused" {
   content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "refused", labels = { key = "${upper(var.password)}!" } } })
 }`))
-	refused := w.Begin(t, harness.Start, harness.Update).Fail(t)
-	require.Contains(t, refused.Told(), "ConfigMap default/refused")
+	refused := w.Start(t, harness.Update)
+	trouble := refused.Metadata("workspace_cluster", "trouble").Value
+	require.Contains(t, trouble, "ConfigMap default/refused")
 	require.Contains(t, refused.Told(), "(sensitive)")
 
 	template.Push(t, source)
@@ -137,7 +143,7 @@ resource "workspace_manifest" "refused" {
 	w.Start(t, harness.Update)
 	require.Equal(t, secrets[1], w.Run(t, "echo $GENERATED"), "a generated password lasts")
 
-	seen := template.Import.Told() + started.Told() + string(started.State) + refused.Told() + string(refused.State) + string(objects)
+	seen := template.Import.Told() + started.Told() + string(started.State) + refused.Told() + trouble + string(refused.State) + string(objects)
 	if env.Daemon != nil {
 		seen += env.Daemon.Output()
 	}

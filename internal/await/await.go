@@ -33,7 +33,7 @@ const (
 )
 
 // Trouble is something in the way of a wait.
-type Trouble struct {
+type Trouble struct { //nolint:errname // It becomes an error only when its patience runs out.
 	report.Failure
 	// Patience is how long it may last before the build fails.
 	Patience time.Duration

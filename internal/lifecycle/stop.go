@@ -42,7 +42,9 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 		var unread error
 		unreached := w.Report.Step("stop", "agents", func() error {
 			inner, err := w.cluster.Connect(ctx)
-			defer inner.Close()
+			if err == nil {
+				defer inner.Close()
+			}
 			if found, unread = w.cluster.Claims(ctx, inner); unread == nil {
 				w.tellOfLostClaims(found)
 			}

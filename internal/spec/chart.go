@@ -30,8 +30,8 @@ const (
 	OldestChartVersion = "0.31.3"
 )
 
-// removedValue is a Helm value that vcluster's chart refuses from one minor version on.
-type removedValue struct {
+// RemovedValue is a Helm value that vcluster's chart refuses from one minor version on.
+type RemovedValue struct {
 	Path  string
 	Since uint
 }
@@ -40,7 +40,7 @@ type removedValue struct {
 const SnapshotRulesPath = "rbac.enableVolumeSnapshotRules"
 
 // removedValues comes from each chart's values.schema.json and templates/_validate.tpl.
-var removedValues = []removedValue{
+var removedValues = []RemovedValue{
 	{"external", 32},
 	{"sleepMode", 32},
 	{"controlPlane.distro.k3s", 33},
@@ -67,12 +67,12 @@ func (c Chart) Minor() (minor uint, ok bool) {
 // Refuses says whether the chart has dropped the value at a path.
 func (c Chart) Refuses(path string) bool {
 	minor, ok := c.Minor()
-	return ok && slices.ContainsFunc(removedValues, func(r removedValue) bool { return r.Path == path && minor >= r.Since })
+	return ok && slices.ContainsFunc(removedValues, func(r RemovedValue) bool { return r.Path == path && minor >= r.Since })
 }
 
 // RefusedBy returns those of the values that a chart has dropped.
-func (v Values) RefusedBy(chart Chart) []removedValue {
-	return slices.DeleteFunc(slices.Clone(removedValues), func(r removedValue) bool {
+func (v Values) RefusedBy(chart Chart) []RemovedValue {
+	return slices.DeleteFunc(slices.Clone(removedValues), func(r RemovedValue) bool {
 		return v.Get(r.Path) == nil || !chart.Refuses(r.Path)
 	})
 }

@@ -156,7 +156,7 @@ func (p provider) scaleDownPendingRun(ctx context.Context) error {
 	}
 	values, err := spec.ParseValues(before.Spec.HelmRelease.Values)
 	if err != nil {
-		return nil // Helm cannot run with such values either.
+		return nil //nolint:nilerr // Helm cannot run with such values either.
 	}
 	values.ScaleToZero()
 	if err := p.Write.Patch(ctx, p.Client, map[string]any{"spec": map[string]any{"helmRelease": map[string]any{"values": values.String()}}}, key); err != nil {

@@ -22,7 +22,7 @@ const helmManager = "helm"
 
 // providersObjects waits for the provider's last Helm run, and lists what that has installed.
 func (b builtIn) providersObjects(ctx context.Context) ([]spec.Ref, error) {
-	p := provider{b.Workspace}
+	p := provider(b)
 	if found, err := p.find(ctx); err != nil {
 		return nil, err
 	} else if found != nil {
@@ -68,7 +68,7 @@ func (b builtIn) takeOver(ctx context.Context, stored *storedRelease) error {
 // detachProvider deletes the VCluster without the provider's cleanup, which would destroy the data. It removes the
 // finalizer, and deletes the object only if that is still so. Otherwise the provider has put it back, and it tries again.
 func (b builtIn) detachProvider(ctx context.Context) error {
-	err := b.Write.Each(ctx, b.Client, []kube.Key{provider{b.Workspace}.key()}, func(_ int, live *kube.Object) error {
+	err := b.Write.Each(ctx, b.Client, []kube.Key{provider(b).key()}, func(_ int, live *kube.Object) error {
 		if live == nil || !b.Build.Owns(live) {
 			return nil
 		}
