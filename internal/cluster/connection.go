@@ -52,7 +52,6 @@ func Dial(ctx context.Context, config *rest.Config) (*Connection, error) {
 		}
 		return conn, err
 	}
-	kube.ShortLived(config)
 	client, err := kube.New(config)
 	if err == nil {
 		probe, cancel := context.WithTimeout(ctx, ProbeTimeout)
