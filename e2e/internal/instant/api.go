@@ -38,11 +38,27 @@ type event struct {
 
 var (
 	kinds = map[string][]string{
-		"/api/v1":       {"Namespace", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Pod", "Event"},
-		"/apis/apps/v1": {"Deployment"}, "/apis/rbac.authorization.k8s.io/v1": {"ClusterRoleBinding"},
+		"/api/v1":       {"Namespace", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Pod", "Event", "Service", "ConfigMap"},
+		"/apis/apps/v1": {"Deployment"}, "/apis/rbac.authorization.k8s.io/v1": {"ClusterRole", "ClusterRoleBinding"},
 	}
 	route = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/v1)(?:/namespaces/[^/]+)?/([a-z]+)(?:/([^/]+))?(/token)?$`)
 )
+
+// newAPI returns a cluster with the objects that a control plane makes for itself.
+func newAPI(held <-chan struct{}) *api {
+	a := &api{objects: map[string]*object{}, watchers: map[chan<- event]bool{}, held: held}
+	for name, kind := range map[string]metav1.TypeMeta{
+		"cluster-admin": {APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
+		"coredns":       {APIVersion: "apps/v1", Kind: "Deployment"},
+		"kube-dns":      {APIVersion: "v1", Kind: "Service"},
+	} {
+		o := &object{}
+		o.SetGroupVersionKind(kind.GroupVersionKind())
+		o.SetName(name)
+		a.objects[keyOf(o)] = o
+	}
+	return a
+}
 
 func plural(kind string) string { return strings.ToLower(kind) + "s" }
 
@@ -53,7 +69,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if match == nil {
 		var list metav1.APIResourceList
 		for _, kind := range kinds[r.URL.Path] {
-			list.APIResources = append(list.APIResources, metav1.APIResource{Name: plural(kind), Kind: kind, Namespaced: kind != "Namespace" && kind != "ClusterRoleBinding"})
+			list.APIResources = append(list.APIResources, metav1.APIResource{Name: plural(kind), Kind: kind, Namespaced: kind != "Namespace" && !strings.HasPrefix(kind, "Cluster")})
 		}
 		coderd.Reply(w, http.StatusOK, list)
 		return

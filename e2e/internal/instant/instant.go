@@ -16,6 +16,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
@@ -83,10 +84,10 @@ func (n *Node) Hold() (release func()) {
 	return func() { close(held) }
 }
 
-// serve gives a namespace its cluster and that cluster's kubeconfig, unless it has them.
+// serve gives a namespace its cluster, with a volume and a kubeconfig, unless it has them.
 func (n *Node) serve(ctx context.Context, namespace string) error {
 	n.mu.Lock()
-	cluster := &api{objects: map[string]*object{}, watchers: map[chan<- event]bool{}, held: n.held}
+	cluster := newAPI(n.held)
 	n.mu.Unlock()
 	if _, known := n.clusters.LoadOrStore(namespace, cluster); known {
 		return nil
@@ -97,7 +98,14 @@ func (n *Node) serve(ctx context.Context, namespace string) error {
 	kubeconfig, writeErr := clientcmd.Write(kube.Kubeconfig(&config))
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "vc-" + name}, Data: map[string][]byte{"config": kubeconfig}}
 	_, err := n.host.Client.CoreV1().Secrets(namespace).Create(ctx, login, metav1.CreateOptions{})
-	return errors.Join(adminErr, writeErr, err)
+	_, claimErr := n.host.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: "data-" + name + "-0"},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			VolumeName: namespace, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("5Gi")}},
+		},
+	}, metav1.CreateOptions{})
+	return errors.Join(adminErr, writeErr, err, claimErr)
 }
 
 func controlPlane() corev1.PodTemplateSpec {
