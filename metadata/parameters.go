@@ -80,6 +80,7 @@ func (c *converter) presets() []*proto.Preset {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			preset.Parameters = append(preset.Parameters, &proto.PresetParameter{Name: name, Value: values[name]})
 		}
+		c.checkPresetParameters(in, preset)
 		if first := taken.take(preset.Name, in); first != nil {
 			c.errorf(in, "name", "Duplicate preset name", "%s is also named %q. Give each preset its own name.", first.Address, preset.Name)
 		}
@@ -91,6 +92,24 @@ func (c *converter) presets() []*proto.Preset {
 		presets = append(presets, preset)
 	}
 	return presets
+}
+
+// checkPresetParameters only warns, since a preset's values may bring about a parameter that the defaults leave out.
+// Coder refuses such a preset at the push if it has prebuilds.
+func (c *converter) checkPresetParameters(in *eval.Instance, preset *proto.Preset) {
+	if !c.options.Preview {
+		return
+	}
+	var known []string
+	for _, parameter := range c.byType["coder_parameter"] {
+		known = append(known, read(parameter).text("name"))
+	}
+	for _, given := range preset.GetParameters() {
+		if !slices.Contains(known, given.GetName()) {
+			c.warnf(in, "parameters", "Unknown parameter in a preset",
+				"The template has no parameter %q, so Coder ignores that value, or refuses the push if the preset has prebuilds. Use one of %q.", given.GetName(), known)
+		}
+	}
 }
 
 func prebuild(preset object) *proto.Prebuild {

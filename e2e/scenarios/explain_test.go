@@ -29,11 +29,19 @@ func (f failure) check(t *testing.T, w *harness.Workspace, options ...harness.Op
 	}
 }
 
+// word gets a mistake past a push, which only warns of one that depends on a parameter.
+const word = `
+data "coder_parameter" "word" {
+  name    = "word"
+  default = "nonsense"
+  mutable = true
+}`
+
 func TestControlPlaneFailuresAreExplained(t *testing.T) {
 	t.Parallel()
 	for name, f := range map[string]failure{
 		"Helm values": {
-			lines: `vcluster { values = "nonsense: true" }`,
+			lines: `vcluster { values = "${data.coder_parameter.word.value}: true" }`,
 			told:  [3]string{"vcluster", "nonsense", "Correct the chart or values"},
 		},
 		"storage class": {
@@ -45,7 +53,7 @@ func TestControlPlaneFailuresAreExplained(t *testing.T) {
 			told:  [3]string{"/workspace-0", "mirror.invalid/loft-sh/kubernetes", "registry_mirror"},
 		},
 		"quota": {
-			lines: `isolation { quota = { pods = "0" } }`,
+			lines: `isolation { quota = { "requests.memory" = "100Mi" } }`,
 			told:  [3]string{"StatefulSet coder-", "exceeded quota", "raise quota"},
 		},
 		"pod security": {
@@ -55,7 +63,7 @@ func TestControlPlaneFailuresAreExplained(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			template := env.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", f.lines))
+			template := env.Push(t, harness.Minimal().With("word.tf", word).Insert(t, "workspace_cluster.main", f.lines))
 			w := template.Workspace(t)
 			f.check(t, w)
 			template.Push(t, harness.Minimal())
@@ -90,14 +98,20 @@ func TestPodFailuresAreExplained(t *testing.T) {
 			block: pod, lines: `patch = yamlencode({ spec = { nodeSelector = { pool = "none" } } })`, deadline: true,
 			told: [3]string{"Pod coder/dev-", "didn't match Pod's node affinity/selector", "Add a node that fits"},
 		},
+		{
+			block: pod, lines: `patch = yamlencode({ spec = { restartPolicy = data.coder_parameter.word.value } })`,
+			told: [3]string{"main.tf:", "Kubernetes would refuse this", "Use Always"},
+		},
 	} {
-		source := harness.Minimal().Insert(t, f.block, f.lines)
+		source := harness.Minimal().With("word.tf", word).Insert(t, f.block, f.lines)
 		if f.deadline {
 			source = source.Insert(t, "workspace_cluster.main", `timeouts { start = "20s" }`)
 		}
 		template.Push(t, source)
 		f.check(t, w, harness.Update)
 	}
+	// What refuses a start does not refuse a stop.
+	require.NotContains(t, w.Stop(t).Log(), "Kubernetes would refuse this")
 	template.Push(t, harness.Minimal())
 	w.Start(t, harness.Update)
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))

@@ -56,6 +56,10 @@ resource "workspace_manifest" "host" {
 	_, err := hostMaps.Get(t.Context(), "outside", metav1.GetOptions{})
 	require.NoError(t, err)
 
+	// The owner's pod asks for more memory than the default limit.
+	w.Run(t, `kubectl -n app run large --image `+harness.Image+` --override-type strategic --overrides '{"spec": {"terminationGracePeriodSeconds": 1,
+		"containers": [{"name": "large", "resources": {"requests": {"memory": "1100Mi"}}}]}}' --command -- sleep 3600 && kubectl -n app wait --for condition=Ready pod/large --timeout 2m`)
+
 	// A server-side apply restores the template's fields, and leaves the owner's.
 	w.Run(t, `kubectl -n app patch configmap settings -p '{"data":{"colour":"blue","mine":"yes"}}'`)
 	w.Start(t)

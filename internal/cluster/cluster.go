@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/render"
@@ -60,6 +61,13 @@ type External interface {
 	Locate(template func() *spec.Spec)
 	// ConfirmAbsent fails if the workspace lives on in the cluster, though the management cluster has nothing of it.
 	ConfirmAbsent(context.Context) error
+}
+
+// FromChart is a [Kind] whose clusters are Helm releases.
+type FromChart interface {
+	// Release returns the chart, and how a new cluster would install it. tested says that
+	// the values are the provisioner's own, and that the chart is known to take them.
+	Release(render.Renderer) (chart spec.Chart, release helm.Release, tested bool)
 }
 
 // OwnerApplied is a [Kind] whose clusters the provisioner cannot reach, so that the owner applies the objects.

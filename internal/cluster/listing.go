@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 
+	"github.com/coder-vcluster/provisionerd/internal/check"
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/scrub"
@@ -24,16 +25,12 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 	if r.Build.Namespace == spec.HostNamespace(r.Build.WorkspaceID) {
 		host = append(host, r.Namespace())
 	}
-	host = slices.Concat(host, kind.HostObjects(r), r.Spec.ManifestObjects(spec.TargetHost))
+	host = slices.Concat(host, kind.HostObjects(r), placed(r.Spec, spec.TargetHost))
 	inner := append([]*unstructured.Unstructured{r.InnerNamespace()}, kind.InnerObjects(r)...)
 	for _, volume := range r.Spec.Volumes {
 		inner = append(inner, r.Claim(volume))
 	}
-	for _, manifest := range r.Spec.Manifests {
-		if manifest.Target == spec.TargetCluster {
-			inner = append(inner, manifest.Objects...)
-		}
-	}
+	inner = append(inner, placed(r.Spec, spec.TargetCluster)...)
 
 	switch {
 	case transition == "start" || !r.Build.Managed():
@@ -51,6 +48,17 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 		documents = append(documents, "# In the workspace's cluster\n"+readable(object, secrets))
 	}
 	return strings.Join(documents, "---\n")
+}
+
+// placed returns a target's objects in their namespaces, unless their kind is known to have none.
+func placed(wanted *spec.Spec, target spec.Target) []*unstructured.Unstructured {
+	objects := wanted.ManifestObjects(target)
+	for _, object := range objects {
+		if check.ScopeOf(object.GroupVersionKind()) == check.ClusterWide {
+			object.SetNamespace("")
+		}
+	}
+	return objects
 }
 
 func readable(object *unstructured.Unstructured, secrets *scrub.Scrubber) string {

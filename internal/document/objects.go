@@ -62,7 +62,7 @@ func (r Reader) split(text []byte) (documents []source, err error) {
 	const sourceCost = 256
 	var total Size
 	add := func(document source) error {
-		err := document.measure(r.RAM, true)
+		err := document.measure(r.RAM)
 		if err == nil {
 			err = errors.Join(total.add(document.size), r.RAM.Reserve(sourceCost))
 		}
@@ -102,7 +102,11 @@ func cutJSON(text []byte) (object, rest []byte) {
 	if !utilyaml.IsJSONBuffer(text) || decoder.Decode(&first) != nil {
 		return nil, text
 	}
-	return first, text[decoder.InputOffset():]
+	if rest = text[decoder.InputOffset():]; string(bytes.TrimSpace(rest)) == "..." {
+		// YAML's marker for the end of a document is no document by itself.
+		return first, nil
+	}
+	return first, rest
 }
 
 func (r Reader) appendObjects(objects []*unstructured.Unstructured, content any, inserted []string) ([]*unstructured.Unstructured, error) {
@@ -116,6 +120,10 @@ func (r Reader) appendObjects(objects []*unstructured.Unstructured, content any,
 	object := &unstructured.Unstructured{Object: fields}
 	if items, ok := fields["items"].([]any); object.GetKind() == "List" || ok && strings.HasSuffix(object.GetKind(), "List") {
 		for i, item := range items {
+			// The API server's own lists, such as a ConfigMapList, leave out the type of their items.
+			if entry, ok := item.(map[string]any); ok && entry["kind"] == nil && entry["apiVersion"] == nil {
+				entry["apiVersion"], entry["kind"] = object.GetAPIVersion(), strings.TrimSuffix(object.GetKind(), "List")
+			}
 			var err error
 			if objects, err = r.appendObjects(objects, item, inserted); err != nil {
 				return nil, fmt.Errorf("item %d: %w", i+1, err)

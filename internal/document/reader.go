@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	kubejson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
@@ -36,35 +37,45 @@ type Reader struct {
 	Secrets *scrub.Scrubber
 }
 
-// Mapping reads the first document, as Helm reads values. An empty one is an empty mapping.
-func (r Reader) Mapping(content []byte) (map[string]any, error) {
-	fields, err := r.mapping(content)
-	if err != nil {
-		return nil, r.explain(err)
-	}
-	if r.Secrets != nil {
-		r.Secrets.AddParsed(fields)
-	}
-	return fields, nil
-}
-
-func (r Reader) mapping(content []byte) (map[string]any, error) {
+// Mappings reads each document that is not empty.
+func (r Reader) Mappings(content []byte) ([]map[string]any, error) {
 	text, err := boundedText(content)
 	if err != nil {
 		return nil, err
 	}
-	document := source{text: text, isJSON: json.Valid(text)}
-	if err := document.measure(r.RAM, false); err != nil {
-		return nil, err
+	documents, err := r.split(text)
+	if err != nil {
+		return nil, r.explain(err)
 	}
-	value, err := r.decode(document)
-	if fields, ok := value.(map[string]any); ok || err != nil {
-		return fields, err
+	var mappings []map[string]any
+	for _, document := range documents {
+		value, err := r.decode(document)
+		if err != nil {
+			return nil, r.explain(err)
+		}
+		if value == nil {
+			continue
+		}
+		fields, ok := value.(map[string]any)
+		if !ok {
+			return nil, errors.New("expected a mapping")
+		}
+		if r.Secrets != nil {
+			r.Secrets.AddParsed(fields)
+		}
+		mappings = append(mappings, fields)
 	}
-	if value != nil {
-		return nil, errors.New("expected a mapping")
+	return mappings, nil
+}
+
+// Mapping reads documents as Helm reads values: each is merged over those before it.
+func (r Reader) Mapping(content []byte) (map[string]any, error) {
+	mappings, err := r.Mappings(content)
+	merged := map[string]any{}
+	for _, fields := range mappings {
+		merged = loader.MergeMaps(merged, fields)
 	}
-	return map[string]any{}, nil
+	return merged, err
 }
 
 // JSON fills a struct from a server's answer or a module's listing.
@@ -97,8 +108,8 @@ type source struct {
 	size   Size
 }
 
-// measure looks at what follows the document too, if it must be alone.
-func (s *source) measure(account ram.Account, alone bool) (err error) {
+// measure also refuses text after the document's end, which the decoder would drop.
+func (s *source) measure(account ram.Account) (err error) {
 	if s.isJSON {
 		s.size, err = MeasureJSON(s.text)
 		return err
@@ -111,9 +122,7 @@ func (s *source) measure(account ram.Account, alone bool) (err error) {
 		if err := cmp.Or(err, document.duplicate); err != nil {
 			return err
 		}
-		if s.size, first = document.size, false; !alone {
-			break
-		}
+		s.size, first = document.size, false
 	}
 	return nil
 }

@@ -32,7 +32,10 @@ func isOurs(module fs.FS) bool {
 			return false
 		}
 		text, _ := fs.ReadFile(module, entry.Name())
-		switch text = bytes.TrimPrefix(text, []byte("\ufeff")); {
+		if decoded, err := document.Text(text); err == nil {
+			text = decoded
+		}
+		switch {
 		case !bytes.Contains(text, []byte(workspace.TypePrefix)):
 			return false
 		case isJSON:

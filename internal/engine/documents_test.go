@@ -47,11 +47,11 @@ func TestAMistakeInASensitiveDocumentQuotesNothing(t *testing.T) {
 func TestWhatIsParsedOutOfASecretIsMasked(t *testing.T) {
 	const head = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 	for text, secret := range map[string]string{
-		head + "data: {password: hunter2}":                "hunter2",
-		head + "data: {hunter2: x}":                       "hunter2",
-		head + "data:\n  a: >\n    hunter2\n    folded\n": "hunter2",
-		head + "pin: 73914650":                            "73914650",
-		head + `data: {a: "hunter\x32"}`:                  "hunter2",
+		head + "data: {password: hunter2}":                                 "hunter2",
+		head + "data: {hunter2: x}":                                        "hunter2",
+		head + "data:\n  a: >\n    hunter2\n    folded\n":                  "hunter2",
+		strings.Replace(head, "v1", "example.com/v1", 1) + "pin: 73914650": "73914650",
+		head + `data: {a: "hunter\x32"}`:                                   "hunter2",
 	} {
 		rendered := render(t, trial(t, sensitiveText(text)+block("cluster", "")+block("manifest", "content = local.text")))
 		require.Contains(t, rendered, "kind: ConfigMap")

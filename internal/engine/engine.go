@@ -36,15 +36,16 @@ type Settings struct {
 func (s Settings) Fleet() fleet.Fleet {
 	return fleet.New(fleet.Options{
 		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
-		Installer: spec.Installer(s.Installer), Charts: helm.Repositories{Access: fetch.Access{Env: os.Environ()}, CacheDir: s.chartCache()},
+		Installer: spec.Installer(s.Installer), Charts: s.charts(),
 	}, s.ManagementClusters)
 }
 
-func (s Settings) chartCache() string {
+func (s Settings) charts() helm.Repositories {
+	charts := helm.Repositories{Access: fetch.Access{Env: os.Environ()}, CacheDir: s.ChartCache}
 	if dir, err := os.UserCacheDir(); s.ChartCache == "" && err == nil {
-		return filepath.Join(dir, "provisionerd", "charts")
+		charts.CacheDir = filepath.Join(dir, "provisionerd", "charts")
 	}
-	return s.ChartCache
+	return charts
 }
 
 // DefaultSettings returns what applies where the operator has chosen nothing.
@@ -72,6 +73,7 @@ func (unobserved) Failure(string) {}
 // Engine holds what all jobs of a process share. It is safe for concurrent use.
 type Engine struct {
 	fleet    fleet.Fleet
+	charts   helm.Repositories
 	policy   workspace.Policy
 	observer Observer
 	ram      ram.Pool
@@ -90,6 +92,7 @@ func New(settings Settings, observer Observer) *Engine {
 	fleet := settings.Fleet()
 	return &Engine{
 		fleet:    fleet,
+		charts:   settings.charts(),
 		policy:   workspace.Policy{HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named()},
 		observer: observer,
 

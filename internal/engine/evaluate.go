@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -37,10 +38,15 @@ type pass struct {
 	readOnly bool
 	// facts is nil while the cluster has not told them.
 	facts *spec.Facts
+	// openUnknown makes a parameter unknown, and not empty, if it has neither a value nor a default.
+	openUnknown bool
 }
 
 func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
 	types := coder.Types(p.req, func() string { return j.engine.serverAPI(ctx) })
+	if p.openUnknown {
+		coder.LeaveOpenParametersUnknown(types)
+	}
 	maps.Copy(types, std.Types())
 	maps.Copy(types, workspace.Types(workspaceID(p.req), p.facts))
 	variables := map[string]string{}
@@ -64,12 +70,11 @@ func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result *eval.R
 	})
 }
 
-// workspaceID returns a stand-in for an import, which has no workspace.
+// noWorkspace stands in for the workspace's id in an import.
+const noWorkspace = "00000000-0000-0000-0000-000000000000"
+
 func workspaceID(req *proto.PlanRequest) string {
-	if id := req.GetMetadata().GetWorkspaceId(); id != "" {
-		return id
-	}
-	return "00000000-0000-0000-0000-000000000000"
+	return cmp.Or(req.GetMetadata().GetWorkspaceId(), noWorkspace)
 }
 
 func starting(req *proto.PlanRequest) bool {

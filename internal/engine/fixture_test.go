@@ -1,6 +1,10 @@
 package engine_test
 
 import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -43,10 +47,21 @@ func trial(t testing.TB, main string) engine.Trial {
 	return engine.Trial{Files: filesOf(t, map[string]string{"main.tf": lines(main)}), Log: report.Discard}
 }
 
-// newEngine has no cluster in reach.
+// TestMain keeps the tests from the internet, where a push would look for vcluster's chart.
+func TestMain(m *testing.M) {
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	if err := errors.Join(os.Setenv("HTTPS_PROXY", proxy.URL), os.Setenv("NO_PROXY", "localhost")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// newEngine has no cluster and no chart in reach.
 func newEngine() *engine.Engine {
 	settings := engine.DefaultSettings()
 	settings.Kubeconfig, settings.ChartRepos, settings.GivenNamespaces = "absent", []string{"https://charts.loft.sh"}, []string{"clusters"}
+	settings.ChartCache = os.DevNull
 	settings.ManagementClusters = map[string]string{"eu": "absent", "us": "absent"}
 	return engine.New(settings, nil)
 }

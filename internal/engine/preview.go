@@ -1,15 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
@@ -23,14 +22,14 @@ func (j *Job) preview(ctx context.Context, req *proto.PlanRequest) (outcome, err
 	if j.unloadable != nil {
 		return outcome{}, j.unloadable
 	}
-	result, diags := j.evaluate(ctx, pass{req: req, preview: true})
+	result, diags := j.evaluateUnanswered(ctx, pass{req: req, preview: true})
 	if err := j.check(diags); err != nil {
 		return outcome{}, err
 	}
 	var spec *spec.Spec
-	if starting(req) && slices.ContainsFunc(result.Blocks, func(b *eval.Block) bool { return strings.HasPrefix(b.Type, workspace.TypePrefix) }) {
+	if starting(req) && hasOwnBlocks(result) {
 		var err error
-		if spec, err = j.tryStart(ctx, req, unanswered(result, req)); err != nil {
+		if spec, err = j.tryStart(ctx, withTemplateNames(req), findUnanswered(result, req)); err != nil {
 			return outcome{}, err
 		}
 	}
@@ -39,30 +38,49 @@ func (j *Job) preview(ctx context.Context, req *proto.PlanRequest) (outcome, err
 
 // tryStart evaluates a start as a build would, with the ids and tokens that a
 // preview leaves unknown, so that a push fails where the first create would.
-func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, open map[*eval.Block]bool) (*spec.Spec, error) {
-	result, diags := j.evaluate(ctx, pass{req: req})
-	if diags.HasErrors() && len(open) > 0 {
+func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, parameters unanswered) (*spec.Spec, error) {
+	result, diags := j.evaluateUnanswered(ctx, pass{req: req})
+	if diags.HasErrors() && slices.ContainsFunc(slices.Collect(maps.Keys(parameters)), parameters.isOpen) {
 		return nil, nil
 	}
 	if err := j.check(diags); err != nil {
 		return nil, err
 	}
-	spec, diags := j.decode(ctx, req, result, record.Record{})
+	// These are the blocks of this evaluation, to which its diagnostics refer.
+	parameters = findUnanswered(result, req)
+	wanted, diags := j.decode(ctx, req, result, record.Record{})
 	if !diags.HasErrors() {
-		diags = append(diags, checkSizes(req, result, spec, record.Record{})...)
+		diags = append(diags, checkSizes(req, result, wanted, record.Record{})...)
 	}
-	diags = slices.DeleteFunc(diags, func(diag *hcl.Diagnostic) bool { return awaitsAnswer(diag, open) })
-	return spec, j.check(append(diags, j.checkSurvivesStop(ctx, req, result)...))
+	diags = append(parameters.dropOpen(diags), j.checkSurvivesStop(ctx, req, result)...)
+	if wanted == nil || diags.HasErrors() {
+		return wanted, j.check(diags)
+	}
+	findings := j.checkObjects(ctx, req, result, wanted, record.Record{})
+	// A dry run comes before every create, whose start renders the chart anyway.
+	if workspaceID(req) == noWorkspace {
+		findings = append(findings, j.checkChart(ctx, req, result, wanted)...)
+	}
+	return wanted, j.check(append(diags, parameters.soften(parameters.dropOpen(findings))...))
+}
+
+// withTemplateNames fills in what Coder does not tell an import. A template may make names of it.
+func withTemplateNames(req *proto.PlanRequest) *proto.PlanRequest {
+	req = protobuf.CloneOf(req)
+	if req.Metadata == nil {
+		req.Metadata = &proto.Metadata{}
+	}
+	meta := req.GetMetadata()
+	meta.TemplateId, meta.TemplateName = cmp.Or(meta.GetTemplateId(), noWorkspace), cmp.Or(meta.GetTemplateName(), "default")
+	meta.TemplateVersion = cmp.Or(meta.GetTemplateVersion(), "default")
+	return req
 }
 
 // checkSurvivesStop refuses a cluster or volume that a stop takes out of the template.
 func (j *Job) checkSurvivesStop(ctx context.Context, req *proto.PlanRequest, started *eval.Result) hcl.Diagnostics {
 	req = protobuf.CloneOf(req)
-	if req.Metadata == nil {
-		req.Metadata = &proto.Metadata{}
-	}
 	req.Metadata.WorkspaceTransition = proto.WorkspaceTransition_STOP
-	stopped, _ := j.evaluate(ctx, pass{req: req})
+	stopped, _ := j.evaluateUnanswered(ctx, pass{req: req})
 	if stopped == nil {
 		return nil // The plan of the stop says why.
 	}
@@ -81,44 +99,4 @@ func (j *Job) checkSurvivesStop(ctx context.Context, req *proto.PlanRequest, sta
 		}
 	}
 	return diags
-}
-
-// unanswered finds the parameters that have neither a value nor a default. They
-// are empty in an import, which is no fault of the template's.
-func unanswered(result *eval.Result, req *proto.PlanRequest) map[*eval.Block]bool {
-	open := map[*eval.Block]bool{}
-	for _, in := range instancesOf(result, "coder_parameter") {
-		parameter, _ := in.Value.UnmarkDeep()
-		given := slices.ContainsFunc(req.GetRichParameterValues(), func(v *proto.RichParameterValue) bool {
-			return parameter.GetAttr("name").RawEquals(cty.StringVal(v.GetName()))
-		})
-		if !given && !parameter.GetAttr("optional").RawEquals(cty.True) {
-			open[in.Block] = true
-		}
-	}
-	return open
-}
-
-// awaitsAnswer says whether a mistake lies in an argument that an open parameter reaches.
-func awaitsAnswer(diag *hcl.Diagnostic, open map[*eval.Block]bool) bool {
-	in, ok := diag.Extra.(*eval.Instance)
-	if !ok || len(open) == 0 {
-		return false
-	}
-	sources := in.Block.DependsOn
-	for _, path := range slices.Sorted(maps.Keys(in.Ranges)) {
-		if _, argument := in.Block.Arguments[path]; argument && in.Ranges[path] == *diag.Subject {
-			sources = in.Block.Arguments[path]
-		}
-	}
-	seen := map[*eval.Block]bool{}
-	var reaches func(*eval.Block) bool
-	reaches = func(block *eval.Block) bool {
-		if seen[block] {
-			return false
-		}
-		seen[block] = true
-		return open[block] || slices.ContainsFunc(block.DependsOn, reaches)
-	}
-	return slices.ContainsFunc(sources, reaches)
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
@@ -32,15 +34,20 @@ func TestFilesFromWindowsGiveTheSameObjects(t *testing.T) {
 		"terraform.tfvars": "a = <<END\nthree\nEND\n",
 		"objects.yaml":     "# nothing\n---\n---\nkind: List\nitems:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\ndata:\n  c: |\n    d\n    e\n",
 	}
-	windows := map[string]string{}
-	for name, content := range clean {
-		windows[name] = "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")
-	}
-	want, got := render(t, engine.Trial{Files: filesOf(t, clean), Log: report.Discard}), render(t, engine.Trial{Files: filesOf(t, windows), Log: report.Discard})
+	want := render(t, engine.Trial{Files: filesOf(t, clean), Log: report.Discard})
 	require.Equal(t, "one\ntwo\n", variables(t, want)["TEXT"])
-	require.Equal(t, variables(t, want), variables(t, got))
 	require.Len(t, objectsOf[corev1.ConfigMap](t, want, "ConfigMap"), 2)
-	require.Equal(t, objectsOf[corev1.ConfigMap](t, want, "ConfigMap"), objectsOf[corev1.ConfigMap](t, got, "ConfigMap"))
+	for _, encoding := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)} {
+		windows := map[string]string{}
+		for name, content := range clean {
+			saved, err := encoding.NewEncoder().String(strings.ReplaceAll(content, "\n", "\r\n"))
+			require.NoError(t, err)
+			windows[name] = saved
+		}
+		got := render(t, engine.Trial{Files: filesOf(t, windows), Log: report.Discard})
+		require.Equal(t, variables(t, want), variables(t, got))
+		require.Equal(t, objectsOf[corev1.ConfigMap](t, want, "ConfigMap"), objectsOf[corev1.ConfigMap](t, got, "ConfigMap"))
+	}
 }
 
 // variables returns those of the one pod.

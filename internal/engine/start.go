@@ -52,7 +52,7 @@ func (b *build) planStart(ctx context.Context) (action, error) {
 	if b.spec == nil {
 		return stateOnlyAction{}, nil
 	}
-	if err := b.check(checkSizes(b.req, result, b.spec, b.record())); err != nil {
+	if err := b.check(append(checkSizes(b.req, result, b.spec, b.record()), b.checkObjects(ctx, b.req, result, b.spec, b.record())...)); err != nil {
 		return nil, err
 	}
 	return start, nil

@@ -19,6 +19,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // Trial is an author's try of a template, with no Coder server and no cluster.
@@ -98,14 +99,15 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	if err := j.validate(ctx, trial); err != nil {
 		return "", err
 	}
-	req := trial.request(proto.WorkspaceTransition_START, j.config.Variables())
+	req := withTemplateNames(trial.request(proto.WorkspaceTransition_START, j.config.Variables()))
 	result, diags := j.evaluate(ctx, pass{req: req})
-	if err := j.check(diags); err != nil {
-		return "", err
+	var spec *spec.Spec
+	if !diags.HasErrors() {
+		spec, diags = j.decode(ctx, req, result, record.Record{})
 	}
-	spec, diags := j.decode(ctx, req, result, record.Record{})
-	if err := j.check(diags); err != nil {
-		return "", err
+	// The warnings have been logged. What passes a push and fails here lacks a parameter's value.
+	if diags.HasErrors() {
+		return "", fmt.Errorf("%w\nGive each parameter that has no default a value, with --parameter", j.check(diags))
 	}
 	if spec == nil {
 		return "# The template has no workspace_cluster, and so no Kubernetes objects.\n", nil

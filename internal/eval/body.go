@@ -40,7 +40,7 @@ func (e *evaluation) readBody(schema *Schema, source layers, at hcl.Range, own [
 	for _, name := range slices.Sorted(maps.Keys(schema.Blocks)) {
 		headers = append(headers, header(name))
 	}
-	content := source.content(&e.problems, slices.Concat(names, own), headers...)
+	content := source.content(&e.problems, slices.Concat(names, own, slices.Collect(maps.Keys(schema.Removed))), headers...)
 	b := &body{schema: schema, at: at}
 	for _, name := range names {
 		if schema.Attributes[name].Required && content.Attributes[name] == nil {
@@ -49,6 +49,8 @@ func (e *evaluation) readBody(schema *Schema, source layers, at hcl.Range, own [
 	}
 	for _, attr := range written(content.Attributes) {
 		switch rule := schema.Attributes[attr.Name]; {
+		case schema.Removed[attr.Name] != "":
+			e.errorf(attr.NameRange, "Unsupported argument", "An argument named %q is not expected here. %s", attr.Name, schema.Removed[attr.Name])
 		case rule == nil:
 		case !rule.Required && !rule.Optional:
 			e.errorf(attr.NameRange, "Read-only attribute", "%q is a result of the block, and cannot be set. Remove it.", attr.Name)
@@ -93,6 +95,7 @@ func (b *body) link(l *linker, outer use) {
 		if u.argument == "" {
 			u.argument = name
 		}
+		u.dotted += name + "."
 		if early {
 			u.early = strconv.Quote(name)
 		}

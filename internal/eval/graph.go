@@ -176,6 +176,10 @@ func (e *evaluation) describe(v *vertex) {
 			block.Arguments[name] = found
 		}
 	}
+	block.sources = map[string][]*Block{}
+	for _, r := range v.reads {
+		block.sources[r.dotted] = append(block.sources[r.dotted], e.nearest([]*vertex{r.target}, sources)...)
+	}
 	e.result.Blocks = append(e.result.Blocks, block)
 }
 

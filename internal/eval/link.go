@@ -23,6 +23,8 @@ type use struct {
 	flows bool
 	// argument is the top-level argument or block that holds the expression.
 	argument string
+	// dotted is the whole path of the argument or block, without indices.
+	dotted string
 	// early names the place if no Late value may reach it.
 	early string
 	// outside says that the expression stands in the calling module.
@@ -160,8 +162,11 @@ func (l *linker) follow(r read, rest []syntax.Step) {
 	case *resource:
 		r.attribute = l.attribute(r, content.repetition, rest)
 		if schema := content.body.schema; r.attribute != "" && schema.Attributes[r.attribute] == nil && schema.Blocks[r.attribute] == nil {
-			l.errorf(r.at, "Unsupported attribute", "%s has no attribute %q.%s",
-				r.target.address, r.attribute, didYouMean(r.attribute, maps.Keys(schema.Type().AttributeTypes())))
+			advice := didYouMean(r.attribute, maps.Keys(schema.Type().AttributeTypes()))
+			if instead, removed := schema.Removed[r.attribute]; removed {
+				advice = " " + instead
+			}
+			l.errorf(r.at, "Unsupported attribute", "%s has no attribute %q.%s", r.target.address, r.attribute, advice)
 		}
 	case *call:
 		l.followCall(r, l.attribute(r, content.repetition, rest))

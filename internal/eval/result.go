@@ -1,6 +1,8 @@
 package eval
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -63,6 +65,35 @@ type Block struct {
 	Node *Node
 	// Range covers the block's header.
 	Range hcl.Range
+
+	// sources is as Arguments, by whole paths that end in a dot. The empty one is for count, for_each and conditions.
+	sources map[string][]*Block
+}
+
+// IsFedBy says whether one of some blocks has a say in an argument or nested block, however
+// indirectly. The path is that of [Instance.Ranges], and empty for the whole block.
+func (b *Block) IsFedBy(path string, wanted func(*Block) bool) bool {
+	var dotted string
+	for step := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '.' }) {
+		if _, err := strconv.Atoi(step); err != nil {
+			dotted += step + "."
+		}
+	}
+	seen := map[*Block]bool{}
+	var reaches func(*Block) bool
+	reaches = func(block *Block) bool {
+		if seen[block] {
+			return false
+		}
+		seen[block] = true
+		return wanted(block) || slices.ContainsFunc(block.DependsOn, reaches)
+	}
+	for written, blocks := range b.sources {
+		if (strings.HasPrefix(dotted, written) || strings.HasPrefix(written, dotted)) && slices.ContainsFunc(blocks, reaches) {
+			return true
+		}
+	}
+	return false
 }
 
 // Node is a block, local, variable, output or module call in the graph of

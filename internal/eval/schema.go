@@ -7,6 +7,8 @@ type Schema struct {
 	Description string
 	Attributes  map[string]*Attribute
 	Blocks      map[string]*NestedBlock
+	// Removed says what to write in place of each attribute that older templates have.
+	Removed map[string]string
 }
 
 // Attribute is one argument or result. Without Required or Optional it is a

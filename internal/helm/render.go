@@ -13,6 +13,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	helmengine "helm.sh/helm/v4/pkg/engine"
@@ -37,14 +38,12 @@ type Release struct {
 // Render returns the objects that `helm template` prints, with the workloads last.
 // Like that command, it answers a chart's lookup with nothing.
 func Render(ctx context.Context, archive []byte, release Release) ([]*kube.Object, error) {
-	step := ram.From(ctx).Step()
-	defer step.Release()
-	if err := step.Reserve(renderCost); err != nil {
-		return nil, err
-	}
-	files, err := renderFiles(archive, release)
+	chart, files, err := renderFiles(ctx, archive, release)
 	if err != nil {
 		return nil, err
+	}
+	if len(chart.CRDObjects()) > 0 {
+		return nil, errors.New("the chart has a crds folder, and the built-in installer installs no CRDs")
 	}
 	var objects []*kube.Object
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -69,14 +68,27 @@ func Render(ctx context.Context, archive []byte, release Release) ([]*kube.Objec
 	return objects, nil
 }
 
-func renderFiles(archive []byte, release Release) (map[string]string, error) {
+// Check fails if `helm template` would: on values that the chart's schema or its templates refuse.
+func Check(ctx context.Context, archive []byte, release Release) error {
+	_, _, err := renderFiles(ctx, archive, release)
+	return err
+}
+
+func renderFiles(ctx context.Context, archive []byte, release Release) (*chartv2.Chart, map[string]string, error) {
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	if err := step.Reserve(renderCost); err != nil {
+		return nil, nil, err
+	}
 	chart, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if len(chart.CRDObjects()) > 0 {
-		return nil, errors.New("the chart has a crds folder, and the built-in installer installs no CRDs")
-	}
+	files, err := renderChart(chart, release)
+	return chart, files, err
+}
+
+func renderChart(chart *chartv2.Chart, release Release) (map[string]string, error) {
 	// Helm's own reader, since the types of its numbers show in what a chart prints.
 	values, err := loader.LoadValues(strings.NewReader(release.Values))
 	if err != nil {

@@ -41,7 +41,7 @@ func (s *starter) rememberSources(ctx context.Context, skipped map[kube.Key]bool
 		case manifest.Unavailable:
 			sources[manifest.Address] = s.Store.Record.Sources[manifest.Address]
 		case manifest.Git != nil:
-			applied := record.Applied{Source: manifest.Git.Source}
+			applied := record.Applied{Source: manifest.Git.Source, Usage: s.Spec.Cluster.Isolation.Defaults().OfObjects(manifest.Objects)}
 			var keys []kube.Key
 			for _, object := range manifest.Placed() {
 				if key := kube.KeyOf(object); skipped[key] {

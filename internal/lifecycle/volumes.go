@@ -66,6 +66,10 @@ func (s *starter) applyInnerNamespace(ctx context.Context) error {
 			return err
 		}
 	}
+	// The template's own flags may have switched these policies off again.
+	if err := s.Write.Replace(ctx, s.inner.Client, s.Render.Limits()...); err != nil && !errors.Is(err, kube.ErrNotServed) {
+		return err
+	}
 	err = s.Write.Replace(ctx, s.inner.Client, s.Render.Protection()...)
 	if errors.Is(err, kube.ErrNotServed) {
 		s.Report.Warnf("Before Kubernetes 1.30 a cluster has no admission policies, so nothing keeps `kubectl delete` from the volumes and the agent.")

@@ -15,6 +15,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // Format is the newest version of the [Record] that this release reads.
@@ -77,6 +78,8 @@ type Record struct {
 type Applied struct {
 	spec.Source
 	Objects []Tracked `json:"objects"`
+	// Usage is what they take of the quota, which keeps room for them while the repository is down.
+	Usage workload.Usage `json:"usage,omitempty"`
 }
 
 // Tracked is an object, with a digest of which fields the provisioner owned after
@@ -173,15 +176,22 @@ type ControlPlane struct {
 	Store string `json:"store"`
 	// Ran says that the API server has answered, and so may have stored data.
 	Ran bool `json:"ran"`
+	// BetaMutation is [spec.VCluster.BetaMutation]. It is absent from the records of release 7f03440.
+	BetaMutation bool `json:"beta_mutation,omitempty"`
 }
 
 // ControlPlaneFor returns what is to be recorded of the control plane.
 func ControlPlaneFor(v spec.VCluster) ControlPlane {
-	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.Store()}
+	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.Store(), BetaMutation: v.BetaMutation}
 }
 
 // ControlPlaneOf returns what a Helm release of the provisioner's asks for.
 func ControlPlaneOf(chart spec.Chart, values spec.Values) ControlPlane {
 	tag, _ := values.Get("controlPlane.distro.k8s.image.tag").(string)
-	return ControlPlane{KubernetesVersion: strings.TrimPrefix(tag, "v"), Chart: chart, Store: values.Store()}
+	flags, _ := values.Get(spec.APIServerArgsPath).([]any)
+	return ControlPlane{
+		KubernetesVersion: strings.TrimPrefix(tag, "v"), Chart: chart, Store: values.Store(),
+		// The provisioner puts it first, before the template's own flags.
+		BetaMutation: len(flags) > 0 && flags[0] == spec.MutationGate,
+	}
 }

@@ -64,6 +64,13 @@ func (c Chart) Minor() (minor uint, ok bool) {
 	return parsed.Minor(), parsed.Major() == 0
 }
 
+// IsTested says that this is a version of vcluster's own chart that the provisioner's values are known to fit.
+func (c Chart) IsTested() bool {
+	minor, ok := c.Minor()
+	_, known := NewestKubernetes[minor]
+	return ok && known && c.Name == DefaultChartName
+}
+
 // Refuses says whether the chart has dropped the value at a path.
 func (c Chart) Refuses(path string) bool {
 	minor, ok := c.Minor()
@@ -101,4 +108,23 @@ func (v VCluster) HostWarning(hostVersion string) string {
 type Versions struct {
 	Kubernetes string `json:"kubernetes_version,omitempty"`
 	Chart      string `json:"chart_version,omitempty"`
+}
+
+// A cluster's API for MutatingAdmissionPolicies, and the flag that switches on the beta one.
+const (
+	BetaMutationAPI = "admissionregistration.k8s.io/v1beta1"
+	MutationGate    = "--feature-gates=MutatingAdmissionPolicy=true"
+)
+
+// MutationAPI returns the API version of the cluster's MutatingAdmissionPolicies, or "" if it has none.
+func (v VCluster) MutationAPI() string {
+	switch parsed, err := version.ParseGeneric(v.KubernetesVersion); {
+	case err != nil:
+		return ""
+	case parsed.Minor() >= 36:
+		return "admissionregistration.k8s.io/v1"
+	case parsed.Minor() >= 34 && v.BetaMutation:
+		return BetaMutationAPI
+	}
+	return ""
 }

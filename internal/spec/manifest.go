@@ -42,7 +42,7 @@ func (l Layout) OnlyNamespace(target Target) string {
 	return ""
 }
 
-// Fill gives a manifest its objects, and marks them as the workspace's.
+// Fill gives a manifest its objects, marks them as the workspace's, and adds the limits without which their pods would be refused.
 func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layout) error {
 	manifest := &s.Manifests[index]
 	if s.declared == nil {
@@ -64,6 +64,7 @@ func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layo
 			unstructured.RemoveNestedField(object.Object, "metadata", field)
 		}
 		object.SetLabels(Overlay(object.GetLabels(), map[string]string{LabelWorkspaceID: layout.WorkspaceID}))
+		s.Cluster.Isolation.Defaults().FitObject(object)
 	}
 	manifest.Objects = objects
 	return nil

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // Spec is the infrastructure that a template asks for.
@@ -66,6 +68,8 @@ type VCluster struct {
 	Tolerations       []corev1.Toleration
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
 	Asked Versions `json:"-"`
+	// BetaMutation switches on MutatingAdmissionPolicies in the versions of Kubernetes in which they are beta.
+	BetaMutation bool `json:"-"`
 }
 
 // ClusterAPI is a Cluster as the template wrote it.
@@ -134,6 +138,14 @@ type Isolation struct {
 	DenyCIDRs       []netip.Prefix
 	AllowNamespaces []string
 	ExternalIPs     bool
+}
+
+// Defaults returns what the workspace's LimitRange gives to containers, if it has one.
+func (i Isolation) Defaults() workload.Defaults {
+	if !i.ResourceQuota {
+		return workload.Defaults{}
+	}
+	return workload.Defaults{Requests: i.DefaultRequests, Limits: i.DefaultLimits}
 }
 
 // PullSecret is a login to an image registry.

@@ -3,9 +3,11 @@ package spec
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // Values are Helm values: a tree of JSON's types.
@@ -80,3 +82,19 @@ func (v Values) Store() string {
 
 // PersistencePath is the Helm value that gives the control plane a volume.
 const PersistencePath = "controlPlane.statefulSet.persistence.volumeClaim.enabled"
+
+// The Helm values with the control plane's image, the API server's flags, and the containers' resources.
+const (
+	ImagePath                 = "controlPlane.statefulSet.image.repository"
+	APIServerArgsPath         = "controlPlane.distro.k8s.apiServer.extraArgs"
+	ControlPlaneResourcesPath = "controlPlane.statefulSet.resources"
+	EtcdResourcesPath         = "controlPlane.backingStore.etcd.deploy.statefulSet.resources"
+)
+
+// Resources returns the requests and limits at a path. It passes over what it cannot read, which the API server refuses.
+func (v Values) Resources(path string) (resources corev1.ResourceRequirements) {
+	if _, err := workload.Decode(v.Get(path), &resources); err != nil {
+		return corev1.ResourceRequirements{}
+	}
+	return resources
+}

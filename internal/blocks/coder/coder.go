@@ -21,7 +21,7 @@ import (
 func Types(req *proto.PlanRequest, serverAPI func() string) eval.Types {
 	types := eval.Types{}
 	for name, kind := range kinds() {
-		types[name] = &block{kind: kind, job: job{req, serverAPI}}
+		types[name] = &block{kind: kind, job: job{req: req, serverAPI: serverAPI}}
 	}
 	return types
 }
@@ -108,7 +108,9 @@ var kinds = sync.OnceValue(func() map[eval.TypeName]*kind {
 		eval.Data:    upstream.DataSourcesMap,
 	} {
 		for name, resource := range resources {
-			all[eval.TypeName{Mode: mode, Name: name}] = newKind(mode, resource, behaviours[name])
+			made := newKind(mode, resource, behaviours[name])
+			made.schema.Removed = removedAttributes(name)
+			all[eval.TypeName{Mode: mode, Name: name}] = made
 		}
 	}
 	return all
@@ -133,6 +135,8 @@ func newKind(mode eval.Mode, resource *schema.Resource, b behaviour) *kind {
 type job struct {
 	req       *proto.PlanRequest
 	serverAPI func() string
+	// openUnknown is set by [LeaveOpenParametersUnknown].
+	openUnknown bool
 }
 
 // id returns the UUID that name has in every build of this workspace, and in no

@@ -6,7 +6,17 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/terraform-provider-coder/v2/provider"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/eval"
 )
+
+// LeaveOpenParametersUnknown changes what [Types] has returned, so that a parameter with neither
+// a value nor a default is unknown. Coder's provider makes it empty.
+func LeaveOpenParametersUnknown(types eval.Types) {
+	if parameter, ok := types[eval.TypeName{Mode: eval.Data, Name: "coder_parameter"}].(*block); ok {
+		parameter.job.openUnknown = true
+	}
+}
 
 func (j job) parameter(in *instance) error {
 	param := provider.Parameter{
@@ -49,14 +59,14 @@ func (j job) parameter(in *instance) error {
 		})
 	}
 
-	value, diags := param.ValidateInput(
-		parameterValue(j.req.GetRichParameterValues(), param.Name),
-		parameterValue(j.req.GetPreviousParameterValues(), param.Name),
-	)
+	given := parameterValue(j.req.GetRichParameterValues(), param.Name)
+	value, diags := param.ValidateInput(given, parameterValue(j.req.GetPreviousParameterValues(), param.Name))
 	if _, err := split(diags); err != nil {
 		return err
 	}
-	in.attrs["value"] = cty.StringVal(value)
+	if in.attrs["value"] = cty.StringVal(value); j.openUnknown && given == nil && param.Default == nil {
+		in.attrs["value"] = cty.UnknownVal(cty.String)
+	}
 	in.attrs["form_type"] = cty.StringVal(string(param.FormType))
 	in.attrs["optional"] = cty.BoolVal(param.Default != nil)
 	in.nullIfEmpty("option")

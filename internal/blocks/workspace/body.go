@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/coder-vcluster/provisionerd/internal/check"
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
@@ -32,22 +34,26 @@ type body struct {
 	documents document.Reader
 }
 
-// fail reports a mistake in an argument, or in the block if name is empty. The
-// diagnostic's Extra is the instance.
-func (b body) fail(name, summary, detail string, args ...any) {
-	subject := b.instance.Range(strings.TrimSuffix(b.path+name, "."))
-	*b.diags = append(*b.diags, &hcl.Diagnostic{
+// fail reports a mistake in an argument, or in the block if name is empty.
+func (b body) fail(name, summary, detail string, args ...any) *hcl.Diagnostic {
+	at := origin{b.instance, name}
+	if b.path != "" {
+		// The arguments of nested blocks are checked against each other.
+		at.path = ""
+	}
+	diag := &hcl.Diagnostic{
 		Severity: hcl.DiagError,
 		Summary:  summary,
 		Detail:   b.instance.Address + ": " + fmt.Sprintf(detail, args...),
-		Subject:  &subject,
-		Extra:    b.instance,
-	})
+		Subject:  new(b.instance.Range(strings.TrimSuffix(b.path+name, "."))),
+		Extra:    []origin{at},
+	}
+	*b.diags = append(*b.diags, diag)
+	return diag
 }
 
 func (b body) warn(name, summary, detail string, args ...any) {
-	b.fail(name, summary, detail, args...)
-	(*b.diags)[len(*b.diags)-1].Severity = hcl.DiagWarning
+	b.fail(name, summary, detail, args...).Severity = hcl.DiagWarning
 }
 
 func (b body) invalid(name, detail string, args ...any) {
@@ -116,9 +122,16 @@ func (b body) reader(name string) document.Reader {
 	return document.Reader{RAM: b.documents.RAM}
 }
 
-// mapping reads an argument that holds one YAML or JSON mapping.
+// mapping reads an argument that holds one YAML or JSON mapping. Like kubectl patch, it takes the first of several.
 func (b body) mapping(name string) (map[string]any, error) {
-	return b.reader(name).Mapping([]byte(b.text(name)))
+	mappings, err := b.reader(name).Mappings([]byte(b.text(name)))
+	if len(mappings) > 1 {
+		b.warn(name, "Documents left out", "%s has %d YAML documents, and only the first is used. Make one document of them.", b.path+name, len(mappings))
+	}
+	if len(mappings) == 0 {
+		return map[string]any{}, err
+	}
+	return mappings[0], nil
 }
 
 // unreadable reports an argument whose text could not be read. The remedy is for mistakes in writing it.
@@ -175,14 +188,16 @@ func (b body) valid(name, value string, problems []string) string {
 	return value
 }
 
+// vastExponent matches a quantity that would take minutes to parse.
+var vastExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
 func (b body) quantity(name, text string) resource.Quantity {
-	// Exponents are left out because parsing a large one takes minutes.
-	if len(text) <= 32 && !strings.ContainsAny(strings.TrimSuffix(text, "Ei"), "eE") {
+	if len(text) <= 32 && !vastExponent.MatchString(text) {
 		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
 			return quantity
 		}
 	}
-	b.invalid(name, `%q is not a Kubernetes quantity. Write a number with an optional unit, such as "500m", "2" or "10Gi".`, text)
+	b.invalid(name, "%q is not a Kubernetes quantity. %s", text, check.QuantityAdvice(text))
 	return resource.Quantity{}
 }
 

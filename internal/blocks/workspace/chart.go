@@ -74,7 +74,7 @@ func decodeValues(b body, secrets []string) spec.Values {
 		b.invalid("values", `The values hold something sensitive, and are not kept secret: the vcluster provider, for one, writes them to its log. Put it in a Secret with a workspace_manifest whose target is "host", and name that Secret here.`)
 		return spec.Values{}
 	}
-	fields, err := b.mapping("values")
+	fields, err := b.reader("values").Mapping([]byte(text))
 	if err != nil {
 		b.unreadable("values", err, mappingRemedy)
 		return spec.Values{}

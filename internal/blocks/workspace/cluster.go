@@ -9,6 +9,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty/gocty"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -82,6 +83,8 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 		keepUpgrade(b, ctx.Record, &vcluster)
 		checkControlPlaneChange(b, recorded, vcluster)
 	}
+	// Its flags would restart a control plane that runs without them, so such a one gets them with its next upgrade.
+	vcluster.BetaMutation = !ctx.Record.Ran() || recorded.BetaMutation || recorded.KubernetesVersion != vcluster.KubernetesVersion || recorded.Chart != vcluster.Chart
 	return vcluster
 }
 
@@ -125,8 +128,6 @@ func decodeIsolation(b body) spec.Isolation {
 		PodSecurity:     choice(b, "pod_security", spec.Baseline, spec.Privileged),
 		ResourceQuota:   b.flag("resource_quota"),
 		Quota:           b.quantities("quota"),
-		DefaultRequests: spec.Overlay(spec.Resources("cpu", "50m", "memory", "64Mi"), b.quantities("default_requests")),
-		DefaultLimits:   spec.Overlay(spec.Resources("memory", "1Gi"), b.quantities("default_limits")),
 		NetworkPolicy:   b.flag("network_policy"),
 		Internet:        b.flag("internet"),
 		AllowCIDRs:      decodeCIDRs(b, "allow_cidrs"),
@@ -134,10 +135,32 @@ func decodeIsolation(b body) spec.Isolation {
 		AllowNamespaces: b.texts("allow_namespaces"),
 		ExternalIPs:     b.flag("external_ips"),
 	}
+	isolation.DefaultRequests, isolation.DefaultLimits = decodeDefaults(b, isolation.Quota)
 	for _, name := range isolation.AllowNamespaces {
 		b.valid("allow_namespaces", name, validation.IsDNS1123Label(name))
 	}
 	return isolation
+}
+
+// decodeDefaults completes the template's default requests and limits, with none that would contradict them or the quota.
+func decodeDefaults(b body, quota corev1.ResourceList) (requests, limits corev1.ResourceList) {
+	statedRequests, statedLimits := b.quantities("default_requests"), b.quantities("default_limits")
+	requests, limits = spec.Resources("cpu", "50m", "memory", "64Mi"), spec.Resources("memory", "1Gi")
+	if _, counted := quota[corev1.ResourceLimitsCPU]; counted {
+		// Such a quota refuses every container that has no CPU limit.
+		limits[corev1.ResourceCPU] = resource.MustParse("1")
+	}
+	for name, request := range requests {
+		if limit, stated := statedLimits[name]; stated && limit.Cmp(request) < 0 {
+			requests[name] = limit
+		}
+	}
+	for name, limit := range limits {
+		if request := statedRequests[name]; request.Cmp(limit) > 0 {
+			limits[name] = request
+		}
+	}
+	return spec.Overlay(requests, statedRequests), spec.Overlay(limits, statedLimits)
 }
 
 func decodeCIDRs(b body, name string) []netip.Prefix {

@@ -41,8 +41,7 @@ type Policy struct {
 }
 
 // Decode checks a template's workspace_* blocks and returns their spec, or nil
-// for a template without a cluster. Each diagnostic's Extra is the
-// *eval.Instance at fault. With errors, the spec is incomplete.
+// for a template without a cluster. With errors, the spec is incomplete.
 func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 	var diags hcl.Diagnostics
 	bodies := func(typeName string, schema *eval.Schema) []body {

@@ -2,8 +2,6 @@ package workspace
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"maps"
 	"path"
 	"regexp"
@@ -13,12 +11,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
-	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
@@ -111,14 +106,10 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID s
 	pod.SecretName = pod.Name + "-env-" + spec.Digest(pod.Env)
 
 	pod.Template = podTemplate(b, wanted, pod, agent)
-	if b.text("patch") != "" {
-		patch, err := b.mapping("patch")
-		if err == nil {
-			err = patchTemplate(&pod.Template, patch)
-		}
-		if err != nil {
-			b.unreadable("patch", err, `Write a patch of a pod template, such as yamlencode({ spec = { nodeSelector = { disk = "ssd" } } }).`)
-		}
+	defaults := wanted.Cluster.Isolation.Defaults()
+	if defaults.Fit(&pod.Template.Spec); b.text("patch") != "" {
+		applyPatch(b, &pod.Template)
+		defaults.Fit(&pod.Template.Spec)
 	}
 	// Nothing here changes when a prebuild is claimed or a workspace renamed.
 	pod.Template.Labels = spec.Overlay(pod.Template.Labels, spec.Labels(workspaceID), map[string]string{spec.LabelPod: pod.Name})
@@ -173,7 +164,7 @@ func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.Po
 		Name:      spec.AgentContainer,
 		Image:     b.text("image"),
 		Command:   []string{"sh", "-c", literal(script)},
-		Resources: podResources(b, wanted.Cluster.Isolation),
+		Resources: podResources(b),
 		// A crash's last words then reach the build log.
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
@@ -224,40 +215,12 @@ func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.Po
 	}
 }
 
-func podResources(b body, isolation spec.Isolation) corev1.ResourceRequirements {
-	requests, limits := b.quantities("requests"), b.quantities("limits")
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		request := requests[name]
-		if limit, ok := limits[name]; ok {
-			if !limit.IsZero() && request.Cmp(limit) > 0 {
-				b.invalid("requests", "The request of %s %s is above its limit of %s. Lower the one or raise the other.", &request, name, &limit)
-			}
-		} else if fallback, ok := isolation.DefaultLimits[name]; ok && isolation.ResourceQuota && request.Cmp(fallback) > 0 {
-			// The LimitRange would add a limit below the request, and the host refuse the pod.
-			limits[name] = request
+func podResources(b body) corev1.ResourceRequirements {
+	resources := corev1.ResourceRequirements{Requests: b.quantities("requests"), Limits: b.quantities("limits")}
+	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
+		if request, limit := resources.Requests[name], resources.Limits[name]; !limit.IsZero() && request.Cmp(limit) > 0 {
+			b.invalid("requests", "The request of %s %s is above its limit of %s. Lower the one or raise the other.", &request, name, &limit)
 		}
 	}
-	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
-}
-
-func patchTemplate(template *corev1.PodTemplateSpec, patch map[string]any) error {
-	merged, err := strategicpatch.StrategicMergePatch(document.Must(json.Marshal(template)), document.Must(json.Marshal(patch)), template)
-	if err != nil {
-		return err
-	}
-	var patched corev1.PodTemplateSpec
-	unknown, err := strictjson.UnmarshalStrict(merged, &patched)
-	if err = errors.Join(append(unknown, err)...); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(patched.Spec.Containers, func(c corev1.Container) bool { return c.Name == spec.AgentContainer }) {
-		return errors.New("the patch removes the container " + spec.AgentContainer)
-	}
-	for _, container := range slices.Concat(patched.Spec.InitContainers, patched.Spec.Containers) {
-		if container.Image == "" {
-			return errors.New("the patch adds the container " + container.Name + " without an image; the agent's is named " + spec.AgentContainer)
-		}
-	}
-	*template = patched
-	return nil
+	return resources
 }

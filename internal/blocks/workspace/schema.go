@@ -160,7 +160,7 @@ func isolationBlock() *eval.NestedBlock {
 	return single("Sizes or loosens the confinement that every workspace gets.", attributes{
 		"pod_security":     defaulted(cty.StringVal(spec.Baseline), "The Pod Security level: `baseline` or `privileged`."),
 		"resource_quota":   defaulted(cty.True, "Whether the workspace has a ResourceQuota and a LimitRange."),
-		"quota":            optional(cty.Map(cty.String), "Entries of the ResourceQuota, over those worked out from the pods and volumes."),
+		"quota":            optional(cty.Map(cty.String), "Entries of the ResourceQuota, in place of those that are [worked out](checks.md#the-quota)."),
 		"default_requests": optional(cty.Map(cty.String), "Requests of containers that state none."),
 		"default_limits":   optional(cty.Map(cty.String), "Limits of containers that state none."),
 		"network_policy":   defaulted(cty.True, "Whether the workspace has NetworkPolicies."),

@@ -150,7 +150,7 @@ func CheckRecordSize(r record.Record, result *eval.Result, wanted *spec.Spec, me
 		share = "What this block keeps under ignore_changes takes %d KiB, compressed. List fewer or smaller arguments there."
 	}
 	return hcl.Diagnostics{{
-		Severity: hcl.DiagError, Summary: "Too much to remember", Subject: &largest.Block.Range, Extra: largest,
+		Severity: hcl.DiagError, Summary: "Too much to remember", Subject: &largest.Block.Range, Extra: []origin{{largest, ""}},
 		Detail: fmt.Sprintf("%s: The workspace's record would take %d KiB, and its Secret holds at most %d KiB. "+share,
 			largest.Address, kib(corev1.MaxSecretSize+excess), kib(corev1.MaxSecretSize), kib(max(listed, kept))),
 	}}

@@ -1,6 +1,7 @@
 package vcluster
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coder-vcluster/provisionerd/internal/expose"
@@ -16,7 +17,7 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 	v.Set("controlPlane.distro.k8s.image.tag", "v"+cluster.VCluster.KubernetesVersion)
 	v.Set(spec.PersistencePath, true)
 
-	v.SetDefault("controlPlane.statefulSet.image.repository", "loft-sh/vcluster-oss")
+	v.SetDefault(spec.ImagePath, "loft-sh/vcluster-oss")
 	v.SetDefault("telemetry.enabled", false)
 	if !cluster.VCluster.Chart.Refuses(spec.SnapshotRulesPath) {
 		// These rules need a ClusterRole on the host, and only snapshots use them.
@@ -41,7 +42,19 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 	}
 	// The cluster has no StorageClasses, so this plugin would refuse to grow any
 	// volume. The host's own still decides.
-	v.Prepend("controlPlane.distro.k8s.apiServer.extraArgs", "--disable-admission-plugins=PersistentVolumeClaimResize")
+	v.Prepend(spec.APIServerArgsPath, "--disable-admission-plugins=PersistentVolumeClaimResize")
+	if api := cluster.VCluster.MutationAPI(); api == spec.BetaMutationAPI {
+		v.Prepend(spec.APIServerArgsPath, "--runtime-config="+api+"=true")
+		v.Prepend(spec.APIServerArgsPath, spec.MutationGate)
+	}
+	// The chart limits the control plane's memory, and nothing else of it or of etcd.
+	for path, limited := range map[string]corev1.ResourceName{spec.ControlPlaneResourcesPath: corev1.ResourceMemory, spec.EtcdResourcesPath: ""} {
+		for name, limit := range cluster.Isolation.Defaults().MissingLimits(v.Resources(path)) {
+			if name != limited && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
+				v.SetDefault(path+".limits."+string(name), limit.String())
+			}
+		}
+	}
 
 	if publicHost != "" {
 		v.Prepend("controlPlane.proxy.extraSANs", publicHost)

@@ -12,6 +12,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -34,6 +35,13 @@ func (Kind) ClusterObjects(r render.Renderer) []*kube.Object { return providerOb
 
 // InnerObjects returns none, since the host namespace confines the cluster from outside.
 func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
+
+// Release implements [cluster.FromChart]. The management cluster's version is not known to it, and hardly matters to the chart.
+func (Kind) Release(r render.Renderer) (spec.Chart, helm.Release, bool) {
+	own := r.Spec.Cluster.VCluster
+	release := helm.Release{Name: spec.ClusterName, Namespace: r.Build.Namespace, Values: HelmValues(r), KubeVersion: spec.DefaultKubernetesVersion}
+	return own.Chart, release, len(own.Values) == 0 && own.Chart.IsTested()
+}
 
 // Open implements [cluster.Kind].
 func (Kind) Open(w *cluster.Workspace) cluster.Cluster { return &virtual{Workspace: w} }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zclconf/go-cty/cty"
@@ -93,12 +94,12 @@ func (l *library) readText(name string) ([]byte, error) {
 	return text, nil
 }
 
-// ofContent makes a function of any file's content. A binary file is taken as
-// it is, and text as the file function reads it.
+// ofContent makes a function of any file's content. UTF-8 text is taken as the file function reads
+// it. Any other file is taken as it is, also UTF-16, which the program that gets it may insist on.
 func (l *library) ofContent(encode func([]byte) string) function.Function {
 	return ofString("path", func(name string) (string, error) {
 		content, err := l.read(name)
-		if text, notText := syntax.Text(content); notText == nil && !bytes.ContainsFunc(text, isBinary) {
+		if text, notText := syntax.Text(content); notText == nil && utf8.Valid(content) && !bytes.ContainsFunc(text, isBinary) {
 			content = text
 		}
 		return encode(content), err

@@ -4,10 +4,8 @@ package syntax
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -20,24 +18,10 @@ import (
 // MaxSource is the size of the longest text that is parsed.
 const MaxSource = 1 << 20
 
-// Text returns a file's text without what Windows adds to it: a byte order mark,
-// and a carriage return at the end of each line.
+// Text returns a file's text, without the carriage return that Windows adds to each line.
 func Text(content []byte) ([]byte, error) {
-	if bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")) {
-		return nil, errors.New("it is encoded as UTF-16; save it as UTF-8")
-	}
-	if !utf8.Valid(content) {
-		line := 1
-		for text := range bytes.Lines(content) {
-			if !utf8.Valid(text) {
-				break
-			}
-			line++
-		}
-		return nil, fmt.Errorf("line %d is not valid UTF-8; save it as UTF-8", line)
-	}
-	content = bytes.TrimPrefix(content, []byte("\ufeff"))
-	return bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), nil
+	text, err := document.Text(content)
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
 }
 
 // Memory that parsing takes, with HCL 2.24.
@@ -57,9 +41,6 @@ type parsed struct {
 func parseFile(name string, content []byte) (parsed, hcl.Diagnostics) {
 	start := hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}
 	text, err := Text(content)
-	if err == nil && bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0 {
-		err = errors.New("it is encoded as UTF-16; save it as UTF-8")
-	}
 	if err != nil {
 		return parsed{}, Errorf(start, "Invalid file encoding", "Cannot read %s: %s.", name, err)
 	}
@@ -112,10 +93,13 @@ func Errorf(at hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}}
 }
 
+// LimitSummary is the summary of the error for a template that exceeds a limit.
+const LimitSummary = "Template exceeds a limit"
+
 // Refusal reports why work was given up: a limit, or the job's end.
 func Refusal(at hcl.Range, limit error) hcl.Diagnostics {
 	if !budget.IsLimit(limit) {
 		return Errorf(at, "Evaluation stopped", "The job ended before the template was evaluated: %s.", limit)
 	}
-	return Errorf(at, "Template exceeds a limit", "The template is refused because %s. Make it smaller or simpler.", limit)
+	return Errorf(at, LimitSummary, "The template is refused because %s. Make it smaller or simpler.", limit)
 }
