@@ -10,6 +10,9 @@ import (
 // HTTP responses. A job shares one among its evaluations. The zero value is
 // ready for use.
 type Memo struct {
+	// Shared, if set, is asked for each value that the memo lacks, so that several jobs can get the same one.
+	Shared func(key string, compute func() (cty.Value, error)) (cty.Value, error)
+
 	mu     sync.Mutex
 	values map[string]cty.Value
 }
@@ -20,6 +23,9 @@ func (m *Memo) Once(key string, compute func() (cty.Value, error)) (cty.Value, e
 	defer m.mu.Unlock()
 	if value, ok := m.values[key]; ok {
 		return value, nil
+	}
+	if own := compute; m.Shared != nil {
+		compute = func() (cty.Value, error) { return m.Shared(key, own) }
 	}
 	value, err := compute()
 	if err != nil {

@@ -32,29 +32,51 @@ var ErrUnavailable = errors.New("the repository is unavailable")
 // Fetch returns the commit that a git block's ref names now, and its objects.
 // The operator's own credentials are never sent: a parameter may have chosen the repository.
 func Fetch(ctx context.Context, source spec.Git) (string, []*unstructured.Unstructured, error) {
-	address, err := url.Parse(source.URL)
+	if shared, ok := ctx.Value(cacheKey{}).(*Cache); ok {
+		return shared.fetch(ctx, source)
+	}
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	cloned, err := clone(ram.With(ctx, step), source)
 	if err != nil {
 		return "", nil, err
+	}
+	objects, err := cloned.objects(ctx, source.Path)
+	return cloned.commit, objects, err
+}
+
+// checkout is the files of a commit.
+type checkout struct {
+	commit string
+	files  fs.FS
+}
+
+func clone(ctx context.Context, source spec.Git) (checkout, error) {
+	address, err := url.Parse(source.URL)
+	if err != nil {
+		return checkout{}, err
 	}
 	if source.Token != "" {
 		address.User = url.UserPassword(source.Username, source.Token)
 	}
-	checkout := ram.From(ctx).Step()
-	defer checkout.Release()
-	cloning, cancel := ram.WithTimeout(ram.With(ctx, checkout), patience, context.DeadlineExceeded)
+	ctx, cancel := ram.WithTimeout(ctx, patience, context.DeadlineExceeded)
 	defer cancel()
-	files, commit, err := git.Client{}.Clone(cloning, *address, source.Ref)
+	files, commit, err := git.Client{}.Clone(ctx, *address, source.Ref)
 	if errors.Is(err, git.ErrNoRef) || errors.Is(err, archive.ErrLimit) || errors.Is(err, ram.ErrLimit) {
-		return "", nil, err
+		return checkout{}, err
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("%w (%w)", ErrUnavailable, cmp.Or(context.Cause(cloning), err))
+		return checkout{}, fmt.Errorf("%w (%w)", ErrUnavailable, cmp.Or(context.Cause(ctx), err))
 	}
-	objects, err := Objects(ctx, files, source.Path)
+	return checkout{commit, files}, nil
+}
+
+func (c checkout) objects(ctx context.Context, root string) ([]*unstructured.Unstructured, error) {
+	objects, err := Objects(ctx, c.files, root)
 	if err != nil {
-		return "", nil, fmt.Errorf("commit %s: %w", commit, err)
+		return nil, fmt.Errorf("commit %s: %w", c.commit, err)
 	}
-	return commit, objects, nil
+	return objects, nil
 }
 
 // Moved returns the commit that a source's ref names now, or "" if it is still

@@ -63,6 +63,9 @@ func (a Account) Left() int64 {
 	return MaxJob - j.held
 }
 
+// Held returns how many bytes the job has reserved.
+func (a Account) Held() int64 { return MaxJob - a.Left() }
+
 // Step returns an account for work that frees most of its memory before the job ends.
 func (a Account) Step() Account {
 	if a.entry != nil {
