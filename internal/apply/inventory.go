@@ -25,6 +25,8 @@ type Inventory struct {
 	Lenient bool
 	// Skipped holds those objects afterwards.
 	Skipped map[kube.Key]bool
+	// Vacant tells [Inventory.Predict] that the objects' namespace is yet to be made, so that nothing there is in their way.
+	Vacant bool
 }
 
 // failedObject is an object that could not be applied or, if object is nil, pruned.

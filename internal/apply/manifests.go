@@ -166,12 +166,8 @@ func (v *Inventory) scope(ctx context.Context, object *kube.Object) error {
 	return nil
 }
 
-// Apply records objects before it applies them, so that no crash
-// leaves one that pruning does not know.
-func (v *Inventory) Apply(ctx context.Context, objects []*kube.Object) error {
-	if len(objects) == 0 {
-		return nil
-	}
+// checkAdded refuses an object that is new to the inventory, if somebody else's has its name.
+func (v *Inventory) checkAdded(ctx context.Context, objects ...*kube.Object) error {
 	var added []*kube.Object
 	for _, object := range objects {
 		if !v.Write.Store.Record.Lists(spec.RefTo(v.Target, object)) {
@@ -188,6 +184,18 @@ func (v *Inventory) Apply(ctx context.Context, objects []*kube.Object) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// Apply records objects before it applies them, so that no crash
+// leaves one that pruning does not know.
+func (v *Inventory) Apply(ctx context.Context, objects []*kube.Object) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	if err := v.checkAdded(ctx, objects...); err != nil {
+		return err
 	}
 	if err := v.Write.Store.Update(ctx, func(record *record.Record) {
 		for _, object := range objects {

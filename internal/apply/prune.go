@@ -15,17 +15,24 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// prune deletes the objects of the inventory that are not spared, and returns those that it could not.
-func (v *Inventory) prune(ctx context.Context, spared []spec.Ref) (gone map[spec.Ref]bool, failed []failedObject) {
+// leaving returns the objects of the inventory that are not spared, the newest first.
+func (v *Inventory) leaving(spared []spec.Ref) (refs []spec.Ref) {
 	wanted := map[spec.Ref]bool{}
 	for _, ref := range spared {
 		wanted[ref.Identity()] = true
 	}
-	gone = map[spec.Ref]bool{}
 	for _, ref := range slices.Backward(v.Write.Store.Record.Inventory) {
-		if ref.Target != v.Target || wanted[ref.Identity()] {
-			continue
+		if ref.Target == v.Target && !wanted[ref.Identity()] {
+			refs = append(refs, ref)
 		}
+	}
+	return refs
+}
+
+// prune deletes the objects of the inventory that are not spared, and returns those that it could not.
+func (v *Inventory) prune(ctx context.Context, spared []spec.Ref) (gone map[spec.Ref]bool, failed []failedObject) {
+	gone = map[spec.Ref]bool{}
+	for _, ref := range v.leaving(spared) {
 		key := KeyOfRef(ref)
 		if holdsData(ref.Kind) {
 			v.Report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)

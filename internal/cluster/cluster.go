@@ -34,6 +34,8 @@ type Cluster interface {
 	Survey(context.Context, *Start) error
 	// Ensure makes or wakes the cluster, and returns when its API server answers.
 	Ensure(context.Context, *Start) (*Handle, error)
+	// Predict tells what Survey and Ensure would do, and fails where they would refuse. It writes nothing, and wakes nothing.
+	Predict(context.Context, *DryStart) (Prediction, error)
 	// Rest finishes a stop once the agents have been told to end, for example by putting the
 	// cluster to sleep. unreached is the error if the agents could not be stopped.
 	Rest(ctx context.Context, onStop spec.OnStop, unreached error) error

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
+
+// ErrAnotherCluster says that the kubeconfig does not lead to the management cluster that has the workspace.
+var ErrAnotherCluster = errors.New("another management cluster")
 
 // Summary returns what the next build's [record.Build] must be given.
 func (w *Workspace) Summary() record.Summary {
@@ -39,7 +43,7 @@ func (w *Workspace) checkManagementCluster(ctx context.Context) (err error) {
 		return nil
 	}
 	return &report.Failure{
-		Cause: report.Foreign, Object: "Management cluster " + w.Config.Host,
+		Cause: report.Foreign, Object: "Management cluster " + w.Config.Host, Err: ErrAnotherCluster,
 		Reason: "the workspace was made on another management cluster, and this one does not have it, so nothing was changed",
 		Remedy: "The operator must give the provisioner that cluster's kubeconfig, or restore the workspace here. If that cluster is gone for good, delete the workspace with --orphan.",
 	}

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 
+	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -13,7 +14,22 @@ func (s *starter) applyManifests(ctx context.Context) error {
 	if len(objects) > 0 {
 		s.Report.Infof("Applying the manifests (%d objects)", len(objects))
 	}
-	var spared []spec.Ref
+	inventory := s.innerInventory(s.inner.Client)
+	if err := inventory.Sync(ctx, objects, s.spared()); err != nil {
+		return err
+	}
+	return s.rememberSources(ctx, inventory.Skipped)
+}
+
+func (s *starter) innerInventory(client *kube.Client) *apply.Inventory {
+	// The owner's changes can make any object fail, and only the owner can undo them, from inside.
+	inventory := s.Inventory(spec.TargetCluster, client)
+	inventory.Lenient = s.Store.Record.Started().Completed
+	return inventory
+}
+
+// spared lists the objects in the cluster that no manifest has, and that are not to be pruned.
+func (s *starter) spared() (spared []spec.Ref) {
 	for _, object := range s.kind.InnerObjects(s.Render) {
 		spared = append(spared, spec.RefTo(spec.TargetCluster, object))
 	}
@@ -24,13 +40,7 @@ func (s *starter) applyManifests(ctx context.Context) error {
 			}
 		}
 	}
-	// The owner's changes can make any object fail, and only the owner can undo them, from inside.
-	inventory := s.Inventory(spec.TargetCluster, s.inner.Client)
-	inventory.Lenient = s.Store.Record.Started().Completed
-	if err := inventory.Sync(ctx, objects, spared); err != nil {
-		return err
-	}
-	return s.rememberSources(ctx, inventory.Skipped)
+	return spared
 }
 
 // rememberSources records the commits that were applied, and how their objects then stood.

@@ -41,24 +41,32 @@ type Request struct {
 	Tokens, LastTokens *record.Tokens
 }
 
-// Start makes or wakes the cluster, and returns when this build's agents run.
-func (w *Workspace) Start(ctx context.Context, req Request) (spec.Facts, error) {
+// newStarter refuses a workspace whose namespace is somebody else's, or whose record is damaged.
+func (w *Workspace) newStarter(req Request) (*starter, error) {
 	if w.foreign {
-		return spec.Facts{}, w.Build.NotOwned(kube.Namespaces.Key("", w.Build.Namespace))
+		return nil, w.Build.NotOwned(kube.Namespaces.Key("", w.Build.Namespace))
 	}
 	if w.unreadable != nil {
-		return spec.Facts{}, w.unreadable
+		return nil, w.unreadable
 	}
-	s := &starter{Workspace: w, begun: begun{
+	return &starter{Workspace: w, begun: begun{
 		Spec: req.Spec, Render: render.Renderer{Spec: req.Spec, Build: w.Build.Build, Record: &w.Store.Record},
 		Tokens: req.Tokens, LastTokens: req.LastTokens,
-	}}
+	}}, nil
+}
+
+// Start makes or wakes the cluster, and returns when this build's agents run.
+func (w *Workspace) Start(ctx context.Context, req Request) (spec.Facts, error) {
+	s, err := w.newStarter(req)
+	if err != nil {
+		return spec.Facts{}, err
+	}
 	if byOwner, ok := w.kind.(cluster.OwnerApplied); ok {
 		_, err := w.cluster.Ensure(ctx, &s.begun)
 		return spec.Facts{ImportCommand: byOwner.Command(s.Render)}, err
 	}
 	var facts spec.Facts
-	err := w.transition(ctx, req.Spec.Cluster.Timeouts.Start, func(ctx context.Context) (err error) {
+	err = w.transition(ctx, req.Spec.Cluster.Timeouts.Start, func(ctx context.Context) (err error) {
 		s.Watcher = kube.NewWatcher(ctx)
 		defer func() {
 			s.Watcher.Stop()
@@ -144,11 +152,15 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 			return err
 		}
 	}
-	objects := slices.Concat(s.kind.HostObjects(s.Render), s.Spec.ManifestObjects(spec.TargetHost))
-	return s.Inventory(spec.TargetHost, s.Client).Sync(ctx, objects, nil)
+	return s.Inventory(spec.TargetHost, s.Client).Sync(ctx, s.hostObjects(), nil)
 }
 
-func (s *starter) createNamespace(ctx context.Context) error {
+func (s *starter) hostObjects() []*kube.Object {
+	return slices.Concat(s.kind.HostObjects(s.Render), s.Spec.ManifestObjects(spec.TargetHost))
+}
+
+// tellOfLostNamespace warns if the namespace that a start has to make is not the workspace's first.
+func (s *starter) tellOfLostNamespace() {
 	switch {
 	case s.Build.Serial == 0:
 	case s.Build.Kind.Confined():
@@ -158,6 +170,10 @@ func (s *starter) createNamespace(ctx context.Context) error {
 	default:
 		s.Report.Warnf("Namespace %s is gone, and the workspace's cluster and volumes with it. They are made anew, empty.", s.Build.Namespace)
 	}
+}
+
+func (s *starter) createNamespace(ctx context.Context) error {
+	s.tellOfLostNamespace()
 	s.Report.Infof("Creating namespace %s", s.Build.Namespace)
 	object := s.Render.Namespace()
 	key := kube.KeyOf(object)

@@ -44,15 +44,21 @@ func (s *starter) applyVolumes(ctx context.Context) error {
 	return nil
 }
 
+// readInnerNamespace returns the agents' namespace, or nil. It refuses somebody else's in a cluster that is shared.
+func (s *starter) readInnerNamespace(ctx context.Context) (*kube.Object, error) {
+	key := kube.Namespaces.Key("", s.Build.InnerNamespace())
+	live, err := s.inner.Get(ctx, key)
+	if err == nil && live != nil && s.Build.Kind.Confined() {
+		err = s.Build.CheckOwns(key, live)
+	}
+	return live, err
+}
+
 func (s *starter) applyInnerNamespace(ctx context.Context) error {
 	namespace := s.Render.InnerNamespace()
 	key := kube.KeyOf(namespace)
-	live, err := s.inner.Get(ctx, key)
-	switch {
-	case err != nil:
-	case live != nil && s.Build.Kind.Confined() && !s.Build.Owns(live):
-		err = s.Build.NotOwned(key)
-	case live != nil && live.GetDeletionTimestamp() != nil:
+	live, err := s.readInnerNamespace(ctx)
+	if err == nil && live != nil && live.GetDeletionTimestamp() != nil {
 		err = s.awaitNamespaceGone(ctx, key)
 	}
 	if err != nil {
@@ -90,32 +96,41 @@ func (s *starter) protectAgain(ctx context.Context, key kube.Key, live metav1.Ob
 	}}, key)
 }
 
+// decideVolume completes a volume's state from the record, and returns its action. The error is that of [refuseClaim].
+func (s *starter) decideVolume(volume spec.Volume, state volumeState) (volumeAction, error) {
+	state.startedBefore = s.Store.Record.Started().Completed
+	_, state.recorded = s.Store.Record.Volume(volume.Name)
+	if state.lost() {
+		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
+	}
+	action, object := state.actionFor(volume), kube.Claims.Key(s.Build.InnerNamespace(), volume.Name).String()
+	mismatch := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
+	if action == refuseClaim {
+		return action, &report.Failure{Cause: report.Data, Object: object, Reason: mismatch, Remedy: "Restore the settings, or give the volume a new name."}
+	}
+	if action == adoptClaim {
+		s.Report.Note(object, mismatch, "It is used as it is.")
+	}
+	return action, nil
+}
+
 func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
 	claim, err := kube.Get[corev1.PersistentVolumeClaim](ctx, s.inner.Client, key)
 	if err != nil {
 		return err
 	}
-	state := volumeState{
-		claim: claim, hostCopy: s.hostClaim(volume.Name), startedBefore: s.Store.Record.Started().Completed,
+	action, err := s.decideVolume(volume, volumeState{
+		claim: claim, hostCopy: s.hostClaim(volume.Name),
 		goneFromHost: s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil,
-	}
-	_, state.recorded = s.Store.Record.Volume(volume.Name)
-	if state.lost() {
-		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
-	}
-	action := state.actionFor(volume)
+	})
 	if action == keepIfDefaultClass && !s.hasDefaultClass(ctx, volume, claim) {
 		action = replaceClaim
 	}
-	mismatch := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
 	switch action {
 	case refuseClaim:
-		return &report.Failure{Cause: report.Data, Object: key.String(), Reason: mismatch, Remedy: "Restore the settings, or give the volume a new name."}
-	case adoptClaim:
-		s.Report.Note(key.String(), mismatch, "It is used as it is.")
-		fallthrough
-	case growClaim:
+		return err
+	case adoptClaim, growClaim:
 		if err := s.growVolume(ctx, volume, claim); err != nil {
 			return err
 		}
@@ -158,16 +173,21 @@ func (s *starter) hasDefaultClass(ctx context.Context, volume spec.Volume, claim
 	return err == nil && claims.ClassOf(defaulted) == claims.ClassOf(claim)
 }
 
-// growVolume grows a volume that holds data. One that cannot get the template's size keeps its own, with a warning.
-func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) error {
-	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
+// mustGrow says whether the template asks for more than a claim has. It warns if the template asks for less.
+func (s *starter) mustGrow(volume spec.Volume, claim *corev1.PersistentVolumeClaim) bool {
 	size := claim.Spec.Resources.Requests.Storage()
 	if size.Cmp(volume.Size) > 0 {
 		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot shrink to the template's %s.", volume.Name, size, &volume.Size)
 	}
-	if size.Cmp(volume.Size) >= 0 {
+	return size.Cmp(volume.Size) < 0
+}
+
+// growVolume grows a volume that holds data. One that cannot get the template's size keeps its own, with a warning.
+func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *corev1.PersistentVolumeClaim) error {
+	if !s.mustGrow(volume, claim) {
 		return nil
 	}
+	key, size := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name), claim.Spec.Resources.Requests.Storage()
 	grown := map[string]any{"spec": map[string]any{"resources": map[string]any{"requests": map[string]any{"storage": volume.Size.String()}}}}
 	decider, decided := s.inner.Client, key
 	if host := s.hostClaim(volume.Name); host != nil {

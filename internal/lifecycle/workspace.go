@@ -30,6 +30,8 @@ type Workspace struct {
 	managementClusterID string
 	// unreadable is set if the record is damaged.
 	unreadable error
+	// discarded says that [Workspace.AssumeStopped] has taken the cluster as deleted.
+	discarded bool
 }
 
 // shared is the part of a workspace that its kind of cluster works with too.

@@ -18,6 +18,9 @@ import (
 // maxLine is the length at which Coder cuts a log line.
 const maxLine = 1024
 
+// WarningPrefix begins the first line of each warning.
+const WarningPrefix = "Warning: "
+
 // Sink receives a job's log, line by line.
 type Sink func(level proto.LogLevel, line string)
 
@@ -65,7 +68,7 @@ func (r *Reporter) Warnf(format string, args ...any) {
 	r.warned[text] = true
 	r.mu.Unlock()
 	if !repeated {
-		r.Log(proto.LogLevel_WARN, "Warning: "+text)
+		r.Log(proto.LogLevel_WARN, WarningPrefix+text)
 	}
 }
 

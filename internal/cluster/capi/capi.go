@@ -75,12 +75,15 @@ func (c capiCluster) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Han
 	return &cluster.Handle{Connection: inner, Delivery: delivery}, nil
 }
 
+// mustCreate says that a start makes the Cluster, since there is none or it is being deleted.
+func mustCreate(live *kube.Object) bool { return live == nil || live.GetDeletionTimestamp() != nil }
+
 func (c capiCluster) applyCluster(ctx context.Context, s *cluster.Start, key kube.Key) (created bool, err error) {
 	live, err := c.Client.Get(ctx, key)
 	if err != nil {
 		return false, err
 	}
-	if created = live == nil || live.GetDeletionTimestamp() != nil; created {
+	if created = mustCreate(live); created {
 		if live != nil {
 			if err := clusterapi.DeleteCluster(ctx, c.Workspace); err != nil {
 				return false, err

@@ -69,6 +69,17 @@ func (c existing) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle
 	return &cluster.Handle{Connection: inner}, nil
 }
 
+func (c existing) Predict(ctx context.Context, s *cluster.DryStart) (predicted cluster.Prediction, err error) {
+	login := s.Spec.Cluster.Existing
+	if predicted.Connection, err = c.connectTo(ctx, login); err != nil {
+		return predicted, err
+	}
+	if _, err = c.identify(ctx, predicted.Connection, login); err == nil && !s.Discarded {
+		predicted.Claims, err = c.Claims(ctx, predicted.Connection)
+	}
+	return predicted, err
+}
+
 func (c existing) connectTo(ctx context.Context, login spec.Login) (*cluster.Connection, error) {
 	key := kube.Secrets.Key(login.Namespace, login.Secret)
 	secret, err := kube.Get[corev1.Secret](ctx, c.Client, key)

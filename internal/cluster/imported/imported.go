@@ -71,6 +71,10 @@ func (c imported) Ensure(_ context.Context, s *cluster.Start) (*cluster.Handle, 
 	return &cluster.Handle{}, nil
 }
 
+func (imported) Predict(context.Context, *cluster.DryStart) (cluster.Prediction, error) {
+	return cluster.Prediction{ClaimsUnknown: true}, nil
+}
+
 func (c imported) Rest(context.Context, spec.OnStop, error) error {
 	c.Report.Infof("Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it")
 	return nil

@@ -90,7 +90,15 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 	if err := s.Await(ctx, s.Watcher, "the API server's list of volumes", func() (await.Progress, error) { return await.Progress{Done: true}, nil }); err != nil {
 		return err
 	}
-	held := claims.OnHost(s.host.Claims.All())
+	remake, err := s.reviewLeftovers(claims.OnHost(s.host.Claims.All()))
+	if err != nil || !remake {
+		return err
+	}
+	return s.DestroyCluster(ctx, s.virtual)
+}
+
+// reviewLeftovers decides from the release and the claims that are there whether the cluster must be destroyed and made anew.
+func (s *starter) reviewLeftovers(held claims.Inventory) (remake bool, _ error) {
 	store := s.Spec.Cluster.VCluster.Values.StoreOwner()
 	deleting := s.before != nil && s.before.state == cluster.Deleting
 	// This is what uninstalling the provider too early leaves. The data is still there.
@@ -104,14 +112,14 @@ func (s *starter) checkLeftovers(ctx context.Context) (err error) {
 			s.Report.Warnf("The cluster is being deleted, and with it the claims %s. It is made anew, empty.", lost)
 		}
 		s.before = nil
-		return s.DestroyCluster(ctx, s.virtual)
+		return true, nil
 	}
 	s.host.Before = held
 	if err := claims.CheckStore(held, store, s.Build.Namespace); err != nil {
-		return err
+		return false, err
 	}
 	if s.Store.Record.Ran() && claims.StoreLost(held, store) {
 		s.Report.Warnf("The control plane's volume was deleted outside Coder, and the cluster's objects are lost. It starts empty.")
 	}
-	return nil
+	return false, nil
 }

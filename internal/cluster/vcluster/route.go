@@ -114,9 +114,24 @@ func shakeHands(ctx context.Context, address, host string, authority []byte) exp
 	return expose.NoAnswer
 }
 
+func (s *starter) needsLoadBalancerAddress() bool {
+	exposed := s.Spec.Cluster.Expose
+	return exposed != nil && exposed.Domain == ""
+}
+
+// loadBalancerAddress returns "" for a Service that has none yet.
+func loadBalancerAddress(service *corev1.Service) string {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if address := cmp.Or(ingress.Hostname, ingress.IP); address != "" {
+			return address
+		}
+	}
+	return ""
+}
+
 // awaitLoadBalancer learns the address that must go into the certificate.
 func (s *starter) awaitLoadBalancer(ctx context.Context) error {
-	if expose := s.Spec.Cluster.Expose; expose == nil || expose.Domain != "" {
+	if !s.needsLoadBalancerAddress() {
 		return nil
 	}
 	key := kube.Services.Key(s.Build.Namespace, spec.ExposeName)
@@ -126,11 +141,9 @@ func (s *starter) awaitLoadBalancer(ctx context.Context) error {
 		if service == nil {
 			return await.Progress{}, nil
 		}
-		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			if address := cmp.Or(ingress.Hostname, ingress.IP); address != "" {
-				s.Render.Site.LoadBalancerAddress = address
-				return await.Progress{Done: true}, nil
-			}
+		if address := loadBalancerAddress(service); address != "" {
+			s.Render.Site.LoadBalancerAddress = address
+			return await.Progress{Done: true}, nil
 		}
 		reason := "it has no address yet"
 		if event := await.LatestEvent(s.host.Events.All(), service, "SyncLoadBalancerFailed", "AllocationFailed"); event != nil {

@@ -16,19 +16,24 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-func (c *virtual) Survey(ctx context.Context, start *cluster.Start) (err error) {
+func (c *virtual) Survey(ctx context.Context, start *cluster.Start) error {
 	s := &starter{virtual: c, Start: start}
 	s.checkHostVersion(ctx)
 	if err := c.SurveyNetwork(ctx, start, c.Client); err != nil {
 		return err
 	}
 	s.findCoderServices(ctx)
-	if err := c.surveyInstaller(ctx, start); err != nil {
+	return s.surveyAPIs(ctx)
+}
+
+// surveyAPIs chooses the installer and the route's version, and fails if an API is missing.
+func (s *starter) surveyAPIs(ctx context.Context) (err error) {
+	if err := s.surveyInstaller(ctx, s.Start); err != nil {
 		return err
 	}
 	if exposed := s.Spec.Cluster.Expose; exposed != nil && exposed.Type == spec.TLSRoute {
 		route := schema.GroupKind{Group: expose.GatewayGroup, Kind: "TLSRoute"}
-		s.Render.Site.TLSRouteVersion, err = c.Client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2")
+		s.Render.Site.TLSRouteVersion, err = s.Client.FirstServed(ctx, route, "v1", "v1alpha3", "v1alpha2")
 	}
 	return err
 }

@@ -8,12 +8,15 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
+// versionPath is the Helm value with the version of Kubernetes.
+const versionPath = "controlPlane.distro.k8s.image.tag"
+
 // helmValues lays the template's values over the defaults. What it returns for
 // an existing cluster must never change, since that restarts the control plane.
 func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 	v := spec.Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
 	v.Set("controlPlane.distro.k8s.enabled", true)
-	v.Set("controlPlane.distro.k8s.image.tag", "v"+cluster.VCluster.KubernetesVersion)
+	v.Set(versionPath, "v"+cluster.VCluster.KubernetesVersion)
 	v.Set(spec.PersistencePath, true)
 
 	v.SetDefault("controlPlane.statefulSet.image.repository", "loft-sh/vcluster-oss")
