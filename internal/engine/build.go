@@ -21,6 +21,8 @@ type build struct {
 	*Job
 	req   *proto.PlanRequest
 	state state
+	// read opens the workspace for the plan.
+	read opener
 	// workspace is nil while the template has no cluster, and has never had one.
 	workspace *lifecycle.Workspace
 	// memory is what the evaluations start from.
@@ -152,7 +154,7 @@ func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 		}
 	}
 	if b.state.Kind != "" {
-		if err := b.open(ctx, lifecycle.Open); err != nil {
+		if err := b.open(ctx, b.read); err != nil {
 			return nil, err
 		}
 	}

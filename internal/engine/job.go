@@ -13,6 +13,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/modules"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -126,7 +127,7 @@ func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanCompl
 			complete.Plan, err = metadata.PlanJSON(j.outcome.result)
 			return err
 		}
-		j.build = &build{Job: j, req: req}
+		j.build = &build{Job: j, req: req, read: lifecycle.Open}
 		if err := j.build.plan(ctx); err != nil {
 			return err
 		}

@@ -76,15 +76,21 @@ func (b *build) evaluateWithTokens(ctx context.Context, tokens *record.Tokens) (
 	return result, b.decodeSpec(ctx, result)
 }
 
-func (a startAction) apply(ctx context.Context, b *build) error {
+// completeSpec adds the objects that come from git.
+func (b *build) completeSpec(ctx context.Context) error {
 	if err := b.fetchManifests(ctx); err != nil {
 		return err
 	}
 	// Only now is it known how many objects the repositories have.
 	planned := b.outcome.result
-	if err := b.check(workspace.CheckRecordSize(b.record(), planned, b.spec, planned.Provisional())); err != nil {
+	return b.check(workspace.CheckRecordSize(b.record(), planned, b.spec, planned.Provisional()))
+}
+
+func (a startAction) apply(ctx context.Context, b *build) error {
+	if err := b.completeSpec(ctx); err != nil {
 		return err
 	}
+	planned := b.outcome.result
 	facts, err := b.workspace.Start(ctx, lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import})
 	if err != nil {
 		return err

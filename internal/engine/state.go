@@ -43,6 +43,11 @@ func IsState(data []byte) bool {
 	return json.Unmarshal(data, &header) == nil && header.Format > 0
 }
 
+func isTerraformState(data []byte) bool {
+	var header stateHeader
+	return json.Unmarshal(data, &header) == nil && header.Terraform != ""
+}
+
 func isEmpty(data []byte) bool { return len(bytes.TrimSpace(data)) == 0 }
 
 func parseState(data []byte, workspaceID string) (state, error) {
@@ -56,7 +61,7 @@ func parseState(data []byte, workspaceID string) (state, error) {
 	const restore = "Restore it from an earlier build, with `coder state pull --build N` and `coder state push`."
 	var header stateHeader
 	switch err := json.Unmarshal(data, &header); {
-	case err == nil && header.Terraform != "":
+	case isTerraformState(data):
 		return refuse("it was written by Terraform",
 			"Build this workspace with a Terraform provisioner and its earlier template version, and create a new workspace for this template.")
 	case err == nil && header.Format > stateFormat:
