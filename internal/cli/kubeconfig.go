@@ -36,7 +36,7 @@ func kubeconfigCommand() *serpent.Command {
 			"A printed kubeconfig works until the workspace's next build; a merged one keeps working.",
 		Middleware: takesArgs(1),
 		Handler:    f.run,
-		Options: serpent.OptionSet{
+		Options: append(serpent.OptionSet{
 			{Flag: "merge", Value: serpent.BoolOf(&f.merge), Description: "Add a context to your kubeconfig, in place of printing one."},
 			{Flag: "tunnel", Value: serpent.BoolOf(&f.tunnel), Description: "Reach the cluster through `coder ssh`, until interrupted."},
 			{Flag: "port", Value: serpent.Int64Of(&f.port), Description: "The tunnel's port on 127.0.0.1. By default each workspace has its own."},
@@ -47,12 +47,7 @@ func kubeconfigCommand() *serpent.Command {
 			// These have no flag, as kubectl and `coder ssh` pass on the environment alone.
 			{Name: "URL", Env: "CODER_URL", Value: serpent.StringOf(&f.login.URL), Hidden: true},
 			{Name: "Session", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&f.login.Token), Hidden: true},
-			{Name: "Keyring", Env: "CODER_USE_KEYRING", Default: "true", Value: serpent.BoolOf(&f.login.UseKeyring), Hidden: true},
-			{Name: "Headers", Env: "CODER_HEADER", Value: serpent.StringArrayOf(&f.login.Headers), Hidden: true},
-			{Name: "CA", Env: "CODER_CLIENT_TLS_CA_FILE", Value: serpent.StringOf(&f.login.CAFile), Hidden: true},
-			{Name: "Certificate", Env: "CODER_CLIENT_TLS_CERT_FILE", Value: serpent.StringOf(&f.login.CertFile), Hidden: true},
-			{Name: "Key", Env: "CODER_CLIENT_TLS_KEY_FILE", Value: serpent.StringOf(&f.login.KeyFile), Hidden: true},
-		},
+		}, connectionOptions(&f.login)...),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
 )
 
 // apiOptions say where Coder's API is, and who asks.
@@ -20,6 +21,17 @@ func apiOptions(login *daemon.Login) serpent.OptionSet {
 			Flag: "token", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.SessionToken),
 			Description: "A user's session token or API token.",
 		},
+	}
+}
+
+// connectionOptions are the variables that tell Coder's own command line how to find a login and reach its server.
+func connectionOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
+	return serpent.OptionSet{
+		{Name: "Keyring", Env: "CODER_USE_KEYRING", Default: "true", Value: serpent.BoolOf(&login.UseKeyring), Hidden: true},
+		{Name: "Headers", Env: "CODER_HEADER", Value: serpent.StringArrayOf(&login.Headers), Hidden: true},
+		{Name: "CA", Env: "CODER_CLIENT_TLS_CA_FILE", Value: serpent.StringOf(&login.CAFile), Hidden: true},
+		{Name: "Certificate", Env: "CODER_CLIENT_TLS_CERT_FILE", Value: serpent.StringOf(&login.CertFile), Hidden: true},
+		{Name: "Key", Env: "CODER_CLIENT_TLS_KEY_FILE", Value: serpent.StringOf(&login.KeyFile), Hidden: true},
 	}
 }
 

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ func Root() *serpent.Command {
 			initCommand(),
 			validateCommand(),
 			renderCommand(),
+			planCommand(),
 			kubeconfigCommand(),
 			doctorCommand(),
 			listCommand(),
@@ -49,10 +51,21 @@ func Run(inv *serpent.Invocation) int {
 	}
 	if err := config.Run(inv); err != nil {
 		fmt.Fprintln(inv.Stderr, "error:", strings.TrimSpace(err.Error()))
+		if exit, ok := errors.AsType[*exitError](err); ok {
+			return exit.code
+		}
 		return 1
 	}
 	return 0
 }
+
+// exitError ends a command with another code than 1.
+type exitError struct {
+	code    int
+	message string
+}
+
+func (e *exitError) Error() string { return e.message }
 
 // commandFirst rewrites a command line that begins with a flag. The root command
 // has none of its own, so the flag stands for a command, or belongs to one.

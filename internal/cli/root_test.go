@@ -78,6 +78,8 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 		"render DIR/absent":                  "absent: no such file or directory",
 		"render DIR --variable hunter2":      "--variable: write name=value",
 		"validate DIR --config DIR/main.tf":  "main.tf",
+		"plan DIR":                           "with --template",
+		"plan DIR --fail-on ok":              "--fail-on",
 		"init ''":                            "an argument is empty",
 		"install-terraform":                  "the usage is `provisionerd install-terraform DIR [flags]`",
 		"gc --delete=maybe":                  `--delete: "maybe" is neither true nor false`,
