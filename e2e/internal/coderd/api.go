@@ -57,6 +57,7 @@ func (s *Server) routeAPI() {
 		return http.StatusOK, codersdk.Organization{MinimalOrganization: codersdk.MinimalOrganization{ID: s.organization, Name: "coder"}, IsDefault: true}
 	})
 	s.routeTemplates()
+	s.routeBuildInputs()
 	s.get("users/{user}/workspace/{name}", func(r *http.Request) (int, any) {
 		w, err := s.named(r.PathValue("name"))
 		if err != nil || !slices.Contains([]string{codersdk.Me, Username, s.user.String()}, r.PathValue("user")) {
@@ -76,20 +77,38 @@ func (s *Server) routeAPI() {
 	})
 }
 
-// get adds a route that needs a session. Its answer is made under the lock.
+// get adds a route of which the member may see nothing.
 func (s *Server) get(pattern string, answer func(*http.Request) (status int, body any)) {
-	s.Mux.HandleFunc("GET /api/v2/"+pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.route(http.MethodGet, pattern, func(r *http.Request) (int, any) {
 		if !s.signedIn(r) {
+			return http.StatusNotFound, codersdk.Response{Message: notFound}
+		}
+		return answer(r)
+	})
+}
+
+// route adds a route that needs either user's session. Its answer is made under the lock. Bytes are sent as they are.
+func (s *Server) route(method, pattern string, answer func(*http.Request) (status int, body any)) {
+	s.Mux.HandleFunc(method+" /api/v2/"+pattern, func(w http.ResponseWriter, r *http.Request) {
+		if !s.signedIn(r) && r.Header.Get(codersdk.SessionTokenHeader) != s.MemberToken {
 			refuse(w, http.StatusUnauthorized, signedOut)
+			return
+		}
+		if !s.limiter.admit(w, r, s.signedIn(r)) {
 			return
 		}
 		s.mu.Lock()
 		status, body := answer(r)
 		s.mu.Unlock()
+		if raw, ok := body.([]byte); ok {
+			_, _ = w.Write(raw)
+			return
+		}
 		Reply(w, status, body)
 	})
 }
 
+// signedIn says that a request has the administrator's session.
 func (s *Server) signedIn(r *http.Request) bool {
 	return r.Header.Get(codersdk.SessionTokenHeader) == s.SessionToken
 }
@@ -98,7 +117,7 @@ func (s *Server) isOrganization(r *http.Request) bool {
 	return slices.Contains([]string{codersdk.DefaultOrganization, "coder", s.organization.String()}, r.PathValue("organization"))
 }
 
-// routeTemplates adds the routes from which the doctor learns which tags are asked for.
+// routeTemplates adds the routes that tell of the active versions, and of the tags that are asked for.
 func (s *Server) routeTemplates() {
 	s.get("organizations/{organization}/templates", func(*http.Request) (int, any) {
 		templates := []codersdk.Template{}
@@ -120,6 +139,7 @@ func (s *Server) routeTemplates() {
 	s.get("templateversions/{id}", active(func(v *version) any {
 		return codersdk.TemplateVersion{ID: v.id, Job: codersdk.ProvisionerJob{Tags: v.tags}}
 	}))
+	s.get("templateversions/{id}/variables", active(func(v *version) any { return redacted(v.variables) }))
 	s.get("templateversions/{id}/resources", active(func(v *version) any { return v.resources }))
 	s.get("organizations/{organization}/provisionerjobs", func(r *http.Request) (int, any) {
 		jobs := []codersdk.ProvisionerJob{}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
-	sdkproto "github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/google/uuid"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
@@ -29,7 +28,7 @@ type Job struct {
 	completed func()
 
 	report    coder.Report
-	variables []*sdkproto.VariableValue
+	variables []codersdk.TemplateVersionVariable
 	canceled  bool
 	logSize   int
 }

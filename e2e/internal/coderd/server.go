@@ -18,8 +18,10 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/agentproto"
 )
 
-// Username is that of the one user, who owns every workspace.
+// Username is that of the administrator, who owns every workspace.
 const Username = "admin"
+
+const email = Username + "@example.test"
 
 // Edition decides whether external daemons are admitted.
 type Edition int
@@ -44,11 +46,13 @@ type Options struct {
 	Agent string
 }
 
-// Server is a deployment with one organization and one user.
+// Server is a deployment with one organization, and one user who owns it.
 type Server struct {
 	URL string
 	// SessionToken, PSK and Key are the credentials that it accepts.
 	SessionToken, PSK, Key string
+	// MemberToken is the session of a second user, who has no role and no workspace.
+	MemberToken string
 	// Mux takes more routes.
 	Mux *http.ServeMux
 
@@ -67,6 +71,9 @@ type Server struct {
 	files      map[string][]byte
 	templates  map[string]*version
 	workspaces []*workspace
+	builds     map[string]*build
+
+	limiter limiter
 }
 
 // Start serves on a loopback port until Close.
@@ -74,8 +81,9 @@ func Start(options Options) *Server {
 	options.APIVersion = cmp.Or(options.APIVersion, proto.CurrentVersion.String())
 	s := &Server{
 		SessionToken: rand.Text()[:10] + "-" + rand.Text()[:22], PSK: rand.Text(), Key: (rand.Text() + rand.Text())[:keyLength],
-		Mux: http.NewServeMux(), options: options, organization: uuid.New(), user: uuid.New(),
-		changed: make(chan struct{}), daemons: map[*session]bool{}, files: map[string][]byte{}, templates: map[string]*version{},
+		MemberToken: rand.Text()[:10] + "-" + rand.Text()[:22],
+		Mux:         http.NewServeMux(), options: options, organization: uuid.New(), user: uuid.New(),
+		changed: make(chan struct{}), daemons: map[*session]bool{}, files: map[string][]byte{}, templates: map[string]*version{}, builds: map[string]*build{},
 	}
 	s.Up()
 	s.Mux.HandleFunc("GET /bin/{name}", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, options.Agent) })

@@ -1,7 +1,6 @@
 package coderd
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -86,8 +85,9 @@ func (d *session) UpdateJob(_ context.Context, request *proto.UpdateJobRequest) 
 				missing = append(missing, variable.Name)
 			}
 			response.VariableValues = append(response.VariableValues, value)
-			// Builds get the default in the place of an empty value.
-			job.variables = append(job.variables, &sdkproto.VariableValue{Name: value.Name, Value: cmp.Or(value.Value, variable.DefaultValue), Sensitive: value.Sensitive})
+			job.variables = append(job.variables, codersdk.TemplateVersionVariable{
+				Name: value.Name, Value: value.Value, DefaultValue: variable.DefaultValue, Required: variable.Required, Sensitive: value.Sensitive,
+			})
 		}
 		if missing != nil {
 			return fmt.Errorf("required template variables need values: %s", strings.Join(missing, ", "))

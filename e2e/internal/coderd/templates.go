@@ -31,7 +31,7 @@ type version struct {
 	tags           map[string]string
 
 	// The import gives these.
-	variables  []*sdkproto.VariableValue
+	variables  []codersdk.TemplateVersionVariable
 	parameters []*sdkproto.RichParameter
 	modules    string
 	resources  []codersdk.WorkspaceResource
@@ -60,6 +60,7 @@ func (s *Server) PushArchive(template string, archive []byte, tags, variables ma
 		request.UserVariableValues = append(request.UserVariableValues, &sdkproto.VariableValue{Name: name, Value: value})
 	}
 	s.change(func() {
+		request.UserVariableValues = inherit(request.UserVariableValues, s.templates[template])
 		job = s.enqueue(v, &proto.AcquiredJob{Type: &proto.AcquiredJob_TemplateImport_{TemplateImport: request}}, func() {
 			imported := job.report.Completed.GetTemplateImport()
 			v.variables, v.parameters, v.modules = job.variables, imported.GetRichParameters(), fileID(imported.GetModuleFilesHash())
@@ -79,7 +80,7 @@ func (s *Server) DryRun(_ context.Context, template string, parameters map[strin
 			return fmt.Errorf("there is no template %q", template)
 		}
 		job = s.enqueue(v, &proto.AcquiredJob{Type: &proto.AcquiredJob_TemplateDryRun_{TemplateDryRun: &proto.AcquiredJob_TemplateDryRun{
-			RichParameterValues: v.resolve(parameters, nil), VariableValues: v.variables,
+			RichParameterValues: v.resolve(parameters, nil), VariableValues: forJobs(v.variables),
 			Metadata: &sdkproto.Metadata{CoderUrl: s.URL, WorkspaceName: "dry-run", WorkspaceOwnerGroups: []string{"Everyone"}},
 		}}}, func() {})
 		return nil

@@ -19,7 +19,9 @@ type workspace struct {
 	id      uuid.UUID
 	name    string
 	deleted bool
-	latest  *build
+	// prebuilt lasts from a prebuild's first build until its claim.
+	prebuilt bool
+	latest   *build
 }
 
 type build struct {
@@ -71,10 +73,12 @@ func (s *Server) Build(_ context.Context, request coder.Build) (job coder.Job, _
 			}
 		}
 		b.parameters = b.version.resolve(request.Parameters, sent.PreviousParameterValues)
-		sent.RichParameterValues, sent.VariableValues, sent.Metadata = b.parameters, b.version.variables, s.metadata(w, b)
+		sent.RichParameterValues, sent.VariableValues, sent.Metadata = b.parameters, forJobs(b.version.variables), s.metadata(w, b)
 		if request.Edit != nil {
 			request.Edit(sent)
 		}
+		stage := sent.GetMetadata().GetPrebuiltWorkspaceBuildStage()
+		w.prebuilt = stage.IsPrebuild() || w.prebuilt && !stage.IsPrebuiltWorkspaceClaim()
 		b.job = s.enqueue(b.version, &proto.AcquiredJob{Type: &proto.AcquiredJob_WorkspaceBuild_{WorkspaceBuild: sent}}, func() {
 			w.deleted = b.transition == codersdk.WorkspaceTransitionDelete
 			for old := b.previous; old != nil; old = old.previous {
@@ -82,6 +86,7 @@ func (s *Server) Build(_ context.Context, request coder.Build) (job coder.Job, _
 			}
 		})
 		b.job.report.State, w.latest, job = sent.State, b, b.job
+		s.builds[b.id.String()] = b
 		return nil
 	})
 	return job, err
@@ -93,7 +98,7 @@ func (s *Server) metadata(w *workspace, b *build) *sdkproto.Metadata {
 		WorkspaceTransition: map[codersdk.WorkspaceTransition]sdkproto.WorkspaceTransition{
 			codersdk.WorkspaceTransitionStop: sdkproto.WorkspaceTransition_STOP, codersdk.WorkspaceTransitionDelete: sdkproto.WorkspaceTransition_DESTROY,
 		}[b.transition],
-		WorkspaceOwner: Username, WorkspaceOwnerId: s.user.String(), WorkspaceOwnerEmail: Username + "@example.test",
+		WorkspaceOwner: Username, WorkspaceOwnerId: s.user.String(), WorkspaceOwnerEmail: email,
 		WorkspaceOwnerGroups: []string{"Everyone"}, WorkspaceOwnerLoginType: string(codersdk.LoginTypePassword),
 		WorkspaceOwnerSshPublicKey: "ssh-ed25519 " + rand.Text(), WorkspaceOwnerSshPrivateKey: rand.Text(),
 		TemplateId: b.version.templateID.String(), TemplateName: b.version.template,
@@ -109,7 +114,7 @@ func (s *Server) describe(w *workspace) codersdk.Workspace {
 	b, report := w.latest, w.latest.job.report
 	return codersdk.Workspace{
 		ID: w.id, Name: w.name, OwnerID: s.user, OwnerName: Username, OrganizationID: s.organization,
-		TemplateID: b.version.templateID, TemplateName: b.version.template,
+		TemplateID: b.version.templateID, TemplateName: b.version.template, IsPrebuild: w.prebuilt,
 		LatestBuild: codersdk.WorkspaceBuild{
 			ID: b.id, BuildNumber: b.number, WorkspaceID: w.id, Transition: b.transition, TemplateVersionID: b.version.id, Resources: report.Resources,
 			Status: codersdk.ConvertWorkspaceStatus(report.Status, b.transition), Job: codersdk.ProvisionerJob{Status: report.Status, Error: report.Error},
