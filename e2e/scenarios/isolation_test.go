@@ -128,14 +128,14 @@ env = { PASSWORD = var.password, GENERATED = random_password.database.result, SE
 	})
 	require.NoError(t, err)
 
-	// The API server quotes the label's value, which a function made from the secret.
+	// The API server quotes the Service's type, which a function made from the secret.
 	template.Push(t, source.With("refused.tf", `
 resource "workspace_manifest" "refused" {
-  content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "refused", labels = { key = "${upper(var.password)}!" } } })
+  content = yamlencode({ apiVersion = "v1", kind = "Service", metadata = { name = "refused" }, spec = { type = upper(var.password), ports = [{ port = 80 }] } })
 }`))
 	refused := w.Start(t, harness.Update)
 	trouble := refused.Metadata("workspace_cluster", "trouble").Value
-	require.Contains(t, trouble, "ConfigMap default/refused")
+	require.Contains(t, trouble, "Service default/refused")
 	require.Contains(t, refused.Told(), "(sensitive)")
 
 	template.Push(t, source)
