@@ -144,7 +144,7 @@ func TestHealthMetricsAndJSONLog(t *testing.T) {
 		return body
 	}
 	get("/readyz", http.StatusOK)
-	w := own.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = "nonsense: true" }`)).Workspace(t)
+	w := own.Push(t, harness.WithBadValues(t)).Workspace(t)
 	w.Begin(t, harness.Start).Fail(t)
 
 	metrics := get("/metrics", http.StatusOK)

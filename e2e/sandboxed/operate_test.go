@@ -35,7 +35,7 @@ func TestListAndCollect(t *testing.T) {
 	t.Parallel()
 	own := withDaemon(t, harness.DaemonOptions{})
 	w := own.Push(t, harness.Minimal()).Workspace(t)
-	broken := own.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = "nonsense: true" }`)).Workspace(t)
+	broken := own.Push(t, harness.WithBadValues(t)).Workspace(t)
 	broken.Begin(t, harness.Start).Fail(t)
 	w.Start(t)
 	require.Equal(t, row{ID: w.ID, Version: "1.34.3", Owner: coderd.Username, Name: w.Name, State: "running", Installer: "provider", Troubles: []string{}}, rowOf(t, own, w, "list"))

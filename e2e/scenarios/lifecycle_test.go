@@ -183,5 +183,5 @@ resource "workspace_volume" "cache" {
   size = "ten gigs"
 }`)).Fail(t).Told()
 	require.Contains(t, told, "more.tf:4: ")
-	require.Contains(t, told, `such as "500m", "2" or "10Gi"`)
+	require.Contains(t, told, `and "10Gi" for bytes`)
 }

@@ -38,7 +38,9 @@ func (want verdict) check(t *testing.T, e *engine.Engine, attempt engine.Trial) 
 	}
 }
 
-func parameter(body string) string { return `data "coder_parameter" "p" {;name = "p";` + body + `;};` }
+func openParameter(body string) string {
+	return `data "coder_parameter" "p" {;name = "p";` + body + `;};`
+}
 
 const answer = "data.coder_parameter.p.value"
 
@@ -56,11 +58,11 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 		"privileged":          {patched(privileged), verdict{refusal: `main.tf:11: Kubernetes would refuse this: workspace_pod.a: Pod a: spec: the Pod Security level baseline keeps this pod from running: privileged (container "dind" must not set securityContext.privileged=true). Remove that, or set pod_security`}},
 		"privileged, allowed": {inCluster(patched(privileged), `isolation { pod_security = "privileged" }`), verdict{}},
 		"privileged by a parameter's default": {
-			parameter(`default = "baseline"`) + inCluster(patched(privileged), `isolation { pod_security = `+answer+` }`),
+			openParameter(`default = "baseline"`) + inCluster(patched(privileged), `isolation { pod_security = `+answer+` }`),
 			verdict{warning: "Kubernetes would refuse this, with the parameters' defaults"},
 		},
 		"privileged, beside a parameter": {
-			parameter(`default = "1.34.3"`) + inCluster(patched(privileged), `vcluster { kubernetes_version = `+answer+` }`), verdict{refusal: "Pod Security"},
+			openParameter(`default = "1.34.3"`) + inCluster(patched(privileged), `vcluster { kubernetes_version = `+answer+` }`), verdict{refusal: "Pod Security"},
 		},
 		"privileged in a cluster of its own": {inCluster(patched(privileged), `cluster_api { spec = "topology: {}" }`), verdict{}},
 		"a mount with no volume":             {patched(`containers = [{ name = "dev", volumeMounts = [{ name = "shm", mountPath = "/dev/shm" }] }]`), verdict{refusal: `volumeMounts[0].name: the pod has no volume "shm"`}},
@@ -95,7 +97,7 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 		},
 		"a spec's unknown field": {block("cluster", `cluster_api { spec = "topology: {verison: a}" }`), verdict{warning: "topology.verison: there is no such field"}},
 
-		"a preset's unknown parameter": {parameter(`default = 1`) + `data "coder_workspace_preset" "a" {;name = "a";parameters = { q = 1 };}`, verdict{warning: `no parameter "q"`}},
+		"a preset's unknown parameter": {openParameter(`default = 1`) + `data "coder_workspace_preset" "a" {;name = "a";parameters = { q = 1 };}`, verdict{warning: `no parameter "q"`}},
 		"an old provider's result":     {`data "coder_workspace" "me" {};locals { a = data.coder_workspace.me.owner }`, verdict{refusal: "pins is not used here. Use data.coder_workspace_owner.me.name"}},
 		"an old provider's argument":   {`resource "coder_agent" "a" {;os = "linux";arch = "amd64";login_before_ready = true;}`, verdict{refusal: "Use startup_script_behavior"}},
 	} {
@@ -176,11 +178,11 @@ func TestAParameterWithNoDefaultMayFeedAnyArgument(t *testing.T) {
 		block("cluster", `timeouts { start = P }`), block("cluster", `cluster_api { spec = P }`), block("cluster", `existing {;namespace = P;secret = P;}`),
 	} {
 		t.Run(main, func(t *testing.T) {
-			verdict{}.check(t, newEngine(), trial(t, parameter("")+regexp.MustCompile(`\bP\b`).ReplaceAllLiteralString(main, answer)))
+			verdict{}.check(t, newEngine(), trial(t, openParameter("")+regexp.MustCompile(`\bP\b`).ReplaceAllLiteralString(main, answer)))
 		})
 	}
 	// It hides no mistake elsewhere.
-	verdict{refusal: "Use Always."}.check(t, newEngine(), trial(t, parameter("")+pod(`cluster_admin = `+answer+`;patch = "spec: {restartPolicy: Never}"`)))
+	verdict{refusal: "Use Always."}.check(t, newEngine(), trial(t, openParameter("")+pod(`cluster_admin = `+answer+`;patch = "spec: {restartPolicy: Never}"`)))
 }
 
 func TestAPushHoldsValuesAgainstTheChart(t *testing.T) {
@@ -207,7 +209,7 @@ func TestAPushHoldsValuesAgainstTheChart(t *testing.T) {
 		`values = "many: true";chart { repo = "URL" }`:      {refusal: "one replica is all"},
 		`values = "many: true";chart { repo = "URL/gone" }`: {warning: "were not checked"},
 	} {
-		main := parameter(`default = "1.34.3"`) + block("cluster", "vcluster {;"+strings.Replace(body, "URL", repository.URL, 1)+";kubernetes_version = "+answer+";}")
+		main := openParameter(`default = "1.34.3"`) + block("cluster", "vcluster {;"+strings.Replace(body, "URL", repository.URL, 1)+";kubernetes_version = "+answer+";}")
 		t.Run(body, func(t *testing.T) { want.check(t, engine.New(settings, nil), trial(t, main)) })
 	}
 }

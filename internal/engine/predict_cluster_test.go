@@ -52,7 +52,7 @@ func newStarted(t *testing.T, id, repo, main string) *started {
 		Volumes: []spec.Volume{{Name: "home", Size: resource.MustParse("2Gi"), AccessMode: corev1.ReadWriteOnce}},
 		ControlPlane: &record.ControlPlane{
 			KubernetesVersion: spec.DefaultKubernetesVersion, Chart: spec.Chart{Repo: repo, Name: spec.DefaultChartName, Version: spec.DefaultChartVersion},
-			Store: spec.Values{}.Store(), Ran: true,
+			Store: spec.Values{}.Store(), Ran: true, BetaMutation: true,
 		},
 	}
 	w.update = updateOf(fmt.Sprintf(`{"provisionerd": 1, "serial": 1, "workspace_id": %q, "kind": "vcluster", "namespace": %q, "management_cluster_id": "here"}`, id, w.namespace))
@@ -146,7 +146,7 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 		"no cluster any more": {main: agent, verdict: engine.Refused, told: "no longer has a workspace_cluster"},
 
 		"other Helm values":             {main: withValues("a: 1"), verdict: engine.Restarts, changes: []string{"restart the control plane"}},
-		"values that the chart refuses": {main: withValues("wrong: true"), verdict: engine.Refused, told: "the value wrong is not allowed"},
+		"values that the chart refuses": {main: openParameter(`default = "wrong"`) + withValues("${"+answer+"}: true"), verdict: engine.Refused, told: "the value wrong is not allowed"},
 		"the control plane's class":     {main: withValues("class: fast"), verdict: engine.Refused, told: "lets no StatefulSet change its volumes"},
 		"a lost control plane":          {main: plain + home, before: func(w *started) { w.remove("data-workspace-0") }, verdict: engine.Refused, told: "the control plane's data is gone"},
 		"an older Kubernetes":           {main: older, before: disposable, verdict: engine.Refused, told: "a downgrade"},
@@ -234,6 +234,7 @@ func TestValuesThatDifferOnlyInTheWorkspacesIDAreRenderedOnce(t *testing.T) {
 		all.objects, workspaces = append(all.objects, w.stored(t)...), append(workspaces, w)
 	}
 	predictor := predictorOf(t, settingsFor(t, &all), `data "coder_workspace" "me" {};`+clusterFrom(repo, "", `values = "{class: fast, id: ${data.coder_workspace.me.id}}"`))
+	downloads.Store(0) // The push has rendered the chart too.
 	for _, w := range workspaces {
 		require.Contains(t, predictor.Predict(t.Context(), w.update).Reason, "StatefulSet "+w.namespace+"/workspace: Kubernetes lets no")
 	}

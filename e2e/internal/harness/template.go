@@ -130,3 +130,10 @@ func WithoutVolume(t T) Source {
 		Replace(t, "resource \"workspace_volume\" \"home\" {\n  name = \"home\"\n  size = \"1Gi\"\n}\n", "").
 		Replace(t, "  mount {\n    volume = workspace_volume.home.name\n    path   = \"/home/coder\"\n  }\n", "")
 }
+
+// WithBadValues is Minimal with the Helm value "nonsense", which the chart refuses. It comes from a parameter, so the push only warns.
+func WithBadValues(t T) Source {
+	t.Helper()
+	return Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = "${data.coder_parameter.word.value}: true" }`).
+		With("word.tf", "data \"coder_parameter\" \"word\" {\n  name    = \"word\"\n  default = \"nonsense\"\n}\n")
+}
