@@ -38,13 +38,8 @@ type failedObject struct {
 
 // Sync applies a target's objects, and prunes those that it had before and that are not spared.
 func (v *Inventory) Sync(ctx context.Context, objects []*kube.Object, spared []spec.Ref) error {
-	work := ctx
-	if deadline, ok := ctx.Deadline(); ok && v.Lenient {
-		// However slowly objects fail, time must be left for the agent.
-		var cancel context.CancelFunc
-		work, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	work, cancel := v.Budget(ctx)
+	defer cancel()
 	failed := v.applyAll(work, objects)
 	if err := v.tolerate(ctx, failed, "applied"); err != nil {
 		return err
@@ -68,6 +63,22 @@ func (v *Inventory) Sync(ctx context.Context, objects []*kube.Object, spared []s
 	return v.Write.Store.Update(ctx, func(record *record.Record) {
 		record.Inventory = slices.DeleteFunc(record.Inventory, func(ref spec.Ref) bool { return gone[ref] })
 	})
+}
+
+// Add applies more objects after [Inventory.Sync], which must have spared them.
+func (v *Inventory) Add(ctx context.Context, objects []*kube.Object) error {
+	work, cancel := v.Budget(ctx)
+	defer cancel()
+	return v.tolerate(ctx, v.applyAll(work, objects), "applied")
+}
+
+// Budget returns the context for work that a lenient start can do without. However
+// slowly that fails, time must be left for the agent.
+func (v *Inventory) Budget(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok && v.Lenient {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return context.WithCancel(ctx)
 }
 
 // tolerate fails the start for objects that failed, or notes that it goes on without them.
@@ -105,4 +116,15 @@ func isRefusal(err error) bool {
 // KeyOfRef returns the key by which a client finds an object of the inventory.
 func KeyOfRef(ref spec.Ref) kube.Key {
 	return kube.Key{GroupVersionKind: ref.GroupVersionKind(), Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// PossibleRefs returns both ways in which the inventory may list each object. It lists one without a namespace only if its kind has none.
+func PossibleRefs(target spec.Target, objects []*kube.Object) (refs []spec.Ref) {
+	for _, object := range objects {
+		ref := spec.RefTo(target, object)
+		clusterWide := ref
+		clusterWide.Namespace = ""
+		refs = append(refs, ref, clusterWide)
+	}
+	return refs
 }

@@ -17,17 +17,11 @@ func (v *Inventory) Predict(ctx context.Context, objects []*kube.Object, spared 
 			return nil, err
 		}
 	}
-	for _, object := range objects {
-		// The inventory lists an object without a namespace only if its kind has none.
-		ref := spec.RefTo(v.Target, object)
-		clusterWide := ref
-		clusterWide.Namespace = ""
-		spared = append(spared, ref, clusterWide)
-	}
+	spared = append(spared, PossibleRefs(v.Target, objects)...)
 	var changes []report.Change
 	for _, ref := range v.leaving(spared) {
 		change := report.Change{Action: report.Prune, Object: KeyOfRef(ref).String()}
-		if holdsData(ref.Kind) {
+		if HoldsData(ref.Kind) {
 			change.Action, change.Reason = report.Keep, "it has left the template, and may hold data"
 		}
 		if v.Target == spec.TargetHost {

@@ -34,7 +34,7 @@ func (v *Inventory) prune(ctx context.Context, spared []spec.Ref) (gone map[spec
 	gone = map[spec.Ref]bool{}
 	for _, ref := range v.leaving(spared) {
 		key := KeyOfRef(ref)
-		if holdsData(ref.Kind) {
+		if HoldsData(ref.Kind) {
 			v.Report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
 			gone[ref] = true
 			continue
@@ -57,12 +57,27 @@ func (v *Inventory) deleteKeepingClaims(ctx context.Context, key kube.Key) error
 	if err != nil || live == nil || !v.Write.Build.Owns(live) {
 		return err
 	}
-	if key.Kind == kube.StatefulSets.Name() {
-		// Its controller would otherwise take over a claim that it has not come to yet.
-		if err := v.retainClaims(ctx, key); err != nil {
-			return err
-		}
+	if err := v.KeepClaims(ctx, live); err != nil {
+		return err
 	}
+	return v.Write.Delete(ctx, v.To, v.Write.Build.Owns, key)
+}
+
+// KeepClaims frees the claims that the garbage collector would delete with an object.
+func (v *Inventory) KeepClaims(ctx context.Context, live *kube.Object) error {
+	key := kube.KeyOf(live)
+	if err := v.detachClaims(ctx, live); err != nil || key.Kind != kube.StatefulSets.Name() {
+		return err
+	}
+	// Its controller may take over more claims until it is told not to.
+	if err := v.retainClaims(ctx, key); err != nil {
+		return err
+	}
+	return v.detachClaims(ctx, live)
+}
+
+func (v *Inventory) detachClaims(ctx context.Context, live *kube.Object) error {
+	key := kube.KeyOf(live)
 	// Only a cluster-wide object can own a claim in another namespace.
 	objects, err := claims.List(ctx, v.To, key.Namespace)
 	if err != nil {
@@ -84,7 +99,7 @@ func (v *Inventory) deleteKeepingClaims(ctx context.Context, key kube.Key) error
 			}
 		}
 	}
-	return v.Write.Delete(ctx, v.To, v.Write.Build.Owns, key)
+	return nil
 }
 
 // maxOwnerDepth ends the search for an owner, since references can form a circle.
@@ -135,8 +150,8 @@ func (v *Inventory) detach(ctx context.Context, claim claims.Claim, owner metav1
 	})
 }
 
-// holdsData says that deleting an object may destroy what the template cannot make again.
-func holdsData(kind string) bool {
+// HoldsData says that deleting an object may destroy what the template cannot make again.
+func HoldsData(kind string) bool {
 	return slices.Contains([]string{kube.Claims.Name(), "PersistentVolume", kube.Namespaces.Name(), definitionKind}, kind)
 }
 
@@ -145,7 +160,7 @@ func replaceable(live *kube.Object) bool {
 	// What a custom resource stands for, such as a database, may go with it.
 	builtIn := []string{"", "apps", "batch", "policy", "discovery.k8s.io", "networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "scheduling.k8s.io", "storage.k8s.io"}
 	kind := live.GroupVersionKind().GroupKind()
-	if !slices.Contains(builtIn, kind.Group) || holdsData(kind.Kind) || isShared(live) {
+	if !slices.Contains(builtIn, kind.Group) || HoldsData(kind.Kind) || isShared(live) {
 		return false
 	}
 	if kind == (schema.GroupKind{Kind: kube.Secrets.Name()}) || kind == (schema.GroupKind{Kind: "ConfigMap"}) {

@@ -15,6 +15,18 @@ import (
 
 var bytesAsPeopleWrite = regexp.MustCompile(`^(?i)\s*([0-9.]{1,10})\s*([kmgt])i?b?\s*$`)
 
+// vastExponent matches a quantity that would take minutes to parse.
+var vastExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
+// ParseQuantity reads a quantity that is not negative.
+func ParseQuantity(text string) (_ resource.Quantity, ok bool) {
+	if len(text) > 32 || vastExponent.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil && quantity.Sign() >= 0
+}
+
 // QuantityAdvice says how to write a text that is not a quantity.
 func QuantityAdvice(text string) string {
 	match := bytesAsPeopleWrite.FindStringSubmatch(text)

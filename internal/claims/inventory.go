@@ -107,13 +107,15 @@ func (inv Inventory) Find(namespace, name string) *corev1.PersistentVolumeClaim 
 	return nil
 }
 
-// Volumes returns the template's volumes that have storage in a namespace, at their present size. It knows
-// those that the provisioner made by their annotation, and the others from what a ClusterResourceSet delivered.
-func (inv Inventory) Volumes(namespace string, delivered []spec.Volume) (volumes []spec.Volume) {
-	for _, claim := range inv.WithData().Where(func(c Claim) bool { return c.Namespace == namespace }) {
-		volume, known := spec.FindVolume(delivered, claim.Name)
+// Volumes returns the template's volumes that have storage, at their present size. It knows those that
+// the provisioner made by their annotation, and the others from what a ClusterResourceSet delivered.
+func (inv Inventory) Volumes(layout spec.Layout, delivered []spec.Volume) (volumes []spec.Volume) {
+	for _, claim := range inv.WithData().Where(Claim.IsWorkload) {
+		found := spec.Volume{Namespace: layout.Abbreviate(claim.Namespace), Name: claim.Name}
+		volume, known := spec.FindVolume(delivered, found.ID())
 		if class, annotated := claim.Object.Annotations[spec.AnnotationStorageClass]; annotated {
-			volume, known = spec.Volume{Name: claim.Name, StorageClass: class, AccessMode: claim.Object.Spec.AccessModes[0]}, true
+			found.StorageClass, found.AccessMode = class, claim.Object.Spec.AccessModes[0]
+			volume, known = found, true
 		}
 		if known {
 			volume.Size = *claim.Object.Spec.Resources.Requests.Storage()

@@ -12,8 +12,8 @@ import (
 
 func TestVolumesAreRecoveredFromTheirClaims(t *testing.T) {
 	size := resource.MustParse("2Gi")
-	found := onHost("coder/default coder/named coder/delivered coder/owners coder/empty:pending app/copied data-workspace-0")
-	asked := map[string]string{"default": "", "named": "fast", "empty": "", "copied": ""}
+	found := onHost("coder/default coder/named coder/delivered coder/owners coder/empty:pending app/other data-workspace-0")
+	asked := map[string]string{"default": "", "named": "fast", "empty": "", "other": ""}
 	for _, claim := range found {
 		claim.Object.Spec.StorageClassName = new("fast")
 		claim.Object.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
@@ -28,5 +28,6 @@ func TestVolumesAreRecoveredFromTheirClaims(t *testing.T) {
 		{Name: "default", Size: size, AccessMode: corev1.ReadWriteOnce},
 		{Name: "named", Size: size, AccessMode: corev1.ReadWriteOnce, StorageClass: "fast"},
 		{Name: "delivered", Size: size, AccessMode: corev1.ReadWriteOnce},
-	}, found.Volumes("coder", delivered))
+		{Namespace: "app", Name: "other", Size: size, AccessMode: corev1.ReadWriteOnce},
+	}, found.Volumes(spec.Layout{}, delivered))
 }

@@ -60,7 +60,7 @@ func planCommand() *serpent.Command {
 			f.out.option(),
 			{Name: "Config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&f.login.ConfigDir), Hidden: true},
 		}, apiOptions(&f.api), connectionOptions(&f.login), settingsOptions(&f.settings,
-			"kubeconfig", "kube-context", "management-clusters", "installer", "chart-cache", "host-kinds", "chart-repos", "given-namespaces")),
+			"kubeconfig", "kube-context", "management-clusters", "installer", "chart-cache", "host-kinds", "chart-repos", "given-namespaces", "shared-objects")),
 		Middleware:        takesArgs(1),
 		CompletionHandler: completeDirectories(),
 		Handler:           f.run,

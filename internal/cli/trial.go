@@ -23,7 +23,7 @@ func (f *trialFlags) options() serpent.OptionSet {
 	return append(serpent.OptionSet{
 		{Flag: "variable", Value: &f.variables, Description: "A template variable, as name=value. Repeat it for more."},
 		{Flag: "parameter", Value: &f.parameters, Description: "A parameter's value, as name=value. Repeat it for more."},
-	}, settingsOptions(&f.settings, "host-kinds", "chart-repos", "chart-cache", "given-namespaces", "management-clusters")...)
+	}, settingsOptions(&f.settings, "host-kinds", "chart-repos", "chart-cache", "given-namespaces", "shared-objects", "management-clusters")...)
 }
 
 func (f *trialFlags) prepare(inv *serpent.Invocation) (*engine.Engine, engine.Trial, error) {

@@ -17,6 +17,8 @@ const ProbeTimeout = 5 * time.Second
 // Connection reaches a workspace's cluster, as its administrator.
 type Connection struct {
 	*kube.Client
+	// Config is for libraries that make clients of their own.
+	Config *rest.Config
 	// Server is how the published kubeconfig reaches the cluster.
 	Server clientcmdv1.Cluster
 	// Syncer is nil unless the cluster is a virtual one.
@@ -63,7 +65,7 @@ func Dial(ctx context.Context, config *rest.Config) (*Connection, error) {
 		return nil, err
 	}
 	return &Connection{
-		Client: client, hangUp: hangUp,
+		Client: client, Config: config, hangUp: hangUp,
 		Server: clientcmdv1.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData, TLSServerName: config.ServerName},
 	}, nil
 }

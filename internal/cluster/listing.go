@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -26,11 +27,16 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 		host = append(host, r.Namespace())
 	}
 	host = slices.Concat(host, kind.HostObjects(r), placed(r.Spec, spec.TargetHost))
-	inner := append([]*unstructured.Unstructured{r.InnerNamespace()}, kind.InnerObjects(r)...)
+	inner := slices.Concat([]*unstructured.Unstructured{r.InnerNamespace()}, r.Prerequisites(), kind.InnerObjects(r))
 	for _, volume := range r.Spec.Volumes {
 		inner = append(inner, r.Claim(volume))
 	}
-	inner = append(inner, placed(r.Spec, spec.TargetCluster)...)
+	transient := r.Spec.TransientObjects()
+	for _, object := range placed(r.Spec, spec.TargetCluster) {
+		if transition == "start" || !slices.ContainsFunc(transient, spec.RefTo(spec.TargetCluster, object).Matches) {
+			inner = append(inner, object)
+		}
+	}
 
 	switch {
 	case transition == "start" || !r.Build.Managed():
@@ -46,6 +52,14 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 	}
 	for _, object := range inner {
 		documents = append(documents, "# In the workspace's cluster\n"+readable(object, secrets))
+	}
+	for _, copied := range r.Spec.Shared {
+		documents = append(documents, fmt.Sprintf("# A start copies %s into the namespace %s.\n", copied.From, copied.Namespace))
+	}
+	for _, release := range r.Spec.Releases {
+		if transition == "start" || !release.Transient {
+			documents = append(documents, fmt.Sprintf("# %s, of the chart %s, is not listed.\n", release.ReleaseName, release.Source.Name))
+		}
 	}
 	return strings.Join(documents, "---\n")
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -38,6 +39,23 @@ func (w *Workspace) Await(ctx context.Context, watcher *kube.Watcher, what strin
 // Inventory returns the inventory of the objects in the management cluster, or in the workspace's own.
 func (w *Workspace) Inventory(target spec.Target, client *kube.Client) *apply.Inventory {
 	return &apply.Inventory{Write: w.Write, Report: w.Report, To: client, Target: target}
+}
+
+// AgentNamespaces returns the namespaces of the workspace's cluster that may hold agents or volumes.
+func (w *Workspace) AgentNamespaces() []string {
+	return append([]string{w.Build.InnerNamespace()}, w.Store.Record.Namespaces...)
+}
+
+// ListInAgentNamespaces names the objects of a kind that match a label selector, in all [Workspace.AgentNamespaces].
+func (w *Workspace) ListInAgentNamespaces(ctx context.Context, inner *Connection, kind kube.Kind, selector string) (keys []kube.Key, _ error) {
+	for _, namespace := range w.AgentNamespaces() {
+		found, err := kube.ListKeys(ctx, inner.Client, kind.Key(namespace, ""), selector)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, slices.DeleteFunc(found, func(key kube.Key) bool { return slices.Contains(keys, key) })...)
+	}
+	return keys, nil
 }
 
 // OwnerHasAccess says that the owner may have changed anything in the cluster, since it is theirs and has started before.

@@ -40,12 +40,18 @@ type Delivery struct {
 	Version string
 	// New says that this build has made the cluster.
 	New bool
+	// Held is [spec.Spec.HoldsAgents].
+	Held bool
 }
 
 // Await waits for a cluster's first delivery. After that one it returns false at once, so that the provisioner
 // applies the same objects: Cluster API takes up to 30 s to notice a wake, and never restores what the owner deleted.
 func (d Delivery) Await(ctx context.Context, inner *cluster.Connection, agents []*kube.Object) (bool, error) {
-	if first, err := d.isFirst(ctx, inner); err != nil || !first || len(agents) == 0 {
+	first, err := d.isFirst(ctx, inner)
+	if w := d.Workspace; err == nil && d.Held {
+		err = w.ApplyToHost(ctx, render.Renderer{Build: w.Build.Build}.Payload(w.Build.HostName(spec.AgentSet), agents...))
+	}
+	if err != nil || !first || len(agents) == 0 {
 		return false, err
 	}
 	return d.awaitBinding(ctx, render.PayloadHash(agents))
@@ -59,7 +65,7 @@ func (d Delivery) isFirst(ctx context.Context, inner *cluster.Connection) (bool,
 	if d.New || w.Store.Record.Started().Completed {
 		return d.New, nil
 	}
-	agents, err := kube.ListKeys(ctx, inner.Client, kube.Deployments.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	agents, err := w.ListInAgentNamespaces(ctx, inner, kube.Deployments, spec.LabelPod)
 	if err != nil || len(agents) > 0 {
 		return false, err
 	}

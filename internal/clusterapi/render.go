@@ -17,11 +17,19 @@ import (
 func ResourceSets(r render.Renderer) []*unstructured.Unstructured {
 	storageSet, agentSet := r.Build.HostName(spec.StorageSet), r.Build.HostName(spec.AgentSet)
 	// ApplyOnce applies each Secret once, so every volume has its own.
-	storage := []*unstructured.Unstructured{r.Payload(storageSet, r.InnerNamespace())}
+	storage := []*unstructured.Unstructured{r.Payload(storageSet, append(r.Prerequisites(), r.InnerNamespace())...)}
 	for _, volume := range r.Spec.Volumes {
-		storage = append(storage, r.Payload(storageSet+"-"+volume.Name, r.Claim(volume)))
+		name := spec.LabelValue(volume.Name)
+		if volume.Namespace != "" {
+			name += "." + volume.Namespace
+		}
+		storage = append(storage, r.Payload(storageSet+"-"+name, r.Claim(volume)))
 	}
-	agents := r.Payload(agentSet, r.Agents()...)
+	agents := r.Payload(agentSet)
+	// Agents that are held back are added by [Delivery.Await].
+	if !r.Spec.HoldsAgents() {
+		agents = r.Payload(agentSet, r.Agents()...)
+	}
 	return append(storage,
 		agents,
 		newResourceSet(r, storageSet, addonsv1.ClusterResourceSetStrategyApplyOnce, storage...),

@@ -81,13 +81,16 @@ func DeliveredVolumes(ctx context.Context, w *cluster.Workspace) ([]spec.Volume,
 		objects, _ := spec.ParseObjects(string(payload.Data[spec.PayloadKey])) // One that does not parse has delivered nothing.
 		for _, object := range objects {
 			if claim, err := kube.As[corev1.PersistentVolumeClaim](object); err == nil && len(claim.Spec.AccessModes) > 0 {
-				volumes = append(volumes, volumeOf(claim))
+				volumes = append(volumes, volumeOf(claim, w.Build.Layout))
 			}
 		}
 	}
 	return volumes, err
 }
 
-func volumeOf(claim *corev1.PersistentVolumeClaim) spec.Volume {
-	return spec.Volume{Name: claim.Name, Size: *claim.Spec.Resources.Requests.Storage(), StorageClass: claims.ClassOf(claim), AccessMode: claim.Spec.AccessModes[0]}
+func volumeOf(claim *corev1.PersistentVolumeClaim, layout spec.Layout) spec.Volume {
+	return spec.Volume{
+		Namespace: layout.Abbreviate(claim.Namespace), Name: claim.Name,
+		Size: *claim.Spec.Resources.Requests.Storage(), StorageClass: claims.ClassOf(claim), AccessMode: claim.Spec.AccessModes[0],
+	}
 }

@@ -79,6 +79,10 @@ func (s *Settings) Options() serpent.OptionSet {
 		list("given-namespaces", "givenNamespaces", &s.Engine.GivenNamespaces, nil,
 			"Existing namespaces of the management cluster that templates may name, for a cluster_api cluster or the Secret of an existing one."),
 		{
+			Flag: "shared-objects", YAML: "sharedObjects", Value: (*sharedObjects)(&s.Engine.SharedObjects),
+			Description: "Objects of the management cluster that templates may use, each as KIND/NAMESPACE/NAME. KIND is secret, configmap or serviceaccount, which a workspace's owner can then read, or pullsecret, which no owner can.",
+		},
+		{
 			Flag: "management-clusters", YAML: "managementClusters", Value: (*namedPaths)(&s.Engine.ManagementClusters),
 			Description: "More management clusters for templates to pick from, each as NAME=KUBECONFIG; in the file, a mapping.",
 		},

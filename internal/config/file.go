@@ -75,6 +75,10 @@ func setFromNode(option serpent.Option, node *yaml.Node) error {
 	switch value := option.Value.(type) {
 	case *namedPaths:
 		return value.UnmarshalYAML(node)
+	case *sharedObjects:
+		if node.Kind != yaml.ScalarNode {
+			return value.UnmarshalYAML(node)
+		}
 	case *serpent.StringArray:
 		*value = nil // The file's list replaces the default.
 		if node.Kind != yaml.ScalarNode {

@@ -2,11 +2,15 @@ package engine_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/coder-vcluster/provisionerd/internal/blocks/helm"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
 )
 
 // BenchmarkGrowth compares a template of the usual size, 20 blocks, with one of ten times that.
@@ -27,4 +31,22 @@ func BenchmarkGrowth(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(took[1])/float64(took[0]), "times-as-long")
+}
+
+// BenchmarkUnusedSchemas reports what the types of Terraform's providers add to the push of a template that has none of them.
+func BenchmarkUnusedSchemas(b *testing.B) {
+	const evaluations = 4
+	e, attempt := newEngine(), trial(b, pod(""))
+	var pushes, types time.Duration
+	for b.Loop() {
+		began := time.Now()
+		require.NoError(b, e.Validate(b.Context(), attempt))
+		pushes, began = pushes+time.Since(began), time.Now()
+		for range evaluations {
+			all := kubernetes.Types(kubernetes.Env{})
+			maps.Copy(all, helm.Types(nil))
+		}
+		types += time.Since(began)
+	}
+	b.ReportMetric(100*float64(types)/float64(pushes), "%-of-a-push")
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
@@ -50,9 +52,46 @@ func (j *Job) checkChart(ctx context.Context, req *proto.PlanRequest, result *ev
 			return nil
 		}
 		if !errors.Is(err, ram.ErrLimit) && ctx.Err() == nil {
-			return workspace.ChartRefusal(result, wanted.Cluster, strings.TrimSuffix(strings.Join(strings.Fields(err.Error()), " "), "."))
+			return workspace.ChartRefusal(result, wanted.Cluster, oneLine(err))
 		}
 	}
 	j.report.Warnf("The vcluster's values were not checked, since the chart %s could not be had: %v", chart, err)
 	return nil
+}
+
+// checkReleases renders each release's chart, where that can be had.
+func (j *Job) checkReleases(ctx context.Context, result *eval.Result, wanted *spec.Spec) (diags hcl.Diagnostics) {
+	downloading, cancel := context.WithTimeout(ctx, chartPatience)
+	defer cancel()
+	for _, release := range wanted.Releases {
+		step := ram.From(ctx).Step()
+		err := step.Reserve(helm.RenderCost)
+		var chart *chartv2.Chart
+		if err == nil {
+			chart, err = j.engine.charts.Load(downloading, release.Source, func(error) {})
+		}
+		if err != nil {
+			j.report.Warnf("The values of %s were not checked, since its chart could not be had: %v", release.Address, err)
+		} else if err := helm.CheckChart(chart, helm.Release{
+			Name: release.Name, Namespace: release.Namespace, Values: release.Values.String(),
+			KubeVersion: cmp.Or(wanted.Cluster.VCluster.KubernetesVersion, spec.DefaultKubernetesVersion),
+		}); err != nil {
+			// A chart's templates may ask the cluster what it has, and its schema cannot.
+			diags = append(diags, workspace.ReleaseFinding(result, release, helm.IsSchemaError(err), oneLine(err))...)
+		}
+		step.Release()
+	}
+	return diags
+}
+
+func oneLine(err error) string {
+	return strings.TrimSuffix(strings.Join(strings.Fields(err.Error()), " "), ".")
+}
+
+// tellOfUnread says, once in a job, that the provider blocks do not choose the cluster.
+func (j *Job) tellOfUnread(result *eval.Result) {
+	if len(result.UnreadProviders) > 0 && !j.toldOfUnread {
+		j.toldOfUnread = true
+		j.report.Infof("The connection arguments of the provider blocks (%s) are not read: all goes into the workspace's own cluster", strings.Join(result.UnreadProviders, ", "))
+	}
 }

@@ -85,7 +85,7 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 		"an unknown resource":   {pod(`limits = { gpu = 1 }`), verdict{refusal: `such as "nvidia.com/gpu"`}},
 
 		"an unknown entry of the quota": {block("cluster", `isolation { quota = { "request.cpu" = 1 } }`), verdict{refusal: "a quota has no such entry"}},
-		"a quota below the pod":         {inCluster(pod(`limits = { memory = "8Gi" }`), `isolation { quota = { "limits.memory" = "4Gi" } }`), verdict{refusal: "the workspace_pods alone take 8Gi. Raise it to 12458Mi"}},
+		"a quota below the pod":         {inCluster(pod(`limits = { memory = "8Gi" }`), `isolation { quota = { "limits.memory" = "4Gi" } }`), verdict{refusal: "the agents' pods alone take 8Gi. Raise it to 12458Mi"}},
 		"a quota below the whole":       {inCluster(pod(""), `isolation { quota = { pods = 2 } }`), verdict{warning: "take about 3"}},
 		"defaults that contradict": {
 			block("cluster", `isolation {;default_requests = { memory = "2Gi" };default_limits = { memory = "1Gi" };}`), verdict{refusal: "above the default limit"},

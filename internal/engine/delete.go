@@ -48,7 +48,7 @@ func (b *build) locate(ctx context.Context) {
 		if err != nil {
 			return nil
 		}
-		wanted, _ := b.decode(ctx, b.req, result, b.record())
+		wanted, _ := b.decode(ctx, b.req, result, nil, b.record())
 		return wanted
 	})
 }

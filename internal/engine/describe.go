@@ -36,7 +36,9 @@ func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 	if !starting(s.req) {
 		// A stop ends every pod, also one without a count.
 		stopped := *result
-		stopped.Instances = slices.DeleteFunc(slices.Clone(result.Instances), func(in *eval.Instance) bool { return in.Block.Type == workspace.TypePod })
+		stopped.Instances = slices.DeleteFunc(slices.Clone(result.Instances), func(in *eval.Instance) bool {
+			return in.Block.Type == workspace.TypePod || s.spec != nil && slices.ContainsFunc(s.spec.Pods, func(pod spec.Pod) bool { return pod.Address == in.Address })
+		})
 		result = &stopped
 	}
 	options := metadata.Options{Agents: map[string]string{}, Extras: map[string]metadata.Extra{}, Preview: s.preview}
@@ -53,7 +55,10 @@ func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 	}
 	if s.spec != nil && starting(s.req) {
 		for _, pod := range s.spec.Pods {
-			options.Agents[pod.AgentAddress] = pod.Address
+			// The agent of any other pod is placed as under Terraform.
+			if pod.Written == nil {
+				options.Agents[pod.AgentAddress] = pod.Address
+			}
 		}
 	}
 	graph, diags := metadata.Convert(result, options)
@@ -72,14 +77,22 @@ func (s description) items() map[string][]metadata.Item {
 		return items
 	}
 	items[s.spec.Cluster.Address] = s.clusterItems()
+	// Terraform's blocks look as they do under Terraform, unless there is trouble.
 	for _, volume := range s.spec.Volumes {
+		if volume.Written != nil {
+			continue
+		}
 		// A volume that could not grow is smaller than the template says.
-		if stored, ok := s.record.Volume(volume.Name); ok {
+		if stored, ok := s.record.Volume(volume.ID()); ok {
 			volume.Size = stored.Size
 		}
 		items[volume.Address] = []metadata.Item{{Key: "size", Value: volume.Size.String()}, {Key: "storage class", Value: volume.StorageClass}}
 	}
 	for _, pod := range s.spec.Pods {
+		if pod.Written != nil {
+			items[pod.Address] = []metadata.Item{s.troubleItem()}
+			continue
+		}
 		container := pod.Container()
 		list := []metadata.Item{{Key: "image", Value: container.Image}}
 		if cpu := container.Resources.Limits.Cpu(); !cpu.IsZero() {

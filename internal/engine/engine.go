@@ -28,6 +28,7 @@ type Settings struct {
 	ChartRepos              []string
 	CoderNamespaces         []string
 	GivenNamespaces         []string
+	SharedObjects           []spec.Shared
 	// ManagementClusters holds the path of each named one's kubeconfig.
 	ManagementClusters map[string]string
 }
@@ -91,9 +92,11 @@ func New(settings Settings, observer Observer) *Engine {
 	}
 	fleet := settings.Fleet()
 	return &Engine{
-		fleet:    fleet,
-		charts:   settings.charts(),
-		policy:   workspace.Policy{HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named()},
+		fleet:  fleet,
+		charts: settings.charts(),
+		policy: workspace.Policy{
+			HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named(), Shared: settings.SharedObjects,
+		},
 		observer: observer,
 
 		coderNamespaces: settings.CoderNamespaces,

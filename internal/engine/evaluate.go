@@ -11,8 +11,11 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/helm"
+	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/std"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/document"
@@ -49,6 +52,8 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	}
 	maps.Copy(types, std.Types())
 	maps.Copy(types, workspace.Types(workspaceID(p.req), p.facts))
+	maps.Copy(types, helm.Types(p.facts))
+	maps.Copy(types, kubernetes.Types(kubernetes.Env{WorkspaceID: workspaceID(p.req), Facts: p.facts, Shared: j.engine.policy.Shared, Read: j.sharedReader(p.req)}))
 	variables := map[string]string{}
 	for _, variable := range p.req.GetVariableValues() {
 		variables[variable.GetName()] = variable.GetValue()
@@ -62,10 +67,18 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	})
 }
 
-func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result *eval.Result, record record.Record) (*spec.Spec, hcl.Diagnostics) {
+// asStop returns the pass for the stop that would follow a start's.
+func (p pass) asStop() pass {
+	p.req, p.readOnly = protobuf.CloneOf(p.req), true
+	p.req.Metadata.WorkspaceTransition = proto.WorkspaceTransition_STOP
+	return p
+}
+
+// decode takes what goes at a stop from stopped, which may be nil.
+func (j *Job) decode(ctx context.Context, req *proto.PlanRequest, result, stopped *eval.Result, record record.Record) (*spec.Spec, hcl.Diagnostics) {
 	secrets := slices.DeleteFunc(slices.Concat(coder.Secrets(req), result.Secrets), func(s string) bool { return len(s) < minDistinctSecret })
 	return workspace.Decode(result, workspace.Context{
-		WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets,
+		WorkspaceID: workspaceID(req), Policy: j.engine.policy, Record: record, Secrets: secrets, Files: j.config.Files(), Stopped: stopped,
 		Documents: document.Reader{RAM: ram.From(ctx), Secrets: j.report.Secrets()},
 	})
 }

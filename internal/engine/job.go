@@ -13,10 +13,13 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/modules"
+	"github.com/coder-vcluster/provisionerd/internal/once"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/metadata"
 )
 
@@ -37,6 +40,9 @@ type Job struct {
 	// outcome is that of the latest plan or apply.
 	outcome outcome
 	build   *build
+	// shared holds the operator's objects that the job has read, so that its evaluations agree.
+	shared       once.Cache[spec.Shared, *kube.Object]
+	toldOfUnread bool
 }
 
 // outcome is an evaluated template, and what Coder is told of it.

@@ -145,7 +145,7 @@ func fitForState(blockType, argument string) bool {
 	return false
 }
 
-var podAddress = regexp.MustCompile(`(^|\.)` + workspace.TypePod + `\.`)
+var podAddress = regexp.MustCompile(`(^|\.)(` + workspace.TypePod + `|kubernetes_(pod|deployment|stateful_set)(_v1)?)\.`)
 
 // memoryAtStop returns what a stop stores. Under a revision that never started
 // it forgets only the pods that it ends: no start has acted on what else
@@ -155,9 +155,8 @@ func (b *build) memoryAtStop(result *eval.Result) eval.Memory {
 	if b.lastStarted(b.revision(result)) {
 		memory = result.Stopped()
 	} else {
-		pods := instancesOf(result, workspace.TypePod)
 		memory = result.Provisional().Without(func(address string) bool {
-			return podAddress.MatchString(address) && !slices.ContainsFunc(pods, func(in *eval.Instance) bool { return in.Address == address })
+			return podAddress.MatchString(address) && !slices.ContainsFunc(result.Instances, func(in *eval.Instance) bool { return in.Address == address })
 		})
 	}
 	if !b.keepsRecord() {

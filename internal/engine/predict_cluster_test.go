@@ -143,6 +143,19 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 			main: plain + volume(`size = "2Gi";storage_class = "fast"`), before: func(w *started) { w.record.Volumes, w.record.LastStart = nil, &record.LastStart{} },
 			verdict: engine.Refused, told: "changing that would destroy it",
 		},
+		"a kubernetes claim of another class": {
+			main: plain + strings.Replace(k8sClaim("", `storage_class_name = "fast"`), `"ws"`, `"coder"`, 1), verdict: engine.Refused, told: "cannot move from storage class",
+		},
+		"a kubernetes claim in another namespace": {main: plain + k8sClaim("", ""), verdict: engine.Prunes, changes: []string{"keep volume home", "create volume ws/home"}},
+		"a claim that gets a start_count": {
+			main: me + plain + strings.Replace(k8sClaim(perStart, ""), `"ws"`, `"coder"`, 1), verdict: engine.OK, told: "no stop deletes it",
+		},
+		"a release leaves": {
+			main: plain + home, before: func(w *started) {
+				w.record.SetRelease(record.Release{ReleaseName: spec.ReleaseName{Namespace: "a", Name: "b"}})
+			},
+			verdict: engine.Prunes, changes: []string{"prune Helm release a/b"},
+		},
 		"no cluster any more": {main: agent, verdict: engine.Refused, told: "no longer has a workspace_cluster"},
 
 		"other Helm values":             {main: withValues("a: 1"), verdict: engine.Restarts, changes: []string{"restart the control plane"}},

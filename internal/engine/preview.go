@@ -27,7 +27,7 @@ func (j *Job) preview(ctx context.Context, req *proto.PlanRequest) (outcome, err
 		return outcome{}, err
 	}
 	var spec *spec.Spec
-	if starting(req) && hasOwnBlocks(result) {
+	if starting(req) && (hasOwnBlocks(result) || workspace.HasTerraformBlocks(result)) {
 		var err error
 		if spec, err = j.tryStart(ctx, withTemplateNames(req), findUnanswered(result, req)); err != nil {
 			return outcome{}, err
@@ -48,18 +48,21 @@ func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, parameters u
 	}
 	// These are the blocks of this evaluation, to which its diagnostics refer.
 	parameters = findUnanswered(result, req)
-	wanted, diags := j.decode(ctx, req, result, record.Record{})
+	stopped, _ := j.evaluateUnanswered(ctx, pass{req: req}.asStop())
+	wanted, diags := j.decode(ctx, req, result, stopped, record.Record{})
 	if !diags.HasErrors() {
 		diags = append(diags, checkSizes(req, result, wanted, record.Record{})...)
 	}
-	diags = append(parameters.dropOpen(diags), j.checkSurvivesStop(ctx, req, result)...)
+	diags = append(parameters.dropOpen(diags), checkSurvivesStop(result, stopped)...)
 	if wanted == nil || diags.HasErrors() {
 		return wanted, j.check(diags)
 	}
+	j.tellOfUnread(result)
 	findings := j.checkObjects(ctx, req, result, wanted, record.Record{})
 	// A dry run comes before every create, whose start renders the chart anyway.
 	if workspaceID(req) == noWorkspace {
-		findings = append(findings, j.checkChart(ctx, req, result, wanted)...)
+		findings = slices.Concat(findings, j.checkChart(ctx, req, result, wanted), j.checkReleases(ctx, result, wanted),
+			workspace.Advise(result, wanted, identify(req, wanted.Cluster.Home).Layout))
 	}
 	return wanted, j.check(append(diags, parameters.soften(parameters.dropOpen(findings))...))
 }
@@ -77,10 +80,7 @@ func withTemplateNames(req *proto.PlanRequest) *proto.PlanRequest {
 }
 
 // checkSurvivesStop refuses a cluster or volume that a stop takes out of the template.
-func (j *Job) checkSurvivesStop(ctx context.Context, req *proto.PlanRequest, started *eval.Result) hcl.Diagnostics {
-	req = protobuf.CloneOf(req)
-	req.Metadata.WorkspaceTransition = proto.WorkspaceTransition_STOP
-	stopped, _ := j.evaluateUnanswered(ctx, pass{req: req})
+func checkSurvivesStop(started, stopped *eval.Result) hcl.Diagnostics {
 	if stopped == nil {
 		return nil // The plan of the stop says why.
 	}

@@ -88,7 +88,7 @@ func (w releasedWorkspace) nextStart(t *testing.T) render.Renderer {
 	}}
 	result, diags := job.evaluate(t.Context(), pass{req: req, memory: record.Memory})
 	require.False(t, diags.HasErrors(), "%v", diags)
-	spec, diags := job.decode(t.Context(), req, result, record)
+	spec, diags := job.decode(t.Context(), req, result, nil, record)
 	require.False(t, diags.HasErrors(), "%v", diags)
 	return render.Renderer{Spec: spec, Build: identify(req, stored.Home), Record: &record, Site: render.Site{ClusterAPIVersion: "v1beta2"}}
 }

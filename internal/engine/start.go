@@ -59,7 +59,13 @@ func (b *build) planStart(ctx context.Context) (action, error) {
 }
 
 func (b *build) decodeSpec(ctx context.Context, result *eval.Result) error {
-	wanted, diags := b.decode(ctx, b.req, result, b.record())
+	var stopped *eval.Result
+	if workspace.HasTerraformBlocks(result) {
+		// What goes at a stop is decided here, by the version and the parameters that make it. If this fails, nothing goes.
+		stopped, _ = b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record()}.asStop())
+	}
+	b.tellOfUnread(result)
+	wanted, diags := b.decode(ctx, b.req, result, stopped, b.record())
 	b.spec = wanted
 	return b.check(diags)
 }
@@ -76,8 +82,11 @@ func (b *build) evaluateWithTokens(ctx context.Context, tokens *record.Tokens) (
 	return result, b.decodeSpec(ctx, result)
 }
 
-// completeSpec adds the objects that come from git.
+// completeSpec adds the objects that come from the management cluster and from git.
 func (b *build) completeSpec(ctx context.Context) error {
+	if err := b.fetchShared(ctx); err != nil {
+		return err
+	}
 	if err := b.fetchManifests(ctx); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (b *build) planStop(ctx context.Context) (action, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted, diags := b.decode(ctx, b.req, result, b.record())
+	wanted, diags := b.decode(ctx, b.req, result, nil, b.record())
 	if wanted != nil && !diags.HasErrors() {
 		stop.onStop, stop.deadline = wanted.Cluster.OnStop, wanted.Cluster.Timeouts.Stop
 	}

@@ -103,7 +103,8 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	result, diags := j.evaluate(ctx, pass{req: req})
 	var spec *spec.Spec
 	if !diags.HasErrors() {
-		spec, diags = j.decode(ctx, req, result, record.Record{})
+		stopped, _ := j.evaluate(ctx, pass{req: req}.asStop())
+		spec, diags = j.decode(ctx, req, result, stopped, record.Record{})
 	}
 	// The warnings have been logged. What passes a push and fails here lacks a parameter's value.
 	if diags.HasErrors() {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
@@ -27,6 +28,12 @@ func findUnanswered(result *eval.Result, req *proto.PlanRequest) unanswered {
 		})
 		if others, seen := found[in.Block]; !given {
 			found[in.Block] = (others || !seen) && parameter.GetAttr("optional").RawEquals(cty.True)
+		}
+	}
+	// A shared object that the preview has not read is as open as a parameter without a default.
+	for _, in := range result.Instances {
+		if value, _ := in.Value.UnmarkDeep(); kubernetes.IsData(in.Block) && !value.IsWhollyKnown() {
+			found[in.Block] = false
 		}
 	}
 	return found

@@ -18,6 +18,8 @@ type body struct {
 	at        hcl.Range
 	arguments []argument
 	blocks    []nested
+	// lists holds the arguments that stand for nested blocks.
+	lists []argument
 }
 
 type argument struct {
@@ -38,7 +40,12 @@ func (e *evaluation) readBody(schema *Schema, source layers, at hcl.Range, own [
 	names := slices.Sorted(maps.Keys(schema.Attributes))
 	headers := append(slices.Clone(ownBlocks), header("dynamic", "type"))
 	for _, name := range slices.Sorted(maps.Keys(schema.Blocks)) {
-		headers = append(headers, header(name))
+		if headers = append(headers, header(name)); schema.Blocks[name].OrArgument {
+			own = append(slices.Clone(own), name)
+		}
+	}
+	for _, name := range schema.Unread {
+		own, headers = append(slices.Clone(own), name), append(headers, header(name))
 	}
 	content := source.content(&e.problems, slices.Concat(names, own, slices.Collect(maps.Keys(schema.Removed))), headers...)
 	b := &body{schema: schema, at: at}
@@ -51,6 +58,8 @@ func (e *evaluation) readBody(schema *Schema, source layers, at hcl.Range, own [
 		switch rule := schema.Attributes[attr.Name]; {
 		case schema.Removed[attr.Name] != "":
 			e.errorf(attr.NameRange, "Unsupported argument", "An argument named %q is not expected here. %s", attr.Name, schema.Removed[attr.Name])
+		case schema.Blocks[attr.Name] != nil:
+			b.lists = append(b.lists, argument{attr, e.compile(attr.Expr)})
 		case rule == nil:
 		case !rule.Required && !rule.Optional:
 			e.errorf(attr.NameRange, "Read-only attribute", "%q is a result of the block, and cannot be set. Remove it.", attr.Name)
@@ -60,6 +69,9 @@ func (e *evaluation) readBody(schema *Schema, source layers, at hcl.Range, own [
 	}
 	for _, block := range content.Blocks {
 		switch rule := schema.Blocks[blockName(block)]; {
+		case slices.Contains(schema.Unread, blockName(block)):
+		case rule != nil && content.Attributes[blockName(block)] != nil:
+			e.errorf(block.DefRange, "Duplicate "+blockName(block), "%q is written both as an argument and as a block. Use one of the two.", blockName(block))
 		case rule != nil && block.Type == "dynamic":
 			b.blocks = append(b.blocks, e.readDynamic(&rule.Schema, block))
 		case rule != nil:
@@ -104,15 +116,20 @@ func (b *body) link(l *linker, outer use) {
 	for _, arg := range b.arguments {
 		l.expression(arg.value, within(arg.Name, b.schema.Attributes[arg.Name].Early))
 	}
+	for _, arg := range b.lists {
+		l.expression(arg.value, within(arg.Name, hasAttribute(&b.schema.Blocks[arg.Name].Schema, isEarly)))
+	}
 	for _, n := range b.blocks {
 		u := within(n.name, false)
 		if n.forEach != nil {
-			l.expression(n.forEach, within(n.name, hasAttribute(n.body.schema, func(a *Attribute) bool { return a.Early })))
+			l.expression(n.forEach, within(n.name, hasAttribute(n.body.schema, isEarly)))
 			u.names = append(slices.Clone(u.names), n.iterator)
 		}
 		n.body.link(l, u)
 	}
 }
+
+func isEarly(a *Attribute) bool { return a.Early }
 
 // hasAttribute reports whether an attribute at any depth passes the test.
 func hasAttribute(schema *Schema, test func(*Attribute) bool) bool {
@@ -154,6 +171,12 @@ func (b *body) value(f *frame, ctx *hcl.EvalContext, prefix string, ranges map[s
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.schema.Blocks)) {
 		attrs[name] = b.nestedValue(f, ctx, name, prefix+name, ranges)
+	}
+	for _, arg := range b.lists {
+		ranges[prefix+arg.Name] = arg.Range
+		if value := f.typed(arg.value, ctx, b.schema.Blocks[arg.Name].argumentType(), strconv.Quote(arg.Name)); !value.IsNull() {
+			attrs[arg.Name] = value
+		}
 	}
 	return cty.ObjectVal(attrs)
 }

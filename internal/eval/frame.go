@@ -69,7 +69,7 @@ func (f *frame) typed(expr *syntax.Expr, ctx *hcl.EvalContext, want cty.Type, wh
 	value, err := conform(f.meter, f.value(expr, ctx), want)
 	if err != nil {
 		f.errorf(expr.Range(), "Incorrect value type", "Inappropriate value for %s: %s.", what, err)
-		return cty.UnknownVal(want)
+		return cty.UnknownVal(want.WithoutOptionalAttributesDeep())
 	}
 	return value
 }

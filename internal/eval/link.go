@@ -238,7 +238,7 @@ func (l *linker) dependOn(list []hcl.Traversal) {
 func (l *linker) needProvider(name string) {
 	for ns := l.vertex.namespace; ns != nil; ns = ns.parent {
 		if v := ns.vertices["provider."+name]; v != nil {
-			if p, ok := v.content.(*provider); ok && p.body != nil && len(p.body.arguments)+len(p.body.blocks) > 0 {
+			if p, ok := v.content.(*provider); ok && p.body != nil && len(p.body.arguments)+len(p.body.blocks)+len(p.body.lists) > 0 {
 				l.vertex.provider, l.vertex.needs = v, append(l.vertex.needs, v)
 				return
 			}

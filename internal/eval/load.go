@@ -219,3 +219,6 @@ func mentionsResource(text, typePrefix string) bool {
 	}
 	return false
 }
+
+// Files returns those of the template and its modules, by the paths that path.module leads to.
+func (c *Config) Files() fs.FS { return c.files }

@@ -43,6 +43,8 @@ type Result struct {
 	// Secrets lists the sensitive strings that the evaluation met, so that they
 	// can be kept out of what is stored or sent.
 	Secrets []string
+	// UnreadProviders names those whose block has any of its [Schema.Unread].
+	UnreadProviders []string
 
 	// before is the Input.Memory, and pending the entries that this evaluation adds to it.
 	before, pending Memory
@@ -96,6 +98,18 @@ func (b *Block) IsFedBy(path string, wanted func(*Block) bool) bool {
 	return false
 }
 
+// Needs returns the blocks that this one depends on, however indirectly.
+func (b *Block) Needs() map[*Block]bool {
+	needed := map[*Block]bool{}
+	for queue := slices.Clone(b.DependsOn); len(queue) > 0; queue = queue[1:] {
+		if !needed[queue[0]] {
+			needed[queue[0]] = true
+			queue = append(queue, queue[0].DependsOn...)
+		}
+	}
+	return needed
+}
+
 // Node is a block, local, variable, output or module call in the graph of
 // references. Coder places agents by distances in that graph.
 type Node struct {
@@ -125,6 +139,9 @@ type Instance struct {
 
 	schema *Schema
 }
+
+// Mistake is something wrong with an argument of an instance, whose path is as in [Instance.Ranges].
+type Mistake struct{ Path, Text string }
 
 // Range locates a dotted path. Where the template did not write it, that is its
 // nearest ancestor that was written, or else the block's header.

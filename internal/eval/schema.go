@@ -9,6 +9,27 @@ type Schema struct {
 	Blocks      map[string]*NestedBlock
 	// Removed says what to write in place of each attribute that older templates have.
 	Removed map[string]string
+	// Unread names arguments and blocks of a provider block that are accepted, and never evaluated.
+	Unread []string
+
+	// sealed is nil until [Schema.Seal].
+	sealed *summary
+}
+
+// summary is what takes a walk through a whole schema to find out.
+type summary struct {
+	ty           cty.Type
+	hasSensitive bool
+}
+
+// Seal makes a large schema quick to evaluate. It must not change afterwards, and its nested blocks should be sealed first.
+func (s *Schema) Seal() { s.sealed = &summary{s.Type(), s.hasSensitive()} }
+
+func (s *Schema) hasSensitive() bool {
+	if s.sealed != nil {
+		return s.sealed.hasSensitive
+	}
+	return hasAttribute(s, func(a *Attribute) bool { return a.Sensitive })
 }
 
 // Attribute is one argument or result. Without Required or Optional it is a
@@ -23,6 +44,8 @@ type Attribute struct {
 	// Default replaces a null argument. cty.NilVal means that there is none.
 	Default   cty.Value
 	Sensitive bool
+	// PublicKeys says that of a Sensitive map only the values are secret.
+	PublicKeys bool
 	// Deprecated is the warning that a template gets for setting the argument.
 	Deprecated string
 
@@ -53,10 +76,15 @@ type NestedBlock struct {
 	Nesting  Nesting
 	MinItems int
 	MaxItems int // 0 means no limit
+	// OrArgument says that the blocks, a NestingList of attributes, may also be written as one list of objects.
+	OrArgument bool
 }
 
 // Type returns the object type of a value that follows the schema.
 func (s *Schema) Type() cty.Type {
+	if s.sealed != nil {
+		return s.sealed.ty
+	}
 	attrs := make(map[string]cty.Type, len(s.Attributes)+len(s.Blocks))
 	for name, attr := range s.Attributes {
 		attrs[name] = attr.Type
@@ -72,4 +100,15 @@ func (s *Schema) Type() cty.Type {
 		}
 	}
 	return cty.Object(attrs)
+}
+
+// argumentType returns what an argument that stands for the blocks must hold.
+func (n *NestedBlock) argumentType() cty.Type {
+	var optional []string
+	for name, attr := range n.Attributes {
+		if !attr.Required {
+			optional = append(optional, name)
+		}
+	}
+	return cty.List(cty.ObjectWithOptionalAttrs(n.Type().AttributeTypes(), optional))
 }

@@ -34,19 +34,30 @@ func (e *evaluation) collectSecrets(value cty.Value, sensitive bool) {
 
 // markSensitive marks the attributes that the schema calls sensitive.
 func markSensitive(value cty.Value, schema *Schema) cty.Value {
-	if !value.IsKnown() || value.IsNull() || !hasAttribute(schema, func(a *Attribute) bool { return a.Sensitive }) {
+	if !value.IsKnown() || value.IsNull() || !schema.hasSensitive() {
 		return value
 	}
 	value, marks := value.Unmark()
 	attrs := value.AsValueMap()
 	for name, attr := range attrs {
 		if rule := schema.Attributes[name]; rule != nil && rule.Sensitive {
-			attrs[name] = attr.Mark(Sensitive)
+			attrs[name] = rule.mark(attr)
 		} else if rule := schema.Blocks[name]; rule != nil {
 			attrs[name] = markNested(attr, rule)
 		}
 	}
 	return cty.ObjectVal(attrs).WithMarks(marks)
+}
+
+func (a *Attribute) mark(value cty.Value) cty.Value {
+	if !a.PublicKeys || value.IsMarked() || !value.IsKnown() || value.IsNull() || value.LengthInt() == 0 {
+		return value.Mark(Sensitive)
+	}
+	entries := value.AsValueMap()
+	for key, entry := range entries {
+		entries[key] = entry.Mark(Sensitive)
+	}
+	return cty.MapVal(entries)
 }
 
 func markNested(value cty.Value, rule *NestedBlock) cty.Value {

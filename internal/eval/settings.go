@@ -2,6 +2,7 @@ package eval
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -59,7 +60,13 @@ func (e *evaluation) readProvider(d *declaration) content {
 		}
 		return &provider{}
 	}
-	b, _ := e.readBody(schema, d.body, d.at, []string{"version"})
+	b, content := e.readBody(schema, d.body, d.at, []string{"version"})
+	isWritten := func(name string) bool {
+		return content.Attributes[name] != nil || slices.ContainsFunc(content.Blocks, func(block *hcl.Block) bool { return blockName(block) == name })
+	}
+	if slices.ContainsFunc(schema.Unread, isWritten) && !slices.Contains(e.result.UnreadProviders, d.labels[0]) {
+		e.result.UnreadProviders = append(e.result.UnreadProviders, d.labels[0])
+	}
 	return &provider{b}
 }
 

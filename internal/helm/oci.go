@@ -24,12 +24,40 @@ import (
 // chartLayer is the media type of the layer that `helm push` puts the archive in.
 const chartLayer = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
-func (r Repositories) downloadOCI(ctx context.Context, repo *url.URL, chart spec.Chart) ([]byte, error) {
-	registry, err := remote.NewRepository(path.Join(repo.Host, repo.Path, chart.Name))
+func (r Repositories) registry(repo *url.URL, name string) (*remote.Repository, error) {
+	registry, err := remote.NewRepository(path.Join(repo.Host, repo.Path, name))
 	if err != nil {
 		return nil, err
 	}
-	registry.Client = &auth.Client{Client: r.Client(repo, ""), Cache: auth.NewCache(), Credential: r.registryLogin}
+	login := r.registryLogin
+	if r.login != nil {
+		password, _ := r.login.Password()
+		login = auth.StaticCredential(repo.Host, auth.Credential{Username: r.login.Username(), Password: password})
+	}
+	registry.Client = &auth.Client{Client: r.Client(repo, ""), Cache: auth.NewCache(), Credential: login}
+	return registry, nil
+}
+
+// listOCI returns the versions of a chart.
+func (r Repositories) listOCI(ctx context.Context, repo *url.URL, name string) (versions []string, _ error) {
+	registry, err := r.registry(repo, name)
+	if err != nil {
+		return nil, err
+	}
+	err = registry.Tags(ctx, "", func(tags []string) error {
+		for _, tag := range tags {
+			versions = append(versions, strings.ReplaceAll(tag, "_", "+"))
+		}
+		return nil
+	})
+	return versions, fetch.WithoutURL(err)
+}
+
+func (r Repositories) downloadOCI(ctx context.Context, repo *url.URL, chart spec.Chart) ([]byte, error) {
+	registry, err := r.registry(repo, chart.Name)
+	if err != nil {
+		return nil, err
+	}
 	// A tag cannot hold a plus sign, so Helm writes an underscore.
 	described, body, err := registry.FetchReference(ctx, strings.ReplaceAll(chart.Version, "+", "_"))
 	if err != nil {

@@ -23,8 +23,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 )
 
-// renderCost is about the memory that Helm takes to check and render vcluster's chart.
-const renderCost = 24 << 20
+// RenderCost is about the memory that Helm takes to check and render vcluster's chart.
+const RenderCost = 24 << 20
 
 // Release says how a chart is to be installed.
 type Release struct {
@@ -74,10 +74,21 @@ func Check(ctx context.Context, archive []byte, release Release) error {
 	return err
 }
 
+// CheckChart is [Check] for a chart that has been read.
+func CheckChart(chart *chartv2.Chart, release Release) error {
+	_, err := renderChart(chart, release)
+	return err
+}
+
+// IsSchemaError says whether values were refused by a chart's values.schema.json. Helm has no type for that error.
+func IsSchemaError(err error) bool {
+	return strings.Contains(err.Error(), "meet the specifications of the schema")
+}
+
 func renderFiles(ctx context.Context, archive []byte, release Release) (*chartv2.Chart, map[string]string, error) {
 	step := ram.From(ctx).Step()
 	defer step.Release()
-	if err := step.Reserve(renderCost); err != nil {
+	if err := step.Reserve(RenderCost); err != nil {
 		return nil, nil, err
 	}
 	chart, err := loader.LoadArchive(bytes.NewReader(archive))

@@ -1,5 +1,5 @@
-// Package helm gets charts from HTTP and OCI repositories, and renders them with
-// Helm's own library. It runs no program, and talks to no cluster.
+// Package helm gets charts from HTTP and OCI repositories and from templates, and renders
+// them with Helm's own library. It runs no program, and talks to no cluster.
 package helm
 
 import (
@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// maxArchive is what a Secret leaves for a chart, which is stored beside the objects made from it.
-	maxArchive = 512 << 10
+	// maxArchive bounds a chart. Helm could not store the release of a larger one.
+	maxArchive = 8 << 20
+	// maxStored is what a Secret leaves for a vcluster's chart, which is stored beside the objects made from it.
+	maxStored = 512 << 10
 	// downloadTimeout bounds all requests for one chart.
 	downloadTimeout = time.Minute
 )
@@ -31,10 +33,23 @@ type Repositories struct {
 	fetch.Access
 	// CacheDir keeps each chart that has been downloaded. If it is empty, none is kept.
 	CacheDir string
+
+	// login is a template's own, for the repository alone unless passLogin is set.
+	login     *url.Userinfo
+	passLogin bool
 }
 
-// Get returns a chart's archive, from the cache if it is there. warn is told if the cache cannot be written.
+// Get returns the archive of a vcluster's chart, from the cache if it is there. warn is told if the cache cannot be written.
 func (r Repositories) Get(ctx context.Context, chart spec.Chart, warn func(error)) ([]byte, error) {
+	archive, err := r.get(ctx, chart, warn)
+	if len(archive) > maxStored {
+		return nil, fmt.Errorf("the chart is larger than %d KiB", maxStored>>10)
+	}
+	return archive, err
+}
+
+// get takes an exact version.
+func (r Repositories) get(ctx context.Context, chart spec.Chart, warn func(error)) ([]byte, error) {
 	file := filepath.Join(r.CacheDir, fmt.Sprintf("%s-%s-%s.tgz", url.PathEscape(chart.Name), chart.Version, spec.Digest(strings.TrimSuffix(chart.Repo, "/"))))
 	if archive, err := os.ReadFile(file); r.CacheDir != "" && err == nil && checkArchive(archive, chart) == nil {
 		return archive, nil
@@ -73,7 +88,7 @@ func checkArchive(archive []byte, want spec.Chart) error {
 	if err != nil {
 		return fmt.Errorf("the download is not a chart: %w", err)
 	}
-	if name, version := loaded.Name(), strings.TrimPrefix(loaded.Metadata.Version, "v"); name != want.Name || version != want.Version {
+	if name, version := loaded.Name(), strings.TrimPrefix(loaded.Metadata.Version, "v"); name != want.Name || version != strings.TrimPrefix(want.Version, "v") {
 		return fmt.Errorf("the download is the chart %s %s", name, version)
 	}
 	return nil

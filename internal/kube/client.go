@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -105,6 +106,16 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 		err = json.Unmarshal(data, &info)
 	}
 	return strings.TrimPrefix(info.GitVersion, "v"), err
+}
+
+// LastLines returns the end of a container's log.
+func (c *Client) LastLines(ctx context.Context, pod Key, container string, lines int) (string, error) {
+	data, err := c.rest.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").
+		Param("container", container).Param("tailLines", strconv.Itoa(lines)).Param("limitBytes", "65536").Do(ctx).Raw()
+	if err != nil {
+		return "", &Error{pod, err}
+	}
+	return strings.TrimSpace(string(data)), nil
 }
 
 func (c *Client) resource(ctx context.Context, key Key) (dynamic.ResourceInterface, error) {

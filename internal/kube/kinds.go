@@ -22,6 +22,8 @@ const (
 	ServiceAccounts     Kind = "v1 ServiceAccount"
 	Services            Kind = "v1 Service"
 	Deployments         Kind = "apps/v1 Deployment"
+	DaemonSets          Kind = "apps/v1 DaemonSet"
+	Jobs                Kind = "batch/v1 Job"
 	ReplicaSets         Kind = "apps/v1 ReplicaSet"
 	StatefulSets        Kind = "apps/v1 StatefulSet"
 	ClusterRoles        Kind = "rbac.authorization.k8s.io/v1 ClusterRole"

@@ -137,10 +137,20 @@ type listWatch struct{ *cache.ListWatch }
 func (listWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // Get returns the object with a name, or nil.
-func (v *View[T]) Get(name string) *T {
+func (v *View[T]) Get(name string) *T { return v.In(v.key.Namespace, name) }
+
+// In is [View.Get] for a view of all namespaces.
+func (v *View[T]) In(namespace, name string) *T {
 	v.watcher.mu.Lock()
 	defer v.watcher.mu.Unlock()
-	return v.objects[name]
+	return v.objects[v.index(namespace, name)]
+}
+
+func (v *View[T]) index(namespace, name string) string {
+	if v.key.Namespace != "" {
+		return name
+	}
+	return namespace + "/" + name
 }
 
 // All returns the objects in the order of their names.
@@ -166,13 +176,14 @@ func (s store[T]) Update(item any) error {
 	object := item.(*Object)
 	typed, err := As[T](object)
 	if err == nil {
-		s.watcher.change(func() { s.objects[object.GetName()] = typed })
+		s.watcher.change(func() { s.objects[s.index(object.GetNamespace(), object.GetName())] = typed })
 	}
 	return err
 }
 
 func (s store[T]) Delete(item any) error {
-	s.watcher.change(func() { delete(s.objects, item.(*Object).GetName()) })
+	object := item.(*Object)
+	s.watcher.change(func() { delete(s.objects, s.index(object.GetNamespace(), object.GetName())) })
 	return nil
 }
 
@@ -184,7 +195,7 @@ func (s store[T]) Replace(items []any, _ string) error {
 		if err != nil {
 			return err
 		}
-		objects[object.GetName()] = typed
+		objects[s.index(object.GetNamespace(), object.GetName())] = typed
 	}
 	s.watcher.change(func() {
 		s.objects = objects

@@ -17,10 +17,13 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-const agentImageAdvice = "Check the workspace_pod's image, and the workspace_cluster's image_pull_secret."
+const agentImageAdvice = "Check the pod's image, and the workspace_cluster's image_pull_secret."
 
 // deliverAgents applies the agents' objects, unless the cluster's delivery has just done so.
 func (s *starter) deliverAgents(ctx context.Context) (err error) {
+	if err := s.applyNeeds(ctx); err != nil {
+		return err
+	}
 	objects, delivered := s.Render.Agents(), false
 	if s.handle.Delivery != nil {
 		if delivered, err = s.handle.Delivery.Await(ctx, s.inner, objects); err != nil {
@@ -43,7 +46,7 @@ func (s *starter) deliverAgents(ctx context.Context) (err error) {
 // ClusterResourceSet never prunes.
 func (w *Workspace) pruneAgents(ctx context.Context, inner *cluster.Connection, wanted []kube.Key, kinds ...kube.Kind) error {
 	found, err := kube.InParallel(ctx, kinds, func(ctx context.Context, kind kube.Kind) ([]kube.Key, error) {
-		return kube.ListKeys(ctx, inner.Client, kind.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+		return w.ListInAgentNamespaces(ctx, inner, kind, spec.LabelPod)
 	})
 	if err != nil {
 		return err
@@ -58,14 +61,34 @@ type agentViews struct {
 	deployments *kube.View[appsv1.Deployment]
 	claims      *kube.View[corev1.PersistentVolumeClaim]
 	events      *kube.View[corev1.Event]
+	namespaces  []string
+}
+
+// agentPods returns the pods with an agent's label.
+func (v agentViews) agentPods() []*corev1.Pod {
+	return slices.DeleteFunc(v.pods.All(), func(pod *corev1.Pod) bool { return !slices.Contains(v.namespaces, pod.Namespace) })
+}
+
+// watchedNamespace returns the one namespace of the agents and volumes, or else "", which stands for all.
+func (w *Workspace) watchedNamespace() string {
+	if len(w.AgentNamespaces()) > 1 {
+		return ""
+	}
+	return w.Build.InnerNamespace()
+}
+
+// made says whether a live pod comes from one of the spec's.
+func (s *starter) made(wanted spec.Pod, pod *corev1.Pod) bool {
+	return pod.Namespace == s.Build.Resolve(wanted.Namespace) && wanted.Made(pod)
 }
 
 // awaitAgents returns as soon as this build's containers run and no
 // earlier one does. Coder turns an agent away until its build has completed,
 // and the agent then backs off.
 func (s *starter) awaitAgents(ctx context.Context) error {
-	namespace := s.Build.InnerNamespace()
+	namespace := s.watchedNamespace()
 	views := agentViews{
+		namespaces:  s.AgentNamespaces(),
 		pods:        kube.Watch[corev1.Pod](s.Watcher, s.inner.Client, kube.Pods.Key(namespace, ""), spec.LabelPod),
 		deployments: kube.Watch[appsv1.Deployment](s.Watcher, s.inner.Client, kube.Deployments.Key(namespace, ""), spec.LabelPod),
 		claims:      kube.Watch[corev1.PersistentVolumeClaim](s.Watcher, s.inner.Client, kube.Claims.Key(namespace, ""), ""),
@@ -73,9 +96,11 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 	}
 	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
 	var repaired time.Time
+	lacking := missingObjects{starter: s, checked: time.Now()}
+	lacksClaim := func(v spec.Volume) bool { return views.claims.In(s.Build.Resolve(v.Namespace), v.Name) == nil }
 	err := s.Await(ctx, s.Watcher, "the agent's pod to run", func() (await.Progress, error) {
 		// A virtual cluster deletes a claim some time after it finds the host's copy gone.
-		if time.Since(repaired) > await.Short && slices.ContainsFunc(s.Spec.Volumes, func(v spec.Volume) bool { return views.claims.Get(v.Name) == nil }) {
+		if time.Since(repaired) > await.Short && slices.ContainsFunc(s.Spec.Volumes, lacksClaim) {
 			repaired = time.Now()
 			return await.Progress{}, lockout.Write(ctx, s.shared, s.inner, 0, func(ctx context.Context) error {
 				if err := s.applyVolumes(ctx); err != nil {
@@ -89,6 +114,7 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 			if changed, err := inTheWay.clear(ctx, now.Troubles); changed || err != nil {
 				return await.Progress{}, err
 			}
+			now.Troubles = lacking.explain(ctx, now.Troubles)
 		}
 		return now, s.rememberVolumes(ctx, views.claims)
 	})
@@ -104,21 +130,21 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 // lookAtAgents says whether this build's agents run and no earlier one does, and if not, why.
 func (s *starter) lookAtAgents(views agentViews, waited time.Duration) await.Progress {
 	now := await.Progress{Done: true}
-	all, events := views.pods.All(), views.events.All()
+	all, events := views.agentPods(), views.events.All()
 	current := map[*corev1.Pod]bool{}
 	for _, wanted := range s.Spec.Pods {
 		running, found := false, false
 		for _, pod := range all {
-			if pod.DeletionTimestamp == nil && wanted.Made(pod) {
+			if pod.DeletionTimestamp == nil && s.made(wanted, pod) {
 				current[pod], found = true, true
-				if agentRuns(pod, time.Now()) {
+				if agentRuns(pod, wanted.ContainerName, time.Now()) {
 					running = true
 				} else {
 					now.Troubles = append(now.Troubles, await.PodTroubles(pod, events, agentImageAdvice)...)
 				}
 			}
 		}
-		if deployment := views.deployments.Get(wanted.Name); !found && deployment != nil {
+		if deployment := views.deployments.In(s.Build.Resolve(wanted.Namespace), wanted.Name); !found && deployment != nil {
 			now.Troubles = append(now.Troubles, await.DeploymentTroubles(deployment)...)
 		}
 		now.Done = now.Done && running
@@ -133,9 +159,9 @@ func (s *starter) lookAtAgents(views agentViews, waited time.Duration) await.Pro
 	}
 	var storage []await.Trouble
 	for _, volume := range s.Spec.Volumes {
-		if claim := s.hostClaim(volume.Name); claim != nil {
+		if claim := s.hostClaim(volume); claim != nil {
 			storage = append(storage, await.ClaimTroubles(claim, s.handle.Host.Events.All())...)
-		} else if claim := views.claims.Get(volume.Name); claim != nil {
+		} else if claim := views.claims.In(s.Build.Resolve(volume.Namespace), volume.Name); claim != nil {
 			storage = append(storage, await.ClaimTroubles(claim, events)...)
 		}
 	}

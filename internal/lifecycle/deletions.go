@@ -13,6 +13,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // This file sees through the deletion of the agents' namespace or of a volume. An
@@ -76,11 +77,7 @@ func (s *starter) releaseClaim(ctx context.Context, key kube.Key) error {
 	if err != nil {
 		return err
 	}
-	users := slices.DeleteFunc(all, func(pod *corev1.Pod) bool {
-		return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == key.Name
-		})
-	})
+	users := slices.DeleteFunc(all, func(pod *corev1.Pod) bool { return !workload.Mounts(&pod.Spec, key.Name) })
 	for _, pod := range users {
 		if pod.Labels[spec.LabelPod] == "" {
 			s.Report.Note(kube.Describe("Pod", pod), "it held the deleted volume "+key.Name+", which the agent needs, so it was deleted", "")

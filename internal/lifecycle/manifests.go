@@ -9,16 +9,33 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
+// applyManifests prunes what has left the template, and applies all that does not depend on an agent.
 func (s *starter) applyManifests(ctx context.Context) error {
-	objects := s.Spec.ManifestObjects(spec.TargetCluster)
-	if len(objects) > 0 {
-		s.Report.Infof("Applying the manifests (%d objects)", len(objects))
+	var together []*kube.Object
+	spared := s.spared()
+	for _, manifest := range s.Spec.Manifests {
+		switch {
+		case manifest.Target != spec.TargetCluster:
+		case manifest.Order == nil:
+			together = append(together, manifest.Placed()...)
+		default:
+			spared = append(spared, apply.PossibleRefs(spec.TargetCluster, manifest.Placed())...)
+		}
 	}
-	inventory := s.innerInventory(s.inner.Client)
-	if err := inventory.Sync(ctx, objects, s.spared()); err != nil {
+	if len(together) > 0 {
+		s.Report.Infof("Applying the manifests (%d objects)", len(together))
+	}
+	s.rollout = newRollout(s.innerInventory(s.inner.Client))
+	if err := s.uninstallReleases(ctx); err != nil {
 		return err
 	}
-	return s.rememberSources(ctx, inventory.Skipped)
+	if err := s.rollout.inventory.Sync(ctx, append(s.sharedObjects(), together...), spared); err != nil {
+		return err
+	}
+	if err := s.applyInOrder(ctx, s.steps(false)); err != nil {
+		return err
+	}
+	return s.rememberSources(ctx, s.rollout.inventory.Skipped)
 }
 
 func (s *starter) innerInventory(client *kube.Client) *apply.Inventory {
@@ -32,6 +49,13 @@ func (s *starter) innerInventory(client *kube.Client) *apply.Inventory {
 func (s *starter) spared() (spared []spec.Ref) {
 	for _, object := range s.kind.InnerObjects(s.Render) {
 		spared = append(spared, spec.RefTo(spec.TargetCluster, object))
+	}
+	for _, copied := range s.Spec.Shared {
+		spared = append(spared, copied.Ref())
+	}
+	// A claim that went at each stop may since have become a volume.
+	for _, volume := range s.Spec.Volumes {
+		spared = append(spared, spec.RefTo(spec.TargetCluster, s.Render.Claim(volume)))
 	}
 	for _, manifest := range s.Spec.Manifests {
 		for _, tracked := range s.Store.Record.Sources[manifest.Address].Objects {

@@ -107,17 +107,20 @@ func (o *obstacles) raiseQuota(ctx context.Context) (bool, error) {
 }
 
 func (o *obstacles) templateOf(pod *corev1.Pod) *corev1.PodSpec {
-	if i := slices.IndexFunc(o.Spec.Pods, func(wanted spec.Pod) bool { return wanted.Made(pod) }); i >= 0 {
+	if i := slices.IndexFunc(o.Spec.Pods, func(wanted spec.Pod) bool { return o.made(wanted, pod) }); i >= 0 {
 		return &o.Spec.Pods[i].Template.Spec
 	}
 	return nil
 }
 
 func (o *obstacles) currentPods() []*corev1.Pod {
-	return slices.DeleteFunc(o.views.pods.All(), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || o.templateOf(pod) == nil })
+	return slices.DeleteFunc(o.views.agentPods(), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || o.templateOf(pod) == nil })
 }
 
-func (o *obstacles) wasMutated(pod *corev1.Pod) bool { return mutated(o.templateOf(pod), &pod.Spec) }
+func (o *obstacles) wasMutated(pod *corev1.Pod) bool {
+	placed := o.Render.BesideControlPlane(corev1.PodTemplateSpec{Spec: *o.templateOf(pod)})
+	return mutated(&placed.Spec, &pod.Spec)
+}
 
 // mutated says that a pod has other containers or another placement than its template gave it.
 func mutated(template, pod *corev1.PodSpec) bool {
@@ -134,7 +137,7 @@ func mutated(template, pod *corev1.PodSpec) bool {
 // isStalled says that no node has reported on some agent, and that nothing explains why.
 func (o *obstacles) isStalled(troubles []await.Trouble) bool {
 	reported := slices.DeleteFunc(o.currentPods(), func(pod *corev1.Pod) bool { return len(pod.Status.ContainerStatuses) == 0 })
-	shuttingDown := slices.ContainsFunc(o.views.pods.All(), func(pod *corev1.Pod) bool {
+	shuttingDown := slices.ContainsFunc(o.views.agentPods(), func(pod *corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil && time.Until(pod.DeletionTimestamp.Time) > 0
 	})
 	explained := slices.ContainsFunc(troubles, func(t await.Trouble) bool { return t.Cause != report.Blocked })
@@ -150,13 +153,13 @@ func (o *obstacles) retryPods(ctx context.Context) error {
 			keys = append(keys, kube.Pods.Key(pod.Namespace, pod.Name))
 		}
 	}
-	sets, err := kube.List[appsv1.ReplicaSet](ctx, o.inner.Client, kube.ReplicaSets.Key(o.Build.InnerNamespace(), ""), spec.LabelPod)
+	sets, err := kube.List[appsv1.ReplicaSet](ctx, o.inner.Client, kube.ReplicaSets.Key(o.watchedNamespace(), ""), spec.LabelPod)
 	if err != nil {
 		return err
 	}
 	for _, set := range sets {
 		// One that has been refused keeps its first refusal in its status, which would hide the next.
-		if set.Status.Replicas == 0 && len(set.Status.Conditions) > 0 {
+		if slices.Contains(o.views.namespaces, set.Namespace) && set.Status.Replicas == 0 && len(set.Status.Conditions) > 0 {
 			keys = append(keys, kube.ReplicaSets.Key(set.Namespace, set.Name))
 		}
 	}
@@ -169,7 +172,7 @@ func (o *obstacles) retryPods(ctx context.Context) error {
 		}
 		var controllers []kube.Key
 		for _, pod := range o.Spec.Pods {
-			controllers = append(controllers, kube.Deployments.Key(o.Build.InnerNamespace(), pod.Name))
+			controllers = append(controllers, kube.Deployments.Key(o.Build.Resolve(pod.Namespace), pod.Name))
 		}
 		return o.nudge(ctx, controllers...)
 	})
@@ -188,5 +191,5 @@ func (o *obstacles) endOldPods(ctx context.Context) error {
 			grace = max(grace, *own)
 		}
 	}
-	return lockout.ReleasePods(ctx, o.shared, o.inner, o.views.pods.All(), grace)
+	return lockout.ReleasePods(ctx, o.shared, o.inner, o.views.agentPods(), grace)
 }

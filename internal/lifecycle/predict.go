@@ -9,6 +9,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
@@ -18,6 +19,8 @@ import (
 func (w *Workspace) AssumeStopped(memory eval.Memory) {
 	stored := &w.Store.Record
 	stored.Memory = memory
+	stored.Inventory = slices.DeleteFunc(slices.Clone(stored.Inventory), func(ref spec.Ref) bool { return slices.ContainsFunc(stored.Transient, ref.Matches) })
+	stored.Releases = slices.DeleteFunc(slices.Clone(stored.Releases), func(release record.Release) bool { return release.Transient })
 	if w.discarded = stored.Disposable != nil && *stored.Disposable; w.discarded {
 		stored.ForgetCluster()
 	}
@@ -62,16 +65,18 @@ func (s *starter) predict(ctx context.Context, renders *cluster.Renders) ([]repo
 		return nil, err
 	}
 	inCluster, err := s.innerInventory(client).Predict(ctx, s.Spec.ManifestObjects(spec.TargetCluster), s.spared())
+	for _, release := range s.leavingReleases() {
+		inCluster = append(inCluster, report.Change{Action: report.Prune, Object: release.String(), Reason: "its claims are kept"})
+	}
 	return slices.Concat(found.Changes, onHost, volumes, inCluster), err
 }
 
 func (s *starter) predictVolumes(found cluster.Prediction) (changes []report.Change, _ error) {
 	add := func(action report.Action, volume spec.Volume, reason string) {
-		changes = append(changes, report.Change{Action: action, Object: "volume " + volume.Name, Reason: reason})
+		changes = append(changes, report.Change{Action: action, Object: "volume " + volume.ID(), Reason: reason})
 	}
-	namespace := s.Build.InnerNamespace()
 	for _, volume := range s.Render.KeptVolumes() {
-		if found.ClaimsUnknown || found.Claims.Find(namespace, volume.Name) != nil {
+		if found.ClaimsUnknown || found.Claims.Find(s.Build.Resolve(volume.Namespace), volume.Name) != nil {
 			add(report.Keep, volume, "it has left the template, and keeps its files")
 		}
 	}
@@ -79,7 +84,7 @@ func (s *starter) predictVolumes(found cluster.Prediction) (changes []report.Cha
 		return changes, nil
 	}
 	for _, volume := range s.Spec.Volumes {
-		claim := found.Claims.Find(namespace, volume.Name)
+		claim := found.Claims.Find(s.Build.Resolve(volume.Namespace), volume.Name)
 		switch action, err := s.decideVolume(volume, volumeState{claim: claim}); action {
 		case refuseClaim:
 			return nil, err

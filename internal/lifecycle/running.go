@@ -9,15 +9,14 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // agentRuns says whether a pod's status shows the agent's container as running. One that has
 // crashed before must first last a few seconds, since a crash loop also runs now and then.
-func agentRuns(pod *corev1.Pod, now time.Time) bool {
+func agentRuns(pod *corev1.Pod, container string, now time.Time) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 		running := status.State.Running
-		return status.Name == spec.AgentContainer && running != nil && (status.RestartCount == 0 || now.Sub(running.StartedAt.Time) > await.Short)
+		return status.Name == container && running != nil && (status.RestartCount == 0 || now.Sub(running.StartedAt.Time) > await.Short)
 	})
 }
 

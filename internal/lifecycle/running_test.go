@@ -26,6 +26,6 @@ func TestAnAgentInACrashLoopDoesNotCountAsRunning(t *testing.T) {
 		"long back from a crash": {corev1.ContainerStatus{Name: "dev", State: runningFor(time.Minute), RestartCount: 1}, true},
 	} {
 		pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{c.status}}}
-		require.Equal(t, c.want, agentRuns(pod, now), name)
+		require.Equal(t, c.want, agentRuns(pod, "dev", now), name)
 	}
 }

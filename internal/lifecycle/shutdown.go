@@ -38,10 +38,12 @@ func (w *Workspace) endAgents(ctx context.Context, inner *cluster.Connection, gr
 func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection, grace int64) error {
 	watcher := kube.NewWatcher(ctx)
 	defer watcher.Stop()
-	view := kube.Watch[corev1.Pod](watcher, inner.Client, kube.Pods.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	view := kube.Watch[corev1.Pod](watcher, inner.Client, kube.Pods.Key(w.watchedNamespace(), ""), spec.LabelPod)
 	began, checked := time.Now(), false
 	return await.UntilOrCutOff(ctx, w.Report, watcher, "the agent to shut down", 2*await.Short, func() (await.Progress, error) {
-		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !isAgent(pod) })
+		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool {
+			return !isAgent(pod) || !slices.Contains(w.AgentNamespaces(), pod.Namespace)
+		})
 		now := await.Progress{Done: len(left) == 0}
 		for _, pod := range left {
 			if pod.DeletionTimestamp == nil {
@@ -83,7 +85,7 @@ func (w *Workspace) checkShutdown(ctx context.Context, inner *cluster.Connection
 }
 
 func (w *Workspace) stopAgents(ctx context.Context, inner *cluster.Connection) error {
-	keys, err := kube.ListKeys(ctx, inner.Client, kube.Deployments.Key(w.Build.InnerNamespace(), ""), spec.LabelPod)
+	keys, err := w.ListInAgentNamespaces(ctx, inner, kube.Deployments, spec.LabelPod)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type starter struct {
 	inner  *cluster.Connection
 	// scaledDown says that the agents were stopped to free a claim.
 	scaledDown bool
+	rollout    rollout
 }
 
 // begun is the part of a start that the kind of cluster works with too.
@@ -115,6 +116,9 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 			return spec.Facts{}, err
 		}
 	}
+	if err := s.finishRollout(ctx, &facts); err != nil {
+		return spec.Facts{}, err
+	}
 	if s.handle.Finish != nil {
 		if err := s.handle.Finish(ctx); err != nil {
 			return spec.Facts{}, err
@@ -141,6 +145,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 	if err := s.Store.Acquire(ctx, func(stored *record.Record) {
 		stored.Owner, stored.Name, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.CoderURL
 		stored.Memory, stored.DeleteTimeout, stored.Running = memory, s.Spec.Cluster.Timeouts.Delete, s.Spec.Fingerprints()
+		stored.Expect(s.Spec)
 		// A cluster that was once meant to keep its data never becomes disposable.
 		stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete && stored.IsDisposable())
 	}); err != nil {

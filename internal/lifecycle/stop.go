@@ -51,7 +51,10 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			if err != nil {
 				return err
 			}
-			return w.endAgents(ctx, inner, deadline/2)
+			if err := w.endAgents(ctx, inner, deadline/2); err != nil {
+				return err
+			}
+			return w.removeTransient(ctx, inner, deadline/4)
 		})
 		if ctx.Err() != nil || report.CauseOf(unreached) == report.Superseded {
 			return errors.Join(unreached, ctx.Err())
@@ -102,8 +105,8 @@ func (w *Workspace) tellOfLostClaims(found claims.Inventory) {
 		w.Report.Warnf("These claims were deleted outside Coder, and their files are lost once the pods that use them have ended: %s.", going)
 	}
 	for _, volume := range w.Store.Record.Volumes {
-		if found.Find(w.Build.InnerNamespace(), volume.Name) == nil {
-			w.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost.", volume.Name)
+		if found.Find(w.Build.Resolve(volume.Namespace), volume.Name) == nil {
+			w.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost.", volume.ID())
 		}
 	}
 }

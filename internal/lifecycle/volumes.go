@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -19,8 +18,12 @@ import (
 )
 
 // hostClaim returns the host's copy of a volume's claim, or nil.
-func (s *starter) hostClaim(volume string) *corev1.PersistentVolumeClaim {
-	return claims.OnHost(s.handle.Host.Claims.All()).Find(s.Build.InnerNamespace(), volume)
+func (s *starter) hostClaim(volume spec.Volume) *corev1.PersistentVolumeClaim {
+	return claims.OnHost(s.handle.Host.Claims.All()).Find(s.Build.Resolve(volume.Namespace), volume.Name)
+}
+
+func (w *Workspace) claimKey(volume spec.Volume) kube.Key {
+	return kube.Claims.Key(w.Build.Resolve(volume.Namespace), volume.Name)
 }
 
 // applyVolumes makes the agents' namespace and the volumes in it, and protects them.
@@ -28,7 +31,13 @@ func (s *starter) applyVolumes(ctx context.Context) error {
 	if err := s.applyInnerNamespace(ctx); err != nil {
 		return err
 	}
+	if err := s.createPrerequisites(ctx); err != nil {
+		return err
+	}
 	if err := s.Inventory(spec.TargetCluster, s.inner.Client).Apply(ctx, s.kind.InnerObjects(s.Render)); err != nil {
+		return err
+	}
+	if err := s.awaitTransientClaimsGone(ctx); err != nil {
 		return err
 	}
 	for _, volume := range s.Spec.Volumes {
@@ -44,70 +53,14 @@ func (s *starter) applyVolumes(ctx context.Context) error {
 	return nil
 }
 
-// readInnerNamespace returns the agents' namespace, or nil. It refuses somebody else's in a cluster that is shared.
-func (s *starter) readInnerNamespace(ctx context.Context) (*kube.Object, error) {
-	key := kube.Namespaces.Key("", s.Build.InnerNamespace())
-	live, err := s.inner.Get(ctx, key)
-	if err == nil && live != nil && s.Build.Kind.Confined() {
-		err = s.Build.CheckOwns(key, live)
-	}
-	return live, err
-}
-
-func (s *starter) applyInnerNamespace(ctx context.Context) error {
-	namespace := s.Render.InnerNamespace()
-	key := kube.KeyOf(namespace)
-	live, err := s.readInnerNamespace(ctx)
-	if err == nil && live != nil && live.GetDeletionTimestamp() != nil {
-		err = s.awaitNamespaceGone(ctx, key)
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.Write.Apply(ctx, s.inner.Client, []*kube.Object{namespace}, nil); err != nil {
-		return err
-	}
-	if live != nil {
-		if err := s.protectAgain(ctx, key, live, nil); err != nil {
-			return err
-		}
-	}
-	// The template's own flags may have switched these policies off again.
-	if err := s.Write.Replace(ctx, s.inner.Client, s.Render.Limits()...); err != nil && !errors.Is(err, kube.ErrNotServed) {
-		return err
-	}
-	err = s.Write.Replace(ctx, s.inner.Client, s.Render.Protection()...)
-	if errors.Is(err, kube.ErrNotServed) {
-		s.Report.Warnf("Before Kubernetes 1.30 a cluster has no admission policies, so nothing keeps `kubectl delete` from the volumes and the agent.")
-		return nil
-	}
-	return err
-}
-
-// protectAgain ends an owner's permission to delete an object, which lasts until the next start, and restores its labels.
-func (s *starter) protectAgain(ctx context.Context, key kube.Key, live metav1.Object, labels map[string]string) error {
-	missing := map[string]any{}
-	for name, value := range labels {
-		if live.GetLabels()[name] != value {
-			missing[name] = value
-		}
-	}
-	if _, allowed := live.GetAnnotations()[spec.AnnotationAllowDelete]; !allowed && len(missing) == 0 {
-		return nil
-	}
-	return s.Write.Patch(ctx, s.inner.Client, map[string]any{"metadata": map[string]any{
-		"labels": missing, "annotations": map[string]any{spec.AnnotationAllowDelete: nil},
-	}}, key)
-}
-
 // decideVolume completes a volume's state from the record, and returns its action. The error is that of [refuseClaim].
 func (s *starter) decideVolume(volume spec.Volume, state volumeState) (volumeAction, error) {
 	state.startedBefore = s.Store.Record.Started().Completed
-	_, state.recorded = s.Store.Record.Volume(volume.Name)
+	_, state.recorded = s.Store.Record.Volume(volume.ID())
 	if state.lost() {
-		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.Name)
+		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.ID())
 	}
-	action, object := state.actionFor(volume), kube.Claims.Key(s.Build.InnerNamespace(), volume.Name).String()
+	action, object := state.actionFor(volume), s.claimKey(volume).String()
 	mismatch := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
 	if action == refuseClaim {
 		return action, &report.Failure{Cause: report.Data, Object: object, Reason: mismatch, Remedy: "Restore the settings, or give the volume a new name."}
@@ -119,13 +72,13 @@ func (s *starter) decideVolume(volume spec.Volume, state volumeState) (volumeAct
 }
 
 func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
-	key := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name)
+	key := s.claimKey(volume)
 	claim, err := kube.Get[corev1.PersistentVolumeClaim](ctx, s.inner.Client, key)
 	if err != nil {
 		return err
 	}
 	action, err := s.decideVolume(volume, volumeState{
-		claim: claim, hostCopy: s.hostClaim(volume.Name),
+		claim: claim, hostCopy: s.hostClaim(volume),
 		goneFromHost: s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil,
 	})
 	if action == keepIfDefaultClass && !s.hasDefaultClass(ctx, volume, claim) {
@@ -140,7 +93,7 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		}
 		fallthrough
 	case keepClaim, keepIfDefaultClass:
-		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume).GetLabels())
+		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume))
 	case replaceClaim:
 		if err := s.Write.Delete(ctx, s.inner.Client, func(live metav1.Object) bool { return live.GetUID() == claim.UID }, key); err != nil {
 			return err
@@ -152,13 +105,13 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		}
 	case createClaim:
 	}
-	s.Report.Infof("Creating volume %q (%s)", volume.Name, &volume.Size)
+	s.Report.Infof("Creating volume %q (%s)", volume.ID(), &volume.Size)
 	return s.Write.Each(ctx, s.inner.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
 		if live != nil {
 			return nil // The ClusterResourceSet was quicker.
 		}
 		claim := s.Render.Claim(volume)
-		claim.SetAnnotations(map[string]string{spec.AnnotationStorageClass: volume.StorageClass})
+		claim.SetAnnotations(spec.Overlay(claim.GetAnnotations(), map[string]string{spec.AnnotationStorageClass: volume.StorageClass}))
 		_, err := kube.Put(ctx, s.inner.Client, claim)
 		return err
 	})
@@ -181,7 +134,7 @@ func (s *starter) hasDefaultClass(ctx context.Context, volume spec.Volume, claim
 func (s *starter) mustGrow(volume spec.Volume, claim *corev1.PersistentVolumeClaim) bool {
 	size := claim.Spec.Resources.Requests.Storage()
 	if size.Cmp(volume.Size) > 0 {
-		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot shrink to the template's %s.", volume.Name, size, &volume.Size)
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot shrink to the template's %s.", volume.ID(), size, &volume.Size)
 	}
 	return size.Cmp(volume.Size) < 0
 }
@@ -191,10 +144,10 @@ func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *cor
 	if !s.mustGrow(volume, claim) {
 		return nil
 	}
-	key, size := kube.Claims.Key(s.Build.InnerNamespace(), volume.Name), claim.Spec.Resources.Requests.Storage()
+	key, size := s.claimKey(volume), claim.Spec.Resources.Requests.Storage()
 	grown := map[string]any{"spec": map[string]any{"resources": map[string]any{"requests": map[string]any{"storage": volume.Size.String()}}}}
 	decider, decided := s.inner.Client, key
-	if host := s.hostClaim(volume.Name); host != nil {
+	if host := s.hostClaim(volume); host != nil {
 		// Ask the host. A virtual cluster would accept any size, and then fail for ever to pass it on.
 		decider, decided = s.Client, kube.Claims.Key(s.Build.Namespace, host.Name)
 	}
@@ -203,16 +156,16 @@ func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *cor
 		return err
 	})
 	if kube.IsStatus(err) && !kube.Transient(err) && !kube.IsConflict(err) {
-		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.ID(), size, &volume.Size, err)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	s.Report.Infof("Growing volume %q from %s to %s", volume.Name, size, &volume.Size)
+	s.Report.Infof("Growing volume %q from %s to %s", volume.ID(), size, &volume.Size)
 	err = s.Write.Patch(ctx, s.inner.Client, grown, key)
 	if apierrors.IsInvalid(err) && apply.RefusingHook(err.Error()) == "" {
-		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.Name, size, &volume.Size, err)
+		s.Report.Warnf("Volume %q keeps its %s and its files, since it cannot grow to %s: %v", volume.ID(), size, &volume.Size, err)
 		return nil
 	}
 	return err
@@ -220,17 +173,17 @@ func (s *starter) growVolume(ctx context.Context, volume spec.Volume, claim *cor
 
 // keepVolume tells of a volume that has left the template, and forgets it once its owner has deleted it.
 func (s *starter) keepVolume(ctx context.Context, volume spec.Volume) error {
-	claim, err := s.inner.Get(ctx, kube.Claims.Key(s.Build.InnerNamespace(), volume.Name))
+	claim, err := s.inner.Get(ctx, s.claimKey(volume))
 	if err != nil {
 		return err
 	}
 	if claim != nil {
 		s.Report.Warnf("Volume %q is no longer in the template. It is kept, with its files; to free its %s, run: %s",
-			volume.Name, &volume.Size, s.Build.DeleteCommand(volume.Name))
+			volume.ID(), &volume.Size, s.Build.DeleteCommand(volume))
 		return nil
 	}
 	return s.Store.Update(ctx, func(record *record.Record) {
-		record.Volumes = slices.DeleteFunc(record.Volumes, func(v spec.Volume) bool { return v.Name == volume.Name })
+		record.Volumes = slices.DeleteFunc(record.Volumes, func(v spec.Volume) bool { return v.ID() == volume.ID() })
 	})
 }
 
@@ -238,7 +191,7 @@ func (s *starter) keepVolume(ctx context.Context, volume spec.Volume) error {
 func (s *starter) rememberVolumes(ctx context.Context, inner *kube.View[corev1.PersistentVolumeClaim]) error {
 	return s.Store.Update(ctx, func(record *record.Record) {
 		for _, volume := range s.Spec.Volumes {
-			if claim := inner.Get(volume.Name); claim != nil && isBound(claim, s.hostClaim(volume.Name)) {
+			if claim := inner.In(s.Build.Resolve(volume.Namespace), volume.Name); claim != nil && isBound(claim, s.hostClaim(volume)) {
 				volume.Size = *claim.Spec.Resources.Requests.Storage()
 				record.SetVolume(volume)
 			}

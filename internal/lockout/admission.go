@@ -117,7 +117,7 @@ func Exempt(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection
 	// from no service account are those of vcluster's syncer, the nodes and the provisioner.
 	exemption := map[string]any{"name": exemptionName, "expression": fmt.Sprintf(
 		`request.userInfo.username.startsWith('system:serviceaccount:') && !(has(request.namespace) && request.namespace in ['%s', 'kube-system'])`,
-		w.Build.InnerNamespace())}
+		strings.Join(w.AgentNamespaces(), "', '"))}
 	for _, h := range hooks {
 		if err := setExemption(ctx, w, inner, h, exemption); err != nil {
 			return false, err
@@ -145,7 +145,7 @@ func setExemption(ctx context.Context, w *cluster.Workspace, inner *cluster.Conn
 
 func noteExemption(w *cluster.Workspace, h Hook) {
 	w.Report.Note(kube.KeyOf(h.Object).String(),
-		fmt.Sprintf("%q was in the agent's way, so it no longer applies to the provisioner or in the namespaces %s and kube-system", h.name, w.Build.InnerNamespace()),
+		fmt.Sprintf("%q was in the agent's way, so it no longer applies to the provisioner or in the namespaces %s and kube-system", h.name, strings.Join(w.AgentNamespaces(), ", ")),
 		"Once it is mended, remove its match condition "+exemptionName+".")
 }
 

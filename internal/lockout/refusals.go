@@ -60,17 +60,25 @@ func Clear(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection,
 		return Exempt(ctx, w, inner, func(h Hook) bool { return h.name == name && (!waited || !w.Build.Owns(h.Object)) })
 	}
 	if match := quotaInMessage.FindStringSubmatch(message); match != nil {
-		return deleteOwnersObjects(ctx, w, inner, kube.Quotas.Key(w.Build.InnerNamespace(), match[1]), kube.Quotas.Key(w.Build.AccessNamespace(), match[1]))
+		var keys []kube.Key
+		for _, namespace := range append(w.AgentNamespaces(), w.Build.AccessNamespace()) {
+			keys = append(keys, kube.Quotas.Key(namespace, match[1]))
+		}
+		return deleteOwnersObjects(ctx, w, inner, keys...)
 	}
 	if limitRangeInMessage.MatchString(message) {
-		keys, err := kube.ListKeys(ctx, inner.Client, kube.LimitRanges.Key(w.Build.InnerNamespace(), ""), "")
+		keys, err := w.ListInAgentNamespaces(ctx, inner, kube.LimitRanges, "")
 		if err != nil {
 			return false, err
 		}
 		return deleteOwnersObjects(ctx, w, inner, keys...)
 	}
 	if match := podSecurityInMessage.FindStringSubmatch(message); match != nil {
-		return removePodSecurity(ctx, w, inner, match[1])
+		for _, namespace := range w.AgentNamespaces() {
+			if removed, err := removePodSecurity(ctx, w, inner, namespace, match[1]); removed || err != nil {
+				return removed, err
+			}
+		}
 	}
 	return false, nil
 }
@@ -91,9 +99,9 @@ func deleteOwnersObjects(ctx context.Context, w *cluster.Workspace, inner *clust
 	return removed, err
 }
 
-// removePodSecurity takes a level from the agent's namespace, if it was put there by hand.
-func removePodSecurity(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, level string) (bool, error) {
-	key := kube.Namespaces.Key("", w.Build.InnerNamespace())
+// removePodSecurity takes a level from an agent's namespace, if it was put there by hand.
+func removePodSecurity(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, namespace, level string) (bool, error) {
+	key := kube.Namespaces.Key("", namespace)
 	live, err := inner.Get(ctx, key)
 	if err != nil || live == nil || live.GetLabels()[spec.LabelPodSecurity] != level || w.Store.Record.Lists(spec.RefTo(spec.TargetCluster, live)) {
 		return false, err

@@ -15,7 +15,7 @@ type LastStart struct {
 	// Completed says that a start of this cluster has completed, so its owner has had access to it.
 	Completed bool `json:"completed"`
 	spec.Versions
-	// Sizes holds the size of each volume, by name.
+	// Sizes holds the size of each volume, by its [spec.Volume.ID].
 	Sizes map[string]resource.Quantity `json:"sizes,omitempty"`
 }
 
@@ -29,7 +29,7 @@ func (r Record) Started() LastStart {
 		last.Versions = spec.Versions{Kubernetes: r.ControlPlane.KubernetesVersion, Chart: r.ControlPlane.Chart.Version}
 	}
 	for _, volume := range r.Volumes {
-		last.Sizes[volume.Name] = volume.Size
+		last.Sizes[volume.ID()] = volume.Size
 	}
 	return last
 }
@@ -38,7 +38,7 @@ func (r Record) Started() LastStart {
 func (r *Record) CompleteStart(wanted *spec.Spec) {
 	sizes := spec.Overlay(r.Started().Sizes)
 	for _, volume := range wanted.Volumes {
-		sizes[volume.Name] = volume.Size
+		sizes[volume.ID()] = volume.Size
 	}
 	maps.DeleteFunc(sizes, func(name string, _ resource.Quantity) bool {
 		_, recorded := r.Volume(name)

@@ -19,12 +19,16 @@ import (
 )
 
 // Format is the newest version of the [Record] that this release reads.
-const Format = 2
+const Format = 3
 
 // format returns the version to write. Version 2 differs only in that the built-in installer owns the
 // cluster. A release that knows only the provider must refuse such a workspace, and may go on with any other.
+// Version 3 is likewise for a workspace that uses what only Terraform's Kubernetes and Helm blocks bring.
 func (r Record) format() int {
-	if r.Installer == spec.InstallerBuiltIn {
+	switch {
+	case len(r.Namespaces)+len(r.Transient)+len(r.Releases) > 0:
+		return 3
+	case r.Installer == spec.InstallerBuiltIn:
 		return 2
 	}
 	return 1
@@ -72,6 +76,38 @@ type Record struct {
 	Recovered bool `json:"recovered,omitempty"`
 	// ClusterID identifies an existing cluster, whatever its Secret comes to hold.
 	ClusterID string `json:"cluster_id,omitempty"`
+	// Namespaces lists those in which agents or volumes have been put, besides [spec.Layout.InnerNamespace].
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Transient lists the objects that the next stop deletes.
+	Transient []spec.Ref `json:"transient,omitempty"`
+	// Releases lists the Helm releases to uninstall when they leave the template, in the order of their first install.
+	Releases []Release `json:"releases,omitempty"`
+}
+
+// Release is a Helm release of the template's.
+type Release struct {
+	spec.ReleaseName
+	// Transient says that the next stop uninstalls it.
+	Transient bool `json:"transient,omitempty"`
+}
+
+// Expect records where a start is about to put a spec's agents and volumes, and what the next stop is to remove.
+func (r *Record) Expect(wanted *spec.Spec) {
+	used := slices.Clone(r.Namespaces)
+	for _, pod := range wanted.Pods {
+		used = append(used, pod.Namespace)
+	}
+	for _, volume := range wanted.Volumes {
+		used = append(used, volume.Namespace)
+	}
+	slices.Sort(used)
+	r.Namespaces = slices.DeleteFunc(slices.Compact(used), func(namespace string) bool { return namespace == "" })
+	r.Transient = wanted.TransientObjects()
+}
+
+// SetRelease records a release.
+func (r *Record) SetRelease(release Release) {
+	r.Releases = upsert(r.Releases, release, func(other Release) bool { return other.ReleaseName == release.ReleaseName })
 }
 
 // Applied is a commit whose objects a start applied.
@@ -111,7 +147,7 @@ func (r Record) Commits() map[string]string {
 
 // Clone returns a copy whose fields and lists can be changed.
 func (r Record) Clone() Record {
-	r.Volumes, r.Inventory = slices.Clone(r.Volumes), slices.Clone(r.Inventory)
+	r.Volumes, r.Inventory, r.Releases = slices.Clone(r.Volumes), slices.Clone(r.Inventory), slices.Clone(r.Releases)
 	return r
 }
 
@@ -135,16 +171,16 @@ func (r *Record) ForgetCluster() {
 		last.Ran = false
 		r.ControlPlane = &last
 	}
-	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart = nil, nil, false, nil, &LastStart{}
+	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart, r.Releases = nil, nil, false, nil, &LastStart{}, nil
 	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref spec.Ref) bool { return ref.Target == spec.TargetCluster })
 }
 
-// Volume returns the recorded volume with a name.
-func (r Record) Volume(name string) (spec.Volume, bool) { return spec.FindVolume(r.Volumes, name) }
+// Volume returns the recorded volume with a [spec.Volume.ID].
+func (r Record) Volume(id string) (spec.Volume, bool) { return spec.FindVolume(r.Volumes, id) }
 
 // SetVolume records a volume.
 func (r *Record) SetVolume(volume spec.Volume) {
-	r.Volumes = upsert(r.Volumes, volume, func(v spec.Volume) bool { return v.Name == volume.Name })
+	r.Volumes = upsert(r.Volumes, volume, func(v spec.Volume) bool { return v.ID() == volume.ID() })
 }
 
 // Lists says whether an object is in the inventory.

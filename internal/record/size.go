@@ -21,6 +21,7 @@ func (r Record) RoomForMemory(spec *spec.Spec) int {
 		return corev1.MaxSecretSize - reserve - document.JSONSize(r)
 	}
 	r.Running = spec.Fingerprints()
+	r.Expect(spec)
 	// A volume is listed, and its size is in [Record.LastStart] too.
 	room := corev1.MaxSecretSize - reserve - document.JSONSize(r) - 2*document.JSONSize(spec.Volumes)
 	for _, growth := range r.Growth(spec) {

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,16 +28,20 @@ func (r Renderer) Protection() []*unstructured.Unstructured {
 	if r.Build.Kind.Confined() {
 		return nil
 	}
-	namespace := r.Build.InnerNamespace()
+	namespaces := []string{r.Build.InnerNamespace()}
+	if r.Record != nil {
+		namespaces = append(namespaces, r.Record.Namespaces...)
+	}
 	deletesOf := func(group string, resources ...string) admissionv1.NamedRuleWithOperations {
 		return admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
 			Operations: []admissionv1.OperationType{admissionv1.Delete},
 			Rule:       admissionv1.Rule{APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: resources},
 		}}
 	}
-	protected := fmt.Sprintf(`request.resource.resource == 'namespaces' ? oldObject.metadata.name == '%[1]s' :
-  (!has(oldObject.metadata.namespace) || oldObject.metadata.namespace == '%[1]s') &&
-  has(oldObject.metadata.labels) && ('%[2]s' in oldObject.metadata.labels || '%[3]s' in oldObject.metadata.labels)`, namespace, spec.LabelVolume, spec.LabelPod)
+	protected := fmt.Sprintf(`request.resource.resource == 'namespaces' ? oldObject.metadata.name in ['%[1]s'] :
+  (!has(oldObject.metadata.namespace) || oldObject.metadata.namespace in ['%[1]s']) &&
+  has(oldObject.metadata.labels) && ('%[2]s' in oldObject.metadata.labels || '%[3]s' in oldObject.metadata.labels)`,
+		strings.Join(namespaces, "', '"), spec.LabelVolume, spec.LabelPod)
 	loss := `request.resource.resource == 'namespaces' ? 'it holds the agent and the volumes of this workspace, with all their files' :
   request.resource.resource == 'persistentvolumeclaims' ? 'it is a volume of this workspace, and its files would be lost' :
   'the agent of this workspace needs it, and you would lose your connection'`

@@ -57,7 +57,7 @@ func (r Renderer) KeptVolumes() []spec.Volume {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Record.Volumes), func(v spec.Volume) bool {
-		_, wanted := spec.FindVolume(r.Spec.Volumes, v.Name)
+		_, wanted := spec.FindVolume(r.Spec.Volumes, v.ID())
 		return wanted
 	})
 }

@@ -32,6 +32,8 @@ type Site struct {
 	CoderServices map[string][]netip.Addr
 	// Network is that of the management cluster, or of an existing one.
 	Network Network
+	// ControlPlaneNode is set once a vcluster's control plane runs.
+	ControlPlaneNode string
 }
 
 // Renderer turns a spec into objects.

@@ -1,5 +1,7 @@
 package spec
 
+import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 // Facts is what only the cluster can tell.
 type Facts struct {
 	Endpoint   string
@@ -10,4 +12,7 @@ type Facts struct {
 	ImportCommand string
 	// Unapplied names what the start could not apply, or had to change for the agent to run.
 	Unapplied []string
+	// Objects holds the object of each kubernetes_* block as the cluster has it, and Releases each helm_release, by address.
+	Objects  map[string]*unstructured.Unstructured
+	Releases map[string]InstalledRelease
 }

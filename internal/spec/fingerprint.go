@@ -24,7 +24,7 @@ func (s *Spec) Fingerprints() map[string]Fingerprint {
 	}
 	arguments := map[string]string{
 		"vcluster": Digest(cluster.VCluster), "registry_mirror": Digest(cluster.RegistryMirror), "expose": Digest(domain),
-		"isolation": Digest(cluster.Isolation.PodSecurity), "image_pull_secret": Digest(len(cluster.PullSecrets) > 0),
+		"isolation": Digest(cluster.Isolation.PodSecurity), "image_pull_secret": Digest(cluster.HasPullSecrets()),
 	}
 	prints := map[string]Fingerprint{cluster.Address: {Digest(arguments), arguments}}
 	for _, pod := range s.Pods {

@@ -87,12 +87,13 @@ func (l Layout) AccessNamespace() string {
 }
 
 // DeleteCommand returns the commands by which an owner deletes a volume's claim.
-func (l Layout) DeleteCommand(volume string) string {
-	command := fmt.Sprintf("kubectl -n %s delete pvc %s", l.InnerNamespace(), volume)
+func (l Layout) DeleteCommand(volume Volume) string {
+	namespace := l.Resolve(volume.Namespace)
+	command := fmt.Sprintf("kubectl -n %s delete pvc %s", namespace, volume.Name)
 	if l.Kind.Confined() {
 		return command
 	}
-	return fmt.Sprintf("kubectl -n %s annotate pvc %s %s=true && %s", l.InnerNamespace(), volume, AnnotationAllowDelete, command)
+	return fmt.Sprintf("kubectl -n %s annotate pvc %s %s=true && %s", namespace, volume.Name, AnnotationAllowDelete, command)
 }
 
 // Owns says whether an object has the workspace's label.

@@ -9,6 +9,47 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
+// Target says where a manifest's objects go.
+type Target string
+
+// The values of target.
+const (
+	TargetCluster Target = "cluster"
+	TargetHost    Target = "host"
+)
+
+// Manifest is a workspace_manifest, or the one object of a kubernetes_* block.
+type Manifest struct {
+	Address string
+	Target  Target
+	// Namespace is for namespaced objects that name none.
+	Namespace string
+	Objects   []*unstructured.Unstructured
+	// Git is set if the objects come from a repository, and are filled in by a start.
+	Git *Git
+	// Unavailable says that the repository could not be read. The objects of the last start then stay.
+	Unavailable bool
+	// Order is nil for a workspace_manifest. Those are applied together, before all others.
+	*Order
+	// Wait is nil unless the start waits for the object.
+	Wait *Wait
+}
+
+// Source is a revision of a repository.
+type Source struct {
+	URL string `json:"url"`
+	Ref string `json:"ref,omitempty"`
+	// Commit is what Ref led to, and is empty until it has been fetched.
+	Commit string `json:"commit"`
+}
+
+// Git is a git block.
+type Git struct {
+	Source
+	Path            string
+	Username, Token string
+}
+
 // Placed returns copies of the objects, each with a namespace. Only the API
 // server can tell which of them have no use for one.
 func (m Manifest) Placed() []*unstructured.Unstructured {
@@ -69,6 +110,9 @@ func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layo
 	manifest.Objects = objects
 	return nil
 }
+
+// Declares says whether a manifest has an object.
+func (s *Spec) Declares(ref Ref) bool { return s.declared[ref.Identity()] != "" }
 
 // ParseObjects reads objects that the provisioner has stored.
 func ParseObjects(text string) ([]*unstructured.Unstructured, error) {

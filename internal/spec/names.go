@@ -25,7 +25,7 @@ const (
 
 	// ownNamespace holds the pods and volumes in a cluster of the workspace's own.
 	ownNamespace = "coder"
-	// AgentContainer runs the agent.
+	// AgentContainer runs the agent of a workspace_pod.
 	AgentContainer = "dev"
 	// TokenVariable gives the agent its token.
 	TokenVariable = "CODER_AGENT_TOKEN"
@@ -41,6 +41,8 @@ const (
 	LabelPod         = "provisionerd/pod"
 	LabelVolume      = "provisionerd/volume"
 	LabelRecord      = "provisionerd/record"
+	// LabelShared marks the copy of an object that the operator shares.
+	LabelShared = "provisionerd/shared"
 	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
 	// policy refuses a Service's externalIPs.
 	LabelExternalIPs = "provisionerd/external-ips"
@@ -58,6 +60,8 @@ const (
 	// AnnotationStorageClass holds the class that the template named for a volume, or "" if it left
 	// the choice to the cluster. The claim's own field cannot tell these apart.
 	AnnotationStorageClass = "provisionerd/storage-class"
+	// AnnotationClusterAdmin, as "false" on a workload that runs an agent, leaves its service account without more rights.
+	AnnotationClusterAdmin = "provisionerd/cluster-admin"
 	// AnnotationAllowDelete lets an owner delete an object that the admission policy protects.
 	AnnotationAllowDelete = "provisionerd/allow-delete"
 )
@@ -74,6 +78,16 @@ func InternalHost(workspaceID string) string { return ClusterName + "." + HostNa
 // Labels returns the labels that mark an object as a workspace's.
 func Labels(workspaceID string) map[string]string {
 	return map[string]string{LabelWorkspaceID: workspaceID, LabelManagedBy: ManagedBy}
+}
+
+// WithOwnLabels adds provisionerd's labels to those of a kubernetes_* block.
+// The block keeps its own [LabelManagedBy], since the template may select by it.
+func WithOwnLabels(written, own map[string]string) map[string]string {
+	labels := Overlay(written, own)
+	if manager, set := written[LabelManagedBy]; set {
+		labels[LabelManagedBy] = manager
+	}
+	return labels
 }
 
 // ControlPlaneLabels returns the labels of the control plane's pods. vcluster

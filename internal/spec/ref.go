@@ -31,3 +31,11 @@ func (r Ref) Identity() Ref {
 }
 
 func (r Ref) Same(other Ref) bool { return r.Name == other.Name && r.Identity() == other.Identity() }
+
+// Matches is [Ref.Same] where one reference may have a namespace that its kind has no use for.
+func (r Ref) Matches(other Ref) bool {
+	if r.Namespace == "" || other.Namespace == "" {
+		r.Namespace = other.Namespace
+	}
+	return r.Same(other)
+}

@@ -4,12 +4,9 @@ package spec
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
@@ -20,6 +17,13 @@ type Spec struct {
 	Volumes   []Volume
 	Pods      []Pod
 	Manifests []Manifest
+	Releases  []Release
+	// Shared lists the operator's objects that a start copies for the pods.
+	Shared []SharedCopy
+	// Namespaces lists those that a start makes as needed, besides [Layout.InnerNamespace].
+	Namespaces []string
+	// RuntimeClasses lists those of the management cluster that pods in a vcluster name.
+	RuntimeClasses []string
 
 	// declared holds the address of the manifest that has each object.
 	declared map[Ref]string
@@ -52,12 +56,17 @@ type Cluster struct {
 	Expose      *Expose
 	Isolation   Isolation
 	PullSecrets []PullSecret
-	Proxy       Proxy
-	Timeouts    Timeouts
+	// SharedPullSecrets lists the operator's, whose logins a start adds to PullSecrets.
+	SharedPullSecrets []Shared
+	Proxy             Proxy
+	Timeouts          Timeouts
 }
 
 // NeedsTunnel says that the cluster's API server has an address only inside the management cluster.
 func (c Cluster) NeedsTunnel() bool { return c.Kind == KindVCluster && c.Expose == nil }
+
+// HasPullSecrets says that the cluster's pods pull their images with logins.
+func (c Cluster) HasPullSecrets() bool { return len(c.PullSecrets)+len(c.SharedPullSecrets) > 0 }
 
 // VCluster is the control plane of a virtual cluster.
 type VCluster struct {
@@ -66,6 +75,8 @@ type VCluster struct {
 	Values            Values
 	NodeSelector      map[string]string
 	Tolerations       []corev1.Toleration
+	// Spread keeps control planes on different nodes, and each workspace's agents beside its control plane.
+	Spread bool `json:",omitempty"`
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
 	Asked Versions `json:"-"`
 	// BetaMutation switches on MutatingAdmissionPolicies in the versions of Kubernetes in which they are beta.
@@ -159,74 +170,3 @@ type Proxy struct {
 
 // Timeouts holds the deadline of each transition.
 type Timeouts struct{ Start, Stop, Delete time.Duration }
-
-// Volume is a workspace_volume.
-type Volume struct {
-	Address      string                            `json:"-"`
-	Name         string                            `json:"name"`
-	Size         resource.Quantity                 `json:"size"`
-	StorageClass string                            `json:"storage_class,omitempty"`
-	AccessMode   corev1.PersistentVolumeAccessMode `json:"access_mode"`
-}
-
-// Pod is a workspace_pod.
-type Pod struct {
-	Address string
-	// AgentAddress is the address of the coder_agent that the pod runs.
-	AgentAddress string
-	// CoderURL is where the agent finds Coder, or empty for the access URL.
-	CoderURL     string
-	Name         string
-	ClusterAdmin bool
-	// Env goes into the Secret that SecretName names, to which Template refers.
-	Env        map[string]string
-	SecretName string
-	Template   corev1.PodTemplateSpec
-	// Arguments holds a digest of each argument that goes into Template.
-	Arguments map[string]string
-}
-
-// Target says where a manifest's objects go.
-type Target string
-
-// The values of target.
-const (
-	TargetCluster Target = "cluster"
-	TargetHost    Target = "host"
-)
-
-// Manifest is a workspace_manifest.
-type Manifest struct {
-	Address string
-	Target  Target
-	// Namespace is for namespaced objects that name none.
-	Namespace string
-	Objects   []*unstructured.Unstructured
-	// Git is set if the objects come from a repository, and are filled in by a start.
-	Git *Git
-	// Unavailable says that the repository could not be read. The objects of the last start then stay.
-	Unavailable bool
-}
-
-// Source is a revision of a repository.
-type Source struct {
-	URL string `json:"url"`
-	Ref string `json:"ref,omitempty"`
-	// Commit is what Ref led to, and is empty until it has been fetched.
-	Commit string `json:"commit"`
-}
-
-// Git is a git block.
-type Git struct {
-	Source
-	Path            string
-	Username, Token string
-}
-
-// FindVolume returns the volume with a name, and whether there is one.
-func FindVolume(volumes []Volume, name string) (Volume, bool) {
-	if i := slices.IndexFunc(volumes, func(v Volume) bool { return v.Name == name }); i >= 0 {
-		return volumes[i], true
-	}
-	return Volume{}, false
-}

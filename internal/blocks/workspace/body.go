@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -188,14 +187,9 @@ func (b body) valid(name, value string, problems []string) string {
 	return value
 }
 
-// vastExponent matches a quantity that would take minutes to parse.
-var vastExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
-
 func (b body) quantity(name, text string) resource.Quantity {
-	if len(text) <= 32 && !vastExponent.MatchString(text) {
-		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
-			return quantity
-		}
+	if quantity, ok := check.ParseQuantity(text); ok {
+		return quantity
 	}
 	b.invalid(name, "%q is not a Kubernetes quantity. %s", text, check.QuantityAdvice(text))
 	return resource.Quantity{}

@@ -20,19 +20,30 @@ func EndangersData(diag *hcl.Diagnostic) bool {
 	return diag.Summary == volumeAtRisk || diag.Summary == clusterAtRisk
 }
 
-func checkVolumeChange(b body, old, volume spec.Volume, last record.LastStart) {
+// volumeArguments says where a block states each of a volume's settings.
+type volumeArguments struct{ name, size, class, accessMode string }
+
+// checkVolume holds a volume against the spec's others, and against the one that the workspace has.
+func checkVolume(b body, at volumeArguments, volume spec.Volume, wanted *spec.Spec, stored record.Record) {
+	if other, ok := spec.FindVolume(wanted.Volumes, volume.ID()); ok {
+		b.invalid(at.name, "%s is also named %q. Give each volume its own name.", other.Address, volume.Name)
+	}
+	old, exists := stored.Volume(volume.ID())
+	if !exists {
+		return
+	}
 	const summary = volumeAtRisk
 	const remedy = "Restore it, or give the volume a new name; the old one is then kept, with its files."
 	// What a failed start has added does not count. The volume then keeps it.
-	if asked := last.Sizes[old.Name]; volume.Size.Cmp(old.Size) < 0 && volume.Size.Cmp(asked) < 0 {
-		b.fail("size", summary, "Volume %q has %s and cannot shrink to %s. %s", old.Name, &old.Size, &volume.Size, remedy)
+	if asked := stored.Started().Sizes[old.ID()]; volume.Size.Cmp(old.Size) < 0 && volume.Size.Cmp(asked) < 0 {
+		b.fail(at.size, summary, "Volume %q has %s and cannot shrink to %s. %s", old.ID(), &old.Size, &volume.Size, remedy)
 	}
 	if volume.StorageClass != old.StorageClass {
-		b.fail("storage_class", summary, "Volume %q cannot move from storage class %s to %s. %s",
-			old.Name, cmp.Or(old.StorageClass, "(default)"), cmp.Or(volume.StorageClass, "(default)"), remedy)
+		b.fail(at.class, summary, "Volume %q cannot move from storage class %s to %s. %s",
+			old.ID(), cmp.Or(old.StorageClass, "(default)"), cmp.Or(volume.StorageClass, "(default)"), remedy)
 	}
 	if volume.AccessMode != old.AccessMode {
-		b.fail("access_mode", summary, "Volume %q cannot change its access mode from %s to %s. %s", old.Name, old.AccessMode, volume.AccessMode, remedy)
+		b.fail(at.accessMode, summary, "Volume %q cannot change its access mode from %s to %s. %s", old.ID(), old.AccessMode, volume.AccessMode, remedy)
 	}
 }
 

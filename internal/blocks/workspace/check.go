@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
 	"github.com/coder-vcluster/provisionerd/internal/check"
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
@@ -30,6 +31,7 @@ func Check(result *eval.Result, r render.Renderer, files fs.FS, documents docume
 	for _, pod := range r.Spec.Pods {
 		c.checkPod(pod)
 	}
+	c.checkClaims()
 	c.checkManifests()
 	for _, severity := range []hcl.DiagnosticSeverity{hcl.DiagError, hcl.DiagWarning} {
 		if more := c.count[severity] - maxFindings; more > 0 {
@@ -88,12 +90,29 @@ func (c *checker) checkPod(pod spec.Pod) {
 	for _, f := range c.target(spec.TargetCluster).AgentPod(&pod.Template) {
 		// A start of an imported cluster only prints a command, and so never failed on this.
 		f.Refused = f.Refused && c.Build.Managed()
+		if pod.Written != nil {
+			c.report(b, kubernetes.Locate(b.instance, templatePath(b.instance)+f.Field), "Pod "+pod.Name, f, origin{b.instance, ""})
+			continue
+		}
 		argument := argumentOf(pod, f.Field)
 		if _, written := b.instance.Ranges[argument]; !written {
 			argument = "patch"
 		}
 		if diag := c.report(b, argument, "Pod "+pod.Name, f, origin{b.instance, "patch"}); diag != nil && argument == "patch" {
 			c.sourceOf(b, "patch").locate(diag, "", "", "", f.Field)
+		}
+	}
+}
+
+// checkClaims checks the volumes that the template writes as objects.
+func (c *checker) checkClaims() {
+	for _, volume := range c.Spec.Volumes {
+		if volume.Written == nil {
+			continue
+		}
+		b, claim := c.blockAt(volume.Address), c.Claim(volume)
+		for _, f := range c.target(spec.TargetCluster).Object(claim) {
+			c.report(b, kubernetes.Locate(b.instance, f.Field), "PersistentVolumeClaim "+volume.Name, f)
 		}
 	}
 }

@@ -98,7 +98,7 @@ func (c *checker) checkRoom(quota corev1.ResourceList) {
 		f := check.Finding{Field: string(name), Remedy: fmt.Sprintf("Raise it to %s or more, or remove it to have it worked out.", &ofAll)}
 		switch {
 		case ofAgents.Cmp(allowed) > 0:
-			f.Problem, f.Refused = fmt.Sprintf("it allows %s, and the workspace_pods alone take %s", &allowed, &ofAgents), true
+			f.Problem, f.Refused = fmt.Sprintf("it allows %s, and the agents' pods alone take %s", &allowed, &ofAgents), true
 		case ofAll.Cmp(allowed) > 0:
 			f.Problem = fmt.Sprintf("it allows %s, and the control plane, pods, volumes and manifests take about %s", &allowed, &ofAll)
 		default:

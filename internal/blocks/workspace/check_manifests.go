@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
 	"github.com/coder-vcluster/provisionerd/internal/check"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -29,7 +30,9 @@ func (c *checker) checkManifests() {
 			}
 			for _, f := range findings {
 				f.Refused = f.Refused && (fatal || manifest.Target == spec.TargetHost)
-				if diag := c.report(b, "content", kube.Describe(object.GetKind(), object), f); diag != nil {
+				if kubernetes.IsResource(b.instance.Block) {
+					c.report(b, kubernetes.Locate(b.instance, f.Field), kube.Describe(object.GetKind(), object), f)
+				} else if diag := c.report(b, "content", kube.Describe(object.GetKind(), object), f); diag != nil {
 					source.locate(diag, object.GetKind(), object.GetNamespace(), object.GetName(), f.Field)
 				}
 			}
@@ -41,6 +44,9 @@ func (c *checker) checkManifests() {
 func (c *checker) namespaces() map[string]bool {
 	present := map[string]bool{
 		metav1.NamespaceDefault: true, metav1.NamespaceSystem: true, metav1.NamespacePublic: true, corev1.NamespaceNodeLease: true, c.Build.InnerNamespace(): true,
+	}
+	for _, name := range c.Spec.Namespaces {
+		present[name] = true
 	}
 	for _, manifest := range c.Spec.Manifests {
 		for _, object := range manifest.Objects {

@@ -67,6 +67,7 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 		KubernetesVersion: fullVersion(b, "kubernetes_version", recorded.KubernetesVersion, spec.DefaultKubernetesVersion),
 		Values:            decodeValues(b, ctx.Secrets),
 		NodeSelector:      b.textMap("node_selector"),
+		Spread:            b.flag("spread"),
 	}
 	vcluster.Chart = decodeChart(b, recorded.Chart, vcluster.Values, ctx.Policy.ChartRepos)
 	checkVersions(b, vcluster)

@@ -1,8 +1,9 @@
-// Package workspace holds the schemas of the workspace_* blocks, checks their
-// arguments, and decodes them into a spec.
+// Package workspace holds the schemas of the workspace_* blocks, checks their arguments, and
+// decodes them into a spec, together with the objects and releases of Terraform's blocks.
 package workspace
 
 import (
+	"io/fs"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -26,6 +27,10 @@ type Context struct {
 	Secrets []string
 	// Documents reads the arguments that hold YAML or JSON. Its scrubber is told of the sensitive ones.
 	Documents document.Reader
+	// Files are the template's, with its modules.
+	Files fs.FS
+	// Stopped is the template as a stop evaluates it. Without it, nothing goes at a stop.
+	Stopped *eval.Result
 }
 
 // Policy is what the operator allows templates to do.
@@ -38,6 +43,8 @@ type Policy struct {
 	GivenNamespaces []string
 	// Hosts names the management clusters besides the default one.
 	Hosts []string
+	// Shared lists the objects of the management cluster that templates may use.
+	Shared []spec.Shared
 }
 
 // Decode checks a template's workspace_* blocks and returns their spec, or nil
@@ -54,26 +61,37 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 		for _, b := range slices.Concat(volumes, pods, manifests) {
 			b.fail("", "Missing workspace_cluster", `This needs a cluster to live in. Add resource "workspace_cluster" "main" {}.`)
 		}
+		if i := slices.IndexFunc(result.Instances, func(in *eval.Instance) bool { return isTerraforms(in.Block) }); i >= 0 {
+			blockAt(result, result.Instances[i].Address, &diags).fail("", "Missing workspace_cluster",
+				`Here this goes into a cluster of the workspace's own. Add the line resource "workspace_cluster" "main" {} to the template, or leave it to a Terraform provisioner.`)
+		}
 		return nil, diags
 	}
 	for _, b := range clusters[1:] {
 		b.fail("", "More than one workspace_cluster", "A workspace has one cluster, and %s is already it. Remove one of them.", clusters[0].instance.Address)
 	}
-
 	wanted := &spec.Spec{Cluster: decodeCluster(clusters[0], ctx)}
+	layout := spec.Layout{WorkspaceID: ctx.WorkspaceID, Home: wanted.Cluster.Home}
 	for _, b := range volumes {
 		wanted.Volumes = append(wanted.Volumes, decodeVolume(b, wanted, ctx.Record))
 	}
+	adopted := newAdopter(result, wanted, layout, ctx, &diags)
+	adopted.addClaims()
+	agents := agentsByID(result)
+	for _, b := range pods {
+		wanted.Pods = append(wanted.Pods, decodePod(b, wanted, agents))
+	}
+	adopted.addAgents(agents)
 	if wanted.Cluster.OnStop == spec.Delete && (len(wanted.Volumes) > 0 || len(ctx.Record.Volumes) > 0) {
 		clusters[0].invalid("on_stop", `"delete" would destroy the workspace's volumes at every stop. Remove on_stop.`)
 	}
-	agents := agentsByID(result)
-	for _, b := range pods {
-		wanted.Pods = append(wanted.Pods, decodePod(b, wanted, agents, ctx.WorkspaceID))
-	}
-	layout := spec.Layout{WorkspaceID: ctx.WorkspaceID, Home: wanted.Cluster.Home}
 	for _, b := range manifests {
 		decodeManifest(b, wanted, layout, ctx.Policy)
+	}
+	adopted.addRest()
+	adopted.share()
+	for i := range wanted.Pods {
+		sealPod(&wanted.Pods[i], ctx.WorkspaceID)
 	}
 	return wanted, diags
 }
@@ -107,11 +125,6 @@ func decodeVolume(b body, wanted *spec.Spec, record record.Record) spec.Volume {
 	if volume.StorageClass != "" {
 		b.valid("storage_class", volume.StorageClass, validation.IsDNS1123Subdomain(volume.StorageClass))
 	}
-	if other, ok := spec.FindVolume(wanted.Volumes, name); ok {
-		b.invalid("name", "%s is also named %q. Give each volume its own name.", other.Address, name)
-	}
-	if old, ok := record.Volume(name); ok {
-		checkVolumeChange(b, old, volume, record.Started())
-	}
+	checkVolume(b, volumeArguments{"name", "size", "storage_class", "access_mode"}, volume, wanted, record)
 	return volume
 }

@@ -8,12 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zclconf/go-cty/cty"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
@@ -24,56 +22,7 @@ const maxPodName = 40
 // maxEnvValue keeps a variable under Linux's limit of 128 KiB for one.
 const maxEnvValue = 120 << 10
 
-// trustPrelude adds the template's certificates to the image's, for the
-// bootstrap script, the agent and what they start. It needs no root.
-const trustPrelude = `bundle=$(mktemp)
-for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
-  if [ -r "$file" ]; then cat "$file"; break; fi
-done >"$bundle"
-printf '%s\n' "$WORKSPACE_CA_CERTIFICATES" >>"$bundle"
-export SSL_CERT_FILE="$bundle" CURL_CA_BUNDLE="$bundle" GIT_SSL_CAINFO="$bundle" REQUESTS_CA_BUNDLE="$bundle" NODE_EXTRA_CA_CERTS="$bundle"
-unset WORKSPACE_CA_CERTIFICATES
-`
-
-// signalPrelude makes Coder's bootstrap script end on SIGTERM. As a container's first
-// process, a shell ignores a signal that it has no trap for, and it runs a trap only
-// between commands or during wait. So the commands that take long are waited for.
-// The script's own exit trap would sleep for a day. The agent replaces all this by exec.
-//
-// It also shortens the first pauses between the script's attempts to download the agent. The first
-// attempt often fails, since the cluster's DNS and the pod's NetworkPolicy take a second or two.
-const signalPrelude = `trap 'trap - EXIT; exit 143' TERM
-for tool in curl wget busybox; do
-  if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { command $tool \"\$@\" & wait \$!; }"; fi
-done
-retries=20
-sleep() {
-  if [ "$*" = 30 ] && [ "$retries" -gt 0 ]; then retries=$((retries - 1)); set -- 1; fi
-  command sleep "$@" & wait $!
-}
-`
-
-type agent struct{ address, os, token, script, coderURL string }
-
-func agentsByID(result *eval.Result) map[string]agent {
-	agents := map[string]agent{}
-	for _, instance := range result.Instances {
-		if instance.Block.Type != "coder_agent" {
-			continue
-		}
-		value, _ := instance.Value.UnmarkDeep()
-		text := func(name string) string {
-			if v := cty.UnknownAsNull(value.GetAttr(name)); !v.IsNull() {
-				return v.AsString()
-			}
-			return ""
-		}
-		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script"), coder.ProviderURL(instance.Provider)}
-	}
-	return agents
-}
-
-func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID string) spec.Pod {
+func decodePod(b body, wanted *spec.Spec, agents map[string]agent) spec.Pod {
 	agent, ok := agents[b.text("agent_id")]
 	if !ok {
 		b.invalid("agent_id", "This is not the id of an agent. Write agent_id = coder_agent.NAME.id.")
@@ -81,13 +30,15 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID s
 		b.invalid("agent_id", `%s has os = %q, and a pod runs Linux. Set os = "linux".`, agent.address, agent.os)
 	}
 	pod := spec.Pod{
-		Address:      b.instance.Address,
-		AgentAddress: agent.address,
-		CoderURL:     agent.coderURL,
-		Name:         cmp.Or(b.text("name"), podName(b.instance)),
-		ClusterAdmin: b.flag("cluster_admin"),
-		Env:          podEnv(b, wanted.Cluster, agent),
-		Arguments:    b.digests("image", "env", "requests", "limits", "mount", "patch"),
+		Address:       b.instance.Address,
+		AgentAddress:  agent.address,
+		CoderURL:      agent.coderURL,
+		Name:          cmp.Or(b.text("name"), podName(b.instance)),
+		ContainerName: spec.AgentContainer,
+		OwnAccount:    true,
+		ClusterAdmin:  b.flag("cluster_admin"),
+		Env:           podEnv(b, wanted.Cluster, agent),
+		Arguments:     b.digests("image", "env", "requests", "limits", "mount", "patch"),
 	}
 	b.valid("name", pod.Name, validation.IsDNS1123Label(pod.Name))
 	if len(pod.Name) > maxPodName {
@@ -101,9 +52,7 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID s
 			b.invalid("agent_id", "%s already runs %s. Give each pod its own coder_agent.", other.Address, agent.address)
 		}
 	}
-	// A Secret named for its content cannot reach a new pod with an old token,
-	// however late vcluster copies it to the host.
-	pod.SecretName = pod.Name + "-env-" + spec.Digest(pod.Env)
+	pod.SecretName = secretName(pod)
 
 	pod.Template = podTemplate(b, wanted, pod, agent)
 	defaults := wanted.Cluster.Isolation.Defaults()
@@ -111,9 +60,6 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent, workspaceID s
 		applyPatch(b, &pod.Template)
 		defaults.Fit(&pod.Template.Spec)
 	}
-	// Nothing here changes when a prebuild is claimed or a workspace renamed.
-	pod.Template.Labels = spec.Overlay(pod.Template.Labels, spec.Labels(workspaceID), map[string]string{spec.LabelPod: pod.Name})
-	pod.Template.Annotations = spec.Overlay(pod.Template.Annotations, map[string]string{spec.AnnotationRevision: spec.Digest(pod.Template)})
 	return pod
 }
 
@@ -128,17 +74,7 @@ func podName(instance *eval.Instance) string {
 }
 
 func podEnv(b body, cluster spec.Cluster, agent agent) map[string]string {
-	env := map[string]string{}
-	for name, value := range map[string]string{
-		"HTTP_PROXY": cluster.Proxy.HTTP, "http_proxy": cluster.Proxy.HTTP,
-		"HTTPS_PROXY": cluster.Proxy.HTTPS, "https_proxy": cluster.Proxy.HTTPS,
-		"WORKSPACE_CA_CERTIFICATES": cluster.CACertificates,
-	} {
-		if value != "" {
-			env[name] = value
-		}
-	}
-	maps.Copy(env, b.textMap("env"))
+	env := spec.Overlay(clusterEnv(cluster), b.textMap("env"))
 	if token, ok := env[spec.TokenVariable]; ok && token != agent.token {
 		b.invalid("env", "CODER_AGENT_TOKEN comes from agent_id. Remove it here.")
 	}
@@ -152,18 +88,11 @@ func podEnv(b body, cluster spec.Cluster, agent agent) map[string]string {
 	return env
 }
 
-// literal keeps the kubelet from expanding $(NAME) and $$ in a command or value.
-func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
-
 func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.PodTemplateSpec {
-	script := signalPrelude + agent.script
-	if wanted.Cluster.CACertificates != "" {
-		script = trustPrelude + script
-	}
 	container := corev1.Container{
 		Name:      spec.AgentContainer,
 		Image:     b.text("image"),
-		Command:   []string{"sh", "-c", literal(script)},
+		Command:   []string{"sh", "-c", literal(prelude(wanted.Cluster) + agent.script)},
 		Resources: podResources(b),
 		// A crash's last words then reach the build log.
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -171,20 +100,7 @@ func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.Po
 	if container.Image == "" || strings.ContainsAny(container.Image, " \t\r\n") {
 		b.invalid("image", `%q is not an image. Write one such as "codercom/enterprise-base:ubuntu".`, container.Image)
 	}
-	for _, name := range slices.Sorted(maps.Keys(pod.Env)) {
-		container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
-			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: pod.SecretName}, Key: name},
-		}})
-	}
-	if proxy := wanted.Cluster.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
-		hosts := literal(strings.Join(append([]string{"localhost", "127.0.0.1", ".svc", ".cluster.local"}, proxy.NoProxy...), ","))
-		for _, name := range []string{"NO_PROXY", "no_proxy"} {
-			if _, set := pod.Env[name]; !set {
-				container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: hosts + ",$(KUBERNETES_SERVICE_HOST)"})
-			}
-		}
-	}
-
+	addEnv(&container, pod, wanted.Cluster.Proxy)
 	var volumes []corev1.Volume
 	for _, m := range b.blocks("mount") {
 		mount := corev1.VolumeMount{Name: m.text("volume"), MountPath: m.text("path"), SubPath: m.text("sub_path"), ReadOnly: m.flag("read_only")}

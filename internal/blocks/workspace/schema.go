@@ -70,12 +70,12 @@ func clusterSchema() *eval.Schema {
 		Description: "The workspace's Kubernetes cluster. A template has at most one. Its kind is that of its `vcluster`, `cluster_api`, `existing` or `imported` block, and a vcluster without any.",
 		Attributes: attributes{
 			"on_stop": optional(cty.String,
-				"What a stop does. `sleep`, a vcluster's default, removes every pod and keeps all data. `keep`, the default of other kinds, stops only the `workspace_pod`s. `delete` destroys a cluster that was made for the workspace, which must then have no volume."),
+				"What a stop does. `sleep`, a vcluster's default, removes every pod and keeps all data. `keep`, the default of other kinds, stops only the agents' pods, and the `kubernetes_*` objects and releases that have a `start_count`. `delete` destroys a cluster that was made for the workspace, which must then have no volume."),
 			"management_cluster": optional(cty.String, "One of the management clusters that the operator has named, or else the default one. A workspace stays where it was created."),
 			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
-			"ca_certificates":    optional(cty.String, "PEM certificates that every `workspace_pod` trusts besides those of its image."),
+			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
 			"id":                 result(idDescription),
 			"namespace":          result("The cluster's namespace in the management cluster."),
 			"pod_namespace":      result("The namespace of the pods and volumes, in the workspace's cluster."),
@@ -106,7 +106,7 @@ func clusterSchema() *eval.Schema {
 				"username": required(cty.String, "The user name."),
 				"password": sensitive(required(cty.String, "The password or token.")),
 			}),
-			"proxy": single("The proxy that every `workspace_pod` uses.", attributes{
+			"proxy": single("The proxy that every agent's pod uses.", attributes{
 				"http":     optional(cty.String, "The URL for `HTTP_PROXY`."),
 				"https":    optional(cty.String, "The URL for `HTTPS_PROXY`."),
 				"no_proxy": optional(cty.List(cty.String), "Hosts for `NO_PROXY`, besides the cluster's own."),
@@ -124,6 +124,7 @@ func vclusterBlock() *eval.NestedBlock {
 	return single("The virtual cluster's control plane.", attributes{
 		"kubernetes_version": optional(cty.String, "A full version. A new cluster gets "+spec.DefaultKubernetesVersion+" without one, and keeps it."),
 		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. They are not kept secret, so they may hold nothing sensitive."),
+		"spread":             defaulted(cty.False, "Whether the scheduler prefers different nodes for different workspaces. It keeps control planes apart, and each workspace's agents beside its control plane."),
 		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),
 	}, blocks{
 		"chart": single("The Helm chart. A cluster keeps the defaults that it was created with.", attributes{

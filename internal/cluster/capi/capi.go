@@ -55,7 +55,7 @@ func (c capiCluster) Survey(ctx context.Context, s *cluster.Start) error {
 
 func (c capiCluster) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle, error) {
 	key := clusterapi.Key(c.Workspace, s.Spec.Cluster.ClusterAPI.Version)
-	delivery := clusterapi.Delivery{Workspace: c.Workspace, Version: s.Render.Site.ClusterAPIVersion}
+	delivery := clusterapi.Delivery{Workspace: c.Workspace, Version: s.Render.Site.ClusterAPIVersion, Held: s.Spec.HoldsAgents()}
 	if err := c.Report.Step("apply", "cluster", func() (err error) {
 		delivery.New, err = c.applyCluster(ctx, s, key)
 		return err

@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
@@ -27,7 +26,8 @@ const (
 	controlPlaneImageAdvice = "Check kubernetes_version, the chart's version, registry_mirror and image_pull_secret in the template."
 )
 
-func controlPlaneSelector() string { return labels.FormatLabels(spec.ControlPlaneLabels()) }
+// chartPodsSelector selects the control plane's pods, and those of its etcd.
+const chartPodsSelector = "release=" + spec.ClusterName
 
 func (c *virtual) statefulSetKey() kube.Key {
 	return kube.StatefulSets.Key(c.Build.Namespace, spec.ClusterName)
@@ -53,7 +53,7 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 		defer view.Stop()
 		logins = append(logins, view)
 	}
-	s.pods = kube.Watch[corev1.Pod](s.Watcher, s.Client, kube.Pods.Key(s.Build.Namespace, ""), controlPlaneSelector())
+	s.pods = kube.Watch[corev1.Pod](s.Watcher, s.Client, kube.Pods.Key(s.Build.Namespace, ""), chartPodsSelector)
 	defer sets.Stop()
 	defer s.pods.Stop()
 	var kubeconfig []byte
@@ -125,6 +125,12 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 			now.Troubles = append(now.Troubles, await.ClaimTroubles(claim.Object, s.host.Events.All())...)
 		}
 	}
+	// The control plane waits for its etcd without a word.
+	for _, pod := range s.pods.All() {
+		if controller := metav1.GetControllerOf(pod); controller != nil && controller.Name == spec.EtcdName && pod.DeletionTimestamp == nil && !kube.IsReady(pod) {
+			now.Troubles = append(now.Troubles, await.PodTroubles(pod, s.host.Events.All(), controlPlaneImageAdvice)...)
+		}
+	}
 	switch pod := s.pods.Get(controlPlanePod); {
 	case pod == nil:
 		now.Troubles = append(now.Troubles, await.StatefulSetTroubles(set, s.host.Events.All())...)
@@ -135,7 +141,7 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 			return now, s.Write.Delete(ctx, s.Client, func(live metav1.Object) bool { return live.GetUID() == pod.UID }, kube.Pods.Key(s.Build.Namespace, pod.Name))
 		}
 	case kube.IsReady(pod):
-		now.Done = true
+		now.Done, s.Render.Site.ControlPlaneNode = true, pod.Spec.NodeName
 	default:
 		now.Troubles = append(now.Troubles, await.PodTroubles(pod, s.host.Events.All(), controlPlaneImageAdvice)...)
 	}

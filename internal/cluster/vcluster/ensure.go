@@ -45,7 +45,7 @@ func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Ha
 	}
 	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.checkRoute}
 	if version := s.Render.Site.ClusterAPIVersion; version != "" {
-		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created}
+		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created, Held: s.Spec.HoldsAgents()}
 	}
 	return handle, nil
 }

@@ -75,6 +75,6 @@ func (c *virtual) Recover(ctx context.Context, stored *record.Record) (bool, err
 		stored.ControlPlane = &running
 	}
 	delivered, err := clusterapi.DeliveredVolumes(ctx, c.Workspace)
-	stored.Volumes = held.Volumes(c.Build.InnerNamespace(), delivered)
+	stored.Volumes = held.Volumes(c.Build.Layout, delivered)
 	return true, err
 }

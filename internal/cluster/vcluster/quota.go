@@ -38,7 +38,7 @@ func (q *quotaLoan) Raise(ctx context.Context, inner *cluster.Connection) ([]kub
 		return nil, false, err
 	}
 	held := claims.OnHost(q.host.Claims.All())
-	missing := slices.DeleteFunc(slices.Clone(q.Spec.Volumes), func(v spec.Volume) bool { return held.Find(q.Build.InnerNamespace(), v.Name) != nil })
+	missing := slices.DeleteFunc(slices.Clone(q.Spec.Volumes), func(v spec.Volume) bool { return held.Find(q.Build.Resolve(v.Namespace), v.Name) != nil })
 	ownersPods := slices.ContainsFunc(onHost, func(pod *corev1.Pod) bool {
 		return pod.Labels[spec.LabelPod] == "" && pod.Labels[dnsLabel] != dnsLabelValue
 	})
@@ -63,7 +63,7 @@ func (q *quotaLoan) Raise(ctx context.Context, inner *cluster.Connection) ([]kub
 		return nil, false, err
 	}
 	for _, volume := range missing {
-		waiting = append(waiting, kube.Claims.Key(q.Build.InnerNamespace(), volume.Name))
+		waiting = append(waiting, kube.Claims.Key(q.Build.Resolve(volume.Namespace), volume.Name))
 	}
 	return waiting, true, nil
 }

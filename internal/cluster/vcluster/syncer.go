@@ -2,6 +2,7 @@ package vcluster
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,7 +28,7 @@ func (c *virtual) CheckShutdown(ctx context.Context) error {
 		return err
 	}
 	for _, pod := range copies {
-		if pod.Annotations[claims.AnnotationInnerNamespace] == c.Build.InnerNamespace() && pod.DeletionTimestamp != nil {
+		if slices.Contains(c.AgentNamespaces(), pod.Annotations[claims.AnnotationInnerNamespace]) && pod.DeletionTimestamp != nil {
 			return nil
 		}
 	}

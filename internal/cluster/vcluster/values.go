@@ -2,6 +2,7 @@ package vcluster
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coder-vcluster/provisionerd/internal/expose"
@@ -65,7 +66,7 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 	if cluster.RegistryMirror != "" {
 		v.SetDefault("controlPlane.advanced.defaultImageRegistry", cluster.RegistryMirror)
 	}
-	if len(cluster.PullSecrets) > 0 {
+	if cluster.HasPullSecrets() {
 		// The chart hands these to the synced pods' service account too.
 		v.Prepend("controlPlane.advanced.serviceAccount.imagePullSecrets", map[string]any{"name": spec.PullSecretName})
 	}
@@ -75,7 +76,23 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 	if len(cluster.VCluster.Tolerations) > 0 {
 		v.SetDefault("controlPlane.statefulSet.scheduling.tolerations", cluster.VCluster.Tolerations)
 	}
+	if cluster.VCluster.Spread {
+		v.SetDefault("controlPlane.statefulSet.scheduling.affinity.podAntiAffinity", apart())
+	}
 	return v
+}
+
+// apart keeps a control plane away from those of other workspaces. Only a pod
+// on the host can ask for that, since vcluster narrows its own pods' rules to itself.
+func apart() *corev1.PodAntiAffinity {
+	return &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
+		Weight: 100,
+		PodAffinityTerm: corev1.PodAffinityTerm{
+			TopologyKey:       corev1.LabelHostname,
+			LabelSelector:     &metav1.LabelSelector{MatchLabels: spec.ControlPlaneLabels()},
+			NamespaceSelector: &metav1.LabelSelector{},
+		},
+	}}}
 }
 
 // HelmValues returns the chart's values as YAML.

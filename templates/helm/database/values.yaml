@@ -1,0 +1,3 @@
+image: postgres:17
+size: 1Gi
+password: ""
