@@ -99,3 +99,25 @@ func BenchmarkRegistryModules(b *testing.B) {
 		compare("import with ten modules, and with none", median(with), median(without))
 	})
 }
+
+// BenchmarkKubernetesTemplate imports Coder's own example, which lies in its Go module.
+func BenchmarkKubernetesTemplate(b *testing.B) {
+	within(b, instantly(), func(t *scoped, env *harness.Env) {
+		module, err := process.Output(t.Context(), env.Checkout.Path("e2e"), nil, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/coder/coder/v2")
+		require.NoError(t, err)
+		example, err := os.ReadFile(filepath.Join(module, "examples/templates/kubernetes/main.tf"))
+		require.NoError(t, err)
+		config, err := process.Output(t.Context(), env.Checkout.Path("e2e/compare"), nil, "go", "run", "./cmd/mirror", env.WriteFiles(t, nil), "kubernetes")
+		require.NoError(t, err)
+		env.StartBuiltIn(t, harness.Terraform(t), map[string]string{"TF_CLI_CONFIG_FILE": config, "CHECKPOINT_DISABLE": "1"})
+		imports := func(source harness.Source, rounds int) time.Duration {
+			var walls []time.Duration
+			for range rounds + 1 {
+				walls = append(walls, took(env.Push(t, source).Import))
+			}
+			return median(walls[1:])
+		}
+		source := harness.Source{}.With("main.tf", string(example)).Set("namespace", "workspaces")
+		compare("import, by Terraform and by this", imports(source, 5), imports(source.With("cluster.tf", `resource "workspace_cluster" "main" {}`).ForDaemon(), 31))
+	})
+}

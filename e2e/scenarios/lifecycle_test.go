@@ -93,9 +93,7 @@ func TestUpdatingARunningWorkspaceLeavesOneAgent(t *testing.T) {
 
 func TestReadmeExampleRunsAndAnOrphanLeavesEverything(t *testing.T) {
 	t.Parallel()
-	example := env.ReadmeExample(t)
-	example.Tags = map[string]string{"provisioner": "vcluster"}
-	w := env.Push(t, example).Workspace(t)
+	w := env.Push(t, env.ReadmeExample(t).ForDaemon()).Workspace(t)
 	w.Start(t)
 	require.Contains(t, w.Run(t, "echo ran"), "ran")
 	identity := w.Identity(t)

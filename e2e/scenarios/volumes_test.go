@@ -49,8 +49,8 @@ func TestVolumesOutlastTheirBlocks(t *testing.T) {
 	w.Run(t, "echo kept >~/file")
 	identity := w.Identity(t)
 
-	template.Push(t, harness.Source{Files: map[string]string{"main.tf": `
-data "coder_workspace_tags" "route" { tags = { provisioner = "vcluster" } }`}})
+	// The block without instances keeps the drop-in from handing this version to Terraform.
+	template.Push(t, harness.Source{}.With("main.tf", `resource "workspace_cluster" "main" { count = 0 }`).ForDaemon())
 	require.Contains(t, w.Begin(t, harness.Start, harness.Update).Fail(t).Told(), "the template no longer has a workspace_cluster")
 
 	// The cache is removed. The home's block moves into a module, gets another label, and asks for more.

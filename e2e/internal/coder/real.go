@@ -137,8 +137,8 @@ func (r *Real) Build(ctx context.Context, b Build) (Job, error) {
 		args = []string{"create", b.Workspace, "--yes", "--template", b.Template, "--rich-parameter-file", file, "--use-parameter-defaults", "--preset", "none"}
 	case b.Orphan:
 		args = append(args, "--orphan")
-	case b.State != nil, start && (b.Update || len(b.Parameters) > 0 || before.LatestBuild.Status != codersdk.WorkspaceStatusStopped):
-		// For these the CLI would stop the workspace first, or do nothing.
+	case b.State != nil, b.Update, start && (len(b.Parameters) > 0 || before.LatestBuild.Status != codersdk.WorkspaceStatusStopped):
+		// For these the CLI would stop the workspace first, keep its version, or do nothing.
 		request := codersdk.CreateWorkspaceBuildRequest{Transition: b.Transition, ProvisionerState: b.State, RichParameterValues: buildParameters(b.Parameters)}
 		if b.Update {
 			request.TemplateVersionID = before.TemplateActiveVersionID

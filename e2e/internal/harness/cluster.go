@@ -34,6 +34,14 @@ func newCluster(config *rest.Config) (*Cluster, error) {
 	return &Cluster{Interface: typed, Dynamic: untyped, Config: config}, err
 }
 
+// ClusterAt returns the clients for an address and credentials.
+func ClusterAt(t T, config *rest.Config) *Cluster {
+	t.Helper()
+	cluster, err := newCluster(rest.CopyConfig(config))
+	must(t, err)
+	return cluster
+}
+
 // Connect uses a kubeconfig as a pod of the management cluster would: at the address it names, with TLS verified.
 func (e *Env) Connect(t T, kubeconfig string) *Cluster {
 	t.Helper()

@@ -96,6 +96,13 @@ func (e *Env) Push(t T, source Source) *Template {
 	return template
 }
 
+// TryPush makes a new template, whose import may fail.
+func (e *Env) TryPush(t T, source Source) *Template {
+	t.Helper()
+	name := uniqueName()
+	return &Template{Name: name, Import: e.push(t, name, source).Wait(t), env: e}
+}
+
 // BeginPush begins the import of a new template, which may fail.
 func (e *Env) BeginPush(t T, source Source) *Job {
 	t.Helper()
@@ -136,4 +143,9 @@ func WithBadValues(t T) Source {
 	t.Helper()
 	return Minimal().Insert(t, "workspace_cluster.main", `vcluster { values = "${data.coder_parameter.word.value}: true" }`).
 		With("word.tf", "data \"coder_parameter\" \"word\" {\n  name    = \"word\"\n  default = \"nonsense\"\n}\n")
+}
+
+// ForDaemon gives a template that has no tags of its own the daemon's.
+func (s Source) ForDaemon() Source {
+	return Source{s.Files, s.Variables, with(s.Tags, "provisioner", "vcluster")}
 }

@@ -3,6 +3,7 @@
 package instant
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -20,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -34,11 +38,13 @@ var selector = map[string]string{"app": "vcluster", "release": name}
 // Node does the work of the controller manager, a node and each vcluster.
 type Node struct {
 	host *kube.ControlPlane
-	// clusters maps a host namespace to its *api.
+	// clusters maps a host namespace to its http.Handler.
 	clusters sync.Map
 
 	mu   sync.Mutex
 	held chan struct{}
+	// behind, if set, serves each new cluster in place of one in memory.
+	behind http.Handler
 }
 
 // Start runs the node until ctx ends.
@@ -47,7 +53,7 @@ func Start(ctx context.Context, host *kube.ControlPlane) (*Node, error) {
 	n.Hold()()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		cluster, _ := n.clusters.Load(strings.TrimPrefix(r.Host, name+"."))
-		cluster.(*api).ServeHTTP(w, r)
+		cluster.(http.Handler).ServeHTTP(w, r)
 	}))
 	server.EnableHTTP2, server.TLS = true, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		pair, err := host.CA.Server(hello.ServerName)
@@ -84,10 +90,20 @@ func (n *Node) Hold() (release func()) {
 	return func() { close(held) }
 }
 
+// Use makes a real API server that of each new cluster.
+func (n *Node) Use(config *rest.Config) error {
+	transport, transportErr := rest.TransportFor(config)
+	address, err := url.Parse(config.Host)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.behind = &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(address) }, Transport: transport, FlushInterval: -1}
+	return errors.Join(transportErr, err)
+}
+
 // serve gives a namespace its cluster, with a volume and a kubeconfig, unless it has them.
 func (n *Node) serve(ctx context.Context, namespace string) error {
 	n.mu.Lock()
-	cluster := newAPI(n.held)
+	cluster := cmp.Or[http.Handler](n.behind, newAPI(n.held))
 	n.mu.Unlock()
 	if _, known := n.clusters.LoadOrStore(namespace, cluster); known {
 		return nil

@@ -37,7 +37,7 @@ const (
 	Bare       Stack = "bare"
 	ClusterAPI Stack = "cluster-api"
 	Provider   Stack = "provider"
-	// Instant is for benchmarks. It has no controllers, and all but the API server answers at once.
+	// Instant is for benchmarks and comparisons. It has no controllers, and all but the API server answers at once.
 	Instant Stack = "instant"
 )
 
@@ -58,7 +58,8 @@ type Sandbox struct {
 	// Agent is the path of the stand-in for Coder's agent.
 	Agent string
 
-	node *node.Node
+	node    *node.Node
+	runtime *kube.Runtime
 	// inner maps a host namespace to its workspace's latest API server.
 	inner sync.Map
 }
@@ -87,6 +88,7 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	if err != nil {
 		return nil, err
 	}
+	s.runtime = runtime
 	options := kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}
 	if stack == Instant {
 		options.Flags = []string{"--disable-admission-plugins=ServiceAccount"}
@@ -206,4 +208,14 @@ func (s *Sandbox) startInstant(ctx context.Context, checkout process.Checkout) e
 	}
 	s.Instant, err = instant.Start(ctx, s.Host)
 	return err
+}
+
+// StartPretending runs one more real API server with its controllers, on which all is ready at once. The caller stops it.
+func (s *Sandbox) StartPretending(ctx context.Context, name string) (*kube.ControlPlane, error) {
+	started, err := s.runtime.Start(ctx, kube.Options{Name: name, Dir: filepath.Join(s.runtime.Scope.Dir, name), Prefix: name})
+	if err != nil {
+		return nil, err
+	}
+	go instant.Pretend(ctx, started.Client)
+	return started, started.StartControllers("daemonset")
 }

@@ -49,6 +49,8 @@ func catalog() []source {
 		},
 		// From 3.7 on, Traefik's Go module needs a folder that its download lacks.
 		single("traefik", "3.7.1", module{path: "github.com/traefik/traefik/v3", version: "v3.6.12"}),
+		terraformProvider("helm", "3.1.2"),
+		terraformProvider("kubernetes", "3.1.0"),
 		terraformProvider("http", "3.6.0"),
 		terraformProvider("null", "3.3.0"),
 		terraformProvider("random", "3.9.0"),
@@ -76,8 +78,7 @@ func Programs() []string {
 }
 
 func sourceOf(program string) (source, bool) {
-	// Only the benchmarks need the last one.
-	for _, s := range append(catalog(), terraformProvider("kubernetes", "3.1.0")) {
+	for _, s := range catalog() {
 		if slices.Contains(s.programs, program) {
 			return s, true
 		}

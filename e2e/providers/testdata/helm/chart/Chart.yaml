@@ -1,0 +1,4 @@
+apiVersion: v2
+name: app
+version: 1.2.3
+appVersion: "4"
