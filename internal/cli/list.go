@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -10,6 +15,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 func listCommand() *serpent.Command {
@@ -17,7 +23,7 @@ func listCommand() *serpent.Command {
 	var out output
 	return &serpent.Command{
 		Use:        "list",
-		Short:      "Show every workspace's cluster, and what troubles it.",
+		Short:      "Show every workspace's cluster, what it reserves, and what troubles it.",
 		Long:       "This needs no Coder server. It exits with 1 if a management cluster does not answer, after listing the others.",
 		Options:    append(settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces"), out.option()),
 		Middleware: takesArgs(0),
@@ -26,12 +32,39 @@ func listCommand() *serpent.Command {
 			if len(clusters) == 0 && missed != nil {
 				return missed
 			}
-			header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "STATE", "VERSION", "AGE", "TROUBLE"}
-			return errors.Join(missed, writeRows(inv.Stdout, out, clusters, header, func(c operate.Cluster) []string {
-				return []string{c.Owner, c.Name, c.Place(), string(c.State), c.KubernetesVersion, age(c.Created), strings.Join(c.Troubles, "; ")}
-			}))
+			return errors.Join(missed, writeClusters(inv.Stdout, out, clusters))
 		},
 	}
+}
+
+// writeClusters prints the clusters, and below a table of them its totals.
+func writeClusters(w io.Writer, out output, clusters []operate.Cluster) error {
+	header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "STATE", "VERSION", "AGE", "TEMPLATE", "CPU", "MEMORY", "STORAGE", "TROUBLE"}
+	err := writeRows(w, out, clusters, header, func(c operate.Cluster) []string {
+		return slices.Concat([]string{c.Owner, c.Name, c.Place(), string(c.State), c.KubernetesVersion, age(c.Created), templateOf(c)},
+			requestCells(c.Requests), []string{strings.Join(c.Troubles, "; ")})
+	})
+	if out.isJSON() || len(clusters) == 0 {
+		return err
+	}
+	writeTotals := func(title string, nameOf func(operate.Cluster) string) error {
+		fmt.Fprintln(w)
+		return writeRows(w, out, operate.Totals(clusters, nameOf), []string{title, "WORKSPACES", "CPU", "MEMORY", "STORAGE"}, func(total operate.Total) []string {
+			return append([]string{total.Name, strconv.Itoa(total.Workspaces)}, requestCells(&total.Requests)...)
+		})
+	}
+	return errors.Join(err, writeTotals("OWNER", func(c operate.Cluster) string { return c.Owner }), writeTotals("TEMPLATE", templateOf))
+}
+
+func templateOf(c operate.Cluster) string { return cmp.Or(c.Template, "-") }
+
+// requestCells keeps to one unit in each column, so that rows can be compared at a glance.
+func requestCells(requests *workload.Requests) []string {
+	if requests == nil {
+		return []string{"-", "-", "-"}
+	}
+	gibibytes := func(bytes int64) string { return fmt.Sprintf("%.1fGi", float64(bytes)/(1<<30)) }
+	return []string{fmt.Sprintf("%.2f", float64(requests.MilliCPU)/1000), gibibytes(requests.MemoryBytes), gibibytes(requests.StorageBytes)}
 }
 
 func scope(settings config.Settings) operate.Scope {

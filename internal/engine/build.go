@@ -112,7 +112,8 @@ func identify(req *proto.PlanRequest, home spec.Home) spec.Build {
 	meta := req.GetMetadata()
 	return spec.Build{
 		ID: meta.GetWorkspaceBuildId(), Layout: spec.Layout{WorkspaceID: workspaceID(req), Home: home},
-		WorkspaceName: meta.GetWorkspaceName(), Owner: meta.GetWorkspaceOwner(), CoderURL: meta.GetCoderUrl(),
+		WorkspaceName: meta.GetWorkspaceName(), Owner: meta.GetWorkspaceOwner(), OwnerID: meta.GetWorkspaceOwnerId(),
+		Template: meta.GetTemplateName(), CoderURL: meta.GetCoderUrl(),
 	}
 }
 

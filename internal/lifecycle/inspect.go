@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // Inspection is what the management cluster shows of a workspace.
@@ -23,6 +25,8 @@ type Inspection struct {
 	State    cluster.State
 	Record   record.Record
 	Troubles []string
+	// Requests is nil unless the workspace is a [cluster.Tenant] that could be read.
+	Requests *workload.Requests
 }
 
 // Inspect looks at a workspace, and changes nothing. namespace is its own, or nil if it has none.
@@ -59,7 +63,15 @@ func inspect(ctx context.Context, h *fleet.Host, layout spec.Layout, namespace *
 	if seen.Record.Format == 0 && state != cluster.Absent {
 		troubles = append(troubles, await.NewTrouble(report.State, w.Store.Key().String(), "the workspace's record is missing; the next build rebuilds what it can", "", await.Forever))
 	}
-	if seen.State = state; state != cluster.Running || len(w.Store.Record.Sources) == 0 {
+	seen.State = state
+	if tenant, ok := w.cluster.(cluster.Tenant); ok {
+		if requests, err := tenant.Requests(ctx); err == nil {
+			seen.Requests = &requests
+		} else if !errors.Is(err, cluster.ErrNotRunning) {
+			return troubles, err
+		}
+	}
+	if state != cluster.Running || len(w.Store.Record.Sources) == 0 {
 		return troubles, nil
 	}
 	drifted, err := w.drift(ctx)

@@ -143,7 +143,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 		}
 	}
 	if err := s.Store.Acquire(ctx, func(stored *record.Record) {
-		stored.Owner, stored.Name, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.CoderURL
+		stored.Owner, stored.Name, stored.Template, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.Template, s.Build.CoderURL
 		stored.Memory, stored.DeleteTimeout, stored.Running = memory, s.Spec.Cluster.Timeouts.Delete, s.Spec.Fingerprints()
 		stored.Expect(s.Spec)
 		// A cluster that was once meant to keep its data never becomes disposable.

@@ -13,6 +13,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/gitops"
 	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // A Cluster is a workspace's cluster, and how it fares.
@@ -24,6 +25,10 @@ type Cluster struct {
 	State             cluster.State  `json:"state"`
 	KubernetesVersion string         `json:"kubernetes_version"`
 	Troubles          []string       `json:"troubles"`
+	// Template is empty until the workspace is started by a release that records it.
+	Template string `json:"template"`
+	// Requests is nil for a cluster with nodes of its own, and for one that could not be read.
+	Requests *workload.Requests `json:"requests"`
 }
 
 // List returns every workspace's cluster, by owner and name. With an error it
@@ -33,7 +38,10 @@ func (e Scope) List(ctx context.Context, environ []string) ([]Cluster, error) {
 	refs := refs{environ: environ, asked: map[spec.Source]func() string{}}
 	clusters := mapParallel(found, func(w Workspace) Cluster {
 		seen := lifecycle.Inspect(ctx, e.Fleet[w.Host], w.layout(), w.own)
-		cluster := Cluster{Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...)}
+		cluster := Cluster{
+			Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...),
+			Template: seen.Record.Template, Requests: seen.Requests,
+		}
 		if cluster.Kind == spec.KindVCluster && seen.Record.ControlPlane != nil {
 			cluster.Installer = cmp.Or(seen.Record.Installer, spec.InstallerProvider)
 		}

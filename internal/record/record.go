@@ -62,6 +62,8 @@ type Record struct {
 
 	// The fields below are absent from the records of release 7f03440.
 
+	// Template is the name of the last start's template.
+	Template string `json:"template,omitempty"`
 	// Installer is set once the built-in installer owns a vcluster. Without it, the provider does.
 	Installer spec.Installer `json:"installer,omitempty"`
 	// LastStart is read through [Record.Started].

@@ -71,6 +71,7 @@ func (r Renderer) Namespace() *unstructured.Unstructured {
 func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 	isolation := r.Spec.Cluster.Isolation
 	meta := r.meta("", name)
+	meta.Labels = spec.Overlay(r.Build.CostLabels(), meta.Labels)
 	meta.Labels[spec.LabelPodSecurity] = isolation.PodSecurity
 	meta.Labels[spec.LabelExternalIPs] = map[bool]string{false: "deny", true: "allow"}[isolation.ExternalIPs]
 	meta.Annotations = map[string]string{

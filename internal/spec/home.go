@@ -124,5 +124,7 @@ type Build struct {
 	Layout
 	WorkspaceName string
 	Owner         string
+	OwnerID       string
+	Template      string
 	CoderURL      string
 }

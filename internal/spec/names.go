@@ -1,5 +1,11 @@
 package spec
 
+import (
+	"maps"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+)
+
 // Names of objects that existing workspaces already have. None may change.
 const (
 	// ClusterName names the Cluster, the VCluster, its Helm release and the
@@ -41,6 +47,7 @@ const (
 	LabelPod         = "provisionerd/pod"
 	LabelVolume      = "provisionerd/volume"
 	LabelRecord      = "provisionerd/record"
+	LabelTemplate    = "com.coder.template.name"
 	// LabelShared marks the copy of an object that the operator shares.
 	LabelShared = "provisionerd/shared"
 	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
@@ -78,6 +85,17 @@ func InternalHost(workspaceID string) string { return ClusterName + "." + HostNa
 // Labels returns the labels that mark an object as a workspace's.
 func Labels(workspaceID string) map[string]string {
 	return map[string]string{LabelWorkspaceID: workspaceID, LabelManagedBy: ManagedBy}
+}
+
+// CostLabels returns the labels of a namespace by which cost tools group workspaces.
+// All but [LabelTemplate] are those of Coder's own Kubernetes template.
+func (b Build) CostLabels() map[string]string {
+	labels := map[string]string{
+		"app.kubernetes.io/part-of": "coder", "com.coder.resource": "true", "com.coder.workspace.name": b.WorkspaceName,
+		"com.coder.user.id": b.OwnerID, "com.coder.user.username": b.Owner, LabelTemplate: b.Template,
+	}
+	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" || len(content.IsLabelValue(value)) > 0 })
+	return labels
 }
 
 // WithOwnLabels adds provisionerd's labels to those of a kubernetes_* block.

@@ -17,6 +17,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // Kind implements [cluster.Kind].
@@ -129,6 +130,16 @@ func (c existing) Inspect(ctx context.Context) (cluster.State, []await.Trouble, 
 	}
 	inner.Close()
 	return cluster.Running, nil, err
+}
+
+// Requests implements [cluster.Tenant].
+func (c existing) Requests(ctx context.Context) (workload.Requests, error) {
+	inner, err := c.Connect(ctx)
+	if err != nil {
+		return workload.Requests{}, err
+	}
+	defer inner.Close()
+	return cluster.RequestsIn(ctx, inner.Client, c.Build.InnerNamespace())
 }
 
 // identify returns the cluster's id. It refuses a cluster that is not the workspace's, unless that

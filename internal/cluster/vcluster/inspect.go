@@ -15,6 +15,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, error) {
@@ -54,6 +55,11 @@ func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, 
 		state, troubles = cluster.Starting, append(troubles, await.StatefulSetTroubles(set, happened)...)
 	}
 	return state, troubles, errors.Join(podsErr, claimsErr, eventsErr)
+}
+
+// Requests implements [cluster.Tenant]. The host namespace has the control plane and all that runs in the cluster.
+func (c *virtual) Requests(ctx context.Context) (workload.Requests, error) {
+	return cluster.RequestsIn(ctx, c.Client, c.Build.Namespace)
 }
 
 func (c *virtual) Recover(ctx context.Context, stored *record.Record) (bool, error) {
