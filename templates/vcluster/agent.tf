@@ -4,7 +4,7 @@ locals {
     { key = "cpu", name = "CPU", interval = 10, script = "coder stat cpu" },
     { key = "memory", name = "Memory", interval = 10, script = "coder stat mem" },
     { key = "home", name = "Home disk", interval = 60, script = "coder stat disk --path \"$HOME\"" },
-    { key = "pods", name = "Pods in the cluster", interval = 30, script = "kubectl get pods --all-namespaces --no-headers | wc -l" },
+    { key = "pods", name = "Pods in the cluster", interval = 30, script = "kubectl --context workspace get pods --all-namespaces --no-headers | wc -l" },
   ]
 }
 
@@ -18,6 +18,8 @@ resource "coder_agent" "main" {
     GIT_AUTHOR_EMAIL    = data.coder_workspace_owner.me.email
     GIT_COMMITTER_NAME  = local.owner_name
     GIT_COMMITTER_EMAIL = data.coder_workspace_owner.me.email
+    # The owner's own file comes first, and kubectl.sh writes the second.
+    KUBECONFIG = "$HOME/.kube/config:$HOME/.kube/workspace"
   }
 
   dynamic "metadata" {
@@ -33,7 +35,7 @@ resource "coder_agent" "main" {
   }
 }
 
-# The pod's service account administers the cluster, and kubectl finds it by itself.
+# The context uses the pod's service account, which administers the cluster.
 resource "coder_script" "kubectl" {
   agent_id           = coder_agent.main.id
   display_name       = "kubectl"

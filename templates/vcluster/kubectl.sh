@@ -1,15 +1,37 @@
 #!/bin/sh
-# Uses the image's kubectl, or else keeps one of the cluster's version on the home volume.
+# Gives the workspace a kubectl, and the context "workspace" for its cluster.
 set -eu
-if command -v kubectl >/dev/null; then
-  exit 0
+
+# Uses the image's kubectl, or else keeps one of the cluster's version on the home volume.
+if ! command -v kubectl >/dev/null; then
+  kept="$HOME/.cache/kubectl/${version}"
+  if [ ! -x "$kept" ]; then
+    echo "Downloading kubectl ${version}"
+    mkdir -p "$HOME/.cache/kubectl"
+    curl -fsSL --retry 3 -o "$kept.part" "https://dl.k8s.io/release/v${version}/bin/linux/${arch}/kubectl"
+    chmod +x "$kept.part"
+    mv "$kept.part" "$kept"
+  fi
+  ln -sf "$kept" "$CODER_SCRIPT_BIN_DIR/kubectl"
 fi
-kept="$HOME/.cache/kubectl/${version}"
-if [ ! -x "$kept" ]; then
-  echo "Downloading kubectl ${version}"
-  mkdir -p "$HOME/.cache/kubectl"
-  curl -fsSL --retry 3 -o "$kept.part" "https://dl.k8s.io/release/v${version}/bin/linux/${arch}/kubectl"
-  chmod +x "$kept.part"
-  mv "$kept.part" "$kept"
+
+# The context has a file of its own, so ~/.kube/config stays the owner's. It names the
+# token's file, which Kubernetes renews. The namespace is left as the owner has set it.
+export KUBECONFIG="$HOME/.kube/workspace"
+account=/var/run/secrets/kubernetes.io/serviceaccount
+case $KUBERNETES_SERVICE_HOST in
+  *:*) host="[$KUBERNETES_SERVICE_HOST]" ;;
+  *) host=$KUBERNETES_SERVICE_HOST ;;
+esac
+# A start that was killed while it wrote would have left its lock.
+rm -f "$KUBECONFIG.lock"
+if ! kubectl config view >/dev/null; then
+  echo "Moving $KUBECONFIG to $KUBECONFIG.damaged, since kubectl cannot read it"
+  mv "$KUBECONFIG" "$KUBECONFIG.damaged"
 fi
-ln -sf "$kept" "$CODER_SCRIPT_BIN_DIR/kubectl"
+kubectl config set-cluster workspace --server="https://$host:$KUBERNETES_SERVICE_PORT" --certificate-authority="$account/ca.crt" --embed-certs
+kubectl config set users.workspace.tokenFile "$account/token"
+# With no namespace in the context, a client in a pod takes the pod's own.
+namespace=$(kubectl config view --output 'jsonpath={.contexts[?(@.name=="workspace")].context.namespace}')
+kubectl config set-context workspace --cluster=workspace --user=workspace --namespace="$${namespace:-default}"
+kubectl config current-context >/dev/null 2>&1 || kubectl config use-context workspace

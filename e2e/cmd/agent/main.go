@@ -67,6 +67,9 @@ func (a *agent) serve(ctx context.Context) error {
 		for _, script := range manifest.OnStart {
 			go func() { log.Printf("startup script: %+v", run(ctx, manifest, script)) }()
 		}
+		for _, script := range manifest.BeforeLogin {
+			log.Printf("startup script: %+v", run(ctx, manifest, script))
+		}
 	})
 	for {
 		var command agentproto.Command
@@ -81,8 +84,12 @@ func (a *agent) serve(ctx context.Context) error {
 
 func run(ctx context.Context, manifest agentproto.Manifest, script string) agentproto.Result {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "sh", "-c", script)
-	cmd.Dir, cmd.Env, cmd.Stderr = os.Getenv("HOME"), append(os.Environ(), manifest.Env...), &stderr
+	// The sandbox mounts nothing, and keeps a container's files below a folder.
+	cmd := exec.CommandContext(ctx, "sh", "-c", strings.ReplaceAll(script, "=/var/run/secrets/", "="+os.Getenv("CONTAINER_ROOT")+"/var/run/secrets/"))
+	cmd.Dir, cmd.Env, cmd.Stderr = os.Getenv("HOME"), os.Environ(), &stderr
+	for _, variable := range manifest.Env {
+		cmd.Env = append(cmd.Env, os.ExpandEnv(variable)) // as Coder's agent does
+	}
 	out, err := cmd.Output()
 	if err != nil {
 		return agentproto.Result{Output: string(out), Error: fmt.Sprintf("%v: %s", err, &stderr)}

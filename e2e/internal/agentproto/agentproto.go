@@ -14,6 +14,8 @@ const (
 type Manifest struct {
 	Env             []string
 	OnStart, OnStop []string
+	// BeforeLogin holds the start scripts that `coder ssh` waits for.
+	BeforeLogin []string
 }
 
 // Command asks for a script to be run.

@@ -171,7 +171,7 @@ func (r *Real) Rename(ctx context.Context, workspace, name string) error {
 }
 
 func (r *Real) Run(ctx context.Context, workspace, script string) (string, error) {
-	return r.cli(ctx, "ssh", "--wait=no", "--disable-autostart", workspace, "--", script)
+	return r.cli(ctx, "ssh", "--disable-autostart", workspace, "--", script)
 }
 
 func (r *Real) Show(ctx context.Context, workspace string) (string, error) {

@@ -57,7 +57,9 @@ func manifest(agent *sdkproto.Agent) (m agentproto.Manifest) {
 		m.Env = append(m.Env, name+"="+value)
 	}
 	for _, script := range agent.Scripts {
-		if script.RunOnStart {
+		if script.RunOnStart && script.StartBlocksLogin {
+			m.BeforeLogin = append(m.BeforeLogin, script.Script)
+		} else if script.RunOnStart {
 			m.OnStart = append(m.OnStart, script.Script)
 		}
 		if script.RunOnStop {
