@@ -6,6 +6,7 @@ import (
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
@@ -13,7 +14,7 @@ import (
 func TestDefaultTemplateFromPushToDelete(t *testing.T) {
 	t.Parallel()
 	template := env.Push(t, env.Shipped(t, "vcluster"))
-	require.ElementsMatch(t, []string{"cpu", "memory", "home_disk_size", "kubernetes_version"}, template.Import.Parameters)
+	require.ElementsMatch(t, []string{"cpu", "memory", "home_disk_size", "kubernetes_version", "reset_cluster"}, template.Import.Parameters)
 	require.Equal(t, []string{"Standard"}, template.Import.Presets)
 	require.Zero(t, template.Import.Metadata("workspace_cluster", "kubeconfig"), "every user can read an import")
 	planned := template.DryRun(t, map[string]string{"home_disk_size": "3"}).Succeed(t)
@@ -52,7 +53,14 @@ func TestDefaultTemplateFromPushToDelete(t *testing.T) {
 	published := env.Connect(t, created.Kubeconfig())
 	require.Len(t, published.Pods(t, "coder"), 1)
 	require.Contains(t, w.Run(t, "kubectl get ns"), "kube-system")
+	const place = "kubectl config current-context && kubectl get configmap mine -o jsonpath={.metadata.namespace}"
+	require.Equal(t, "workspace\ndefault", w.Run(t, "kubectl create configmap mine >/dev/null && "+place))
+	w.Run(t, "kubectl create namespace app && kubectl config set-context --current --namespace=app && echo '# mine' >~/.kube/config")
 	w.Run(t, "echo kept >~/file && kubectl create configmap mine --from-literal=a=b")
+	namespace, err := env.Host.CoreV1().Namespaces().Get(t.Context(), w.Namespace, metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Subset(t, namespace.Labels, map[string]string{"com.coder.workspace.name": w.Name, "com.coder.template.name": template.Name, "com.coder.resource": "true"})
+	require.Regexp(t, w.Name+` .* `+template.Name+` +0\.[3-9]\d +0\.[5-9]Gi +8\.0Gi`, env.Command(t, "list"))
 	firstToken, identity := w.Run(t, "printenv CODER_AGENT_TOKEN"), w.Identity(t)
 
 	stopped := w.Stop(t)
@@ -64,6 +72,7 @@ func TestDefaultTemplateFromPushToDelete(t *testing.T) {
 	woken := w.Start(t)
 	require.NotEqual(t, firstToken, w.Run(t, "printenv CODER_AGENT_TOKEN"))
 	require.Equal(t, "kept\nb", w.Run(t, "cat ~/file && kubectl get configmap mine -o jsonpath={.data.a}"))
+	require.Equal(t, "# mine\nworkspace\napp", w.Run(t, "cat ~/.kube/config && "+place))
 	require.Equal(t, identity, w.Identity(t))
 	require.NoError(t, env.Connect(t, woken.Kubeconfig()).Probe(t.Context()))
 	published.AwaitRefusal(t)

@@ -59,3 +59,10 @@ func ClassOf(claim *corev1.PersistentVolumeClaim) string {
 func Matches(claim *corev1.PersistentVolumeClaim, volume spec.Volume) bool {
 	return (volume.StorageClass == "" || ClassOf(claim) == volume.StorageClass) && slices.Contains(claim.Spec.AccessModes, volume.AccessMode)
 }
+
+// LostToReset returns the claims that a reset deletes: all but those of the volumes that it keeps.
+func LostToReset(found Inventory, layout spec.Layout, kept []spec.Volume) Inventory {
+	return found.Where(func(c Claim) bool {
+		return !c.IsWorkload() || !slices.ContainsFunc(kept, func(v spec.Volume) bool { return layout.Resolve(v.Namespace) == c.Namespace && v.Name == c.Name })
+	})
+}

@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
@@ -84,6 +85,14 @@ type Record struct {
 	Transient []spec.Ref `json:"transient,omitempty"`
 	// Releases lists the Helm releases to uninstall when they leave the template, in the order of their first install.
 	Releases []Release `json:"releases,omitempty"`
+	// Reset is set from when a reset begins to delete claims until the empty cluster has its volumes back.
+	Reset *Reset `json:"reset,omitempty"`
+}
+
+// Reset is a reset that the next start must finish.
+type Reset struct {
+	// Claims are those to delete. They are known by their ids, since new ones take the same names.
+	Claims []types.UID `json:"claims"`
 }
 
 // Release is a Helm release of the template's.
@@ -174,6 +183,7 @@ func (r *Record) ForgetCluster() {
 		r.ControlPlane = &last
 	}
 	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart, r.Releases = nil, nil, false, nil, &LastStart{}, nil
+	r.Reset = nil
 	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref spec.Ref) bool { return ref.Target == spec.TargetCluster })
 }
 

@@ -60,6 +60,8 @@ type Cluster struct {
 	SharedPullSecrets []Shared
 	Proxy             Proxy
 	Timeouts          Timeouts
+	// Reset says that the owner has asked this one start for an empty cluster with the same volumes.
+	Reset bool
 }
 
 // NeedsTunnel says that the cluster's API server has an address only inside the management cluster.

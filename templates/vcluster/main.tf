@@ -8,6 +8,8 @@ data "coder_workspace" "me" {}
 data "coder_workspace_owner" "me" {}
 
 resource "workspace_cluster" "main" {
+  reset_parameter = data.coder_parameter.reset_cluster.name
+
   vcluster {
     kubernetes_version = data.coder_parameter.kubernetes_version.value
     chart {

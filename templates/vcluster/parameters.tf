@@ -72,6 +72,18 @@ data "coder_parameter" "kubernetes_version" {
   }
 }
 
+data "coder_parameter" "reset_cluster" {
+  name         = "reset_cluster"
+  display_name = "Reset my cluster"
+  description  = "Starts with an empty cluster. All that you have made in it is destroyed, your own claims and their files too. Your home is kept."
+  icon         = "/icon/k8s.svg"
+  type         = "bool"
+  default      = false
+  mutable      = true
+  ephemeral    = true
+  order        = 5
+}
+
 data "coder_workspace_preset" "standard" {
   name        = "Standard"
   description = "2 cores, 4 GiB of memory and a home of 10 GiB."

@@ -29,6 +29,8 @@ import (
 const (
 	labelManagedBy = "vcluster.loft.sh/managed-by"
 	annotationUID  = "vcluster.loft.sh/object-uid"
+	// Without annotationHostName, a copy is never deleted, and is taken up by an object of its name.
+	annotationHostName = "vcluster.loft.sh/object-host-name"
 )
 
 // syncer copies pods, claims and what pods refer to to the host, and their status and events back.
@@ -82,15 +84,23 @@ func (s *syncer) enforce(ctx context.Context, level string) error {
 func pair[T metav1.Object](ctx context.Context, s *syncer, inner, host cache.SharedIndexInformer,
 	remove func(context.Context, string, metav1.DeleteOptions) error, sync func(ctx context.Context, inner, host T) error,
 ) error {
-	copies := map[string]T{}
+	copies, loose := map[string]T{}, map[string]T{}
 	for _, object := range loop.List[T](host) {
-		if object.GetLabels()[labelManagedBy] == s.service.Name {
+		switch {
+		case object.GetLabels()[labelManagedBy] != s.service.Name:
+		case object.GetAnnotations()[annotationHostName] == "":
+			loose[object.GetName()] = object
+		default:
 			copies[object.GetAnnotations()[annotationUID]] = object
 		}
 	}
 	var errs []error
 	for _, object := range loop.List[T](inner) {
-		errs = append(errs, sync(ctx, object, copies[string(object.GetUID())]))
+		copied, found := copies[string(object.GetUID())]
+		if !found {
+			copied = loose[s.hostName(object.GetNamespace(), object.GetName())]
+		}
+		errs = append(errs, sync(ctx, object, copied))
 		delete(copies, string(object.GetUID()))
 	}
 	for _, orphan := range copies {
@@ -113,8 +123,9 @@ func (s *syncer) syncClaim(ctx context.Context, claim, host *corev1.PersistentVo
 	case host == nil:
 		_, err = hostClaims.Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: s.hostMeta(claim), Spec: claim.Spec}, metav1.CreateOptions{})
 		s.report(claim, err)
-	case !equality.Semantic.DeepEqual(claim.Spec.Resources, host.Spec.Resources):
+	case !equality.Semantic.DeepEqual(claim.Spec.Resources, host.Spec.Resources), host.Annotations[annotationHostName] == "":
 		host = host.DeepCopy()
+		host.Annotations[annotationHostName], host.Annotations[annotationUID] = host.Name, string(claim.UID)
 		host.Spec.Resources = claim.Spec.Resources
 		_, err = hostClaims.Update(ctx, host, metav1.UpdateOptions{})
 		s.report(claim, err)
@@ -148,7 +159,7 @@ func (s *syncer) hostMeta(object metav1.Object) metav1.ObjectMeta {
 	maps.Copy(meta.Annotations, object.GetAnnotations())
 	delete(meta.Labels, "release")
 	meta.Labels[labelManagedBy], meta.Labels["vcluster.loft.sh/namespace"] = s.service.Name, object.GetNamespace()
-	meta.Annotations[annotationUID] = string(object.GetUID())
+	meta.Annotations[annotationUID], meta.Annotations[annotationHostName] = string(object.GetUID()), meta.Name
 	meta.Annotations["vcluster.loft.sh/object-name"], meta.Annotations["vcluster.loft.sh/object-namespace"] = object.GetName(), object.GetNamespace()
 	return meta
 }

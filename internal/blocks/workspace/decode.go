@@ -71,6 +71,7 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 		b.fail("", "More than one workspace_cluster", "A workspace has one cluster, and %s is already it. Remove one of them.", clusters[0].instance.Address)
 	}
 	wanted := &spec.Spec{Cluster: decodeCluster(clusters[0], ctx)}
+	wanted.Cluster.Reset = decodeReset(clusters[0], result, wanted.Cluster)
 	layout := spec.Layout{WorkspaceID: ctx.WorkspaceID, Home: wanted.Cluster.Home}
 	for _, b := range volumes {
 		wanted.Volumes = append(wanted.Volumes, decodeVolume(b, wanted, ctx.Record))

@@ -75,6 +75,7 @@ func clusterSchema() *eval.Schema {
 			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
+			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset), and keeps the volumes."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
 			"id":                 result(idDescription),
 			"namespace":          result("The cluster's namespace in the management cluster."),

@@ -39,7 +39,12 @@ func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Ha
 	if err := c.installer().awaitInstall(ctx, s); err != nil {
 		return nil, err
 	}
-	if err := c.Report.Step("wait", "control plane", func() error { return s.bringUpControlPlane(ctx) }); err != nil {
+	if err := c.Report.Step("wait", "control plane", func() error {
+		if err := s.bringUpControlPlane(ctx); err != nil {
+			return err
+		}
+		return s.returnVolumes(ctx)
+	}); err != nil {
 		s.inner.Close()
 		return nil, err
 	}
@@ -55,6 +60,9 @@ func (s *starter) applyRelease(ctx context.Context) error {
 		s.checkExternalIPs(ctx)
 	}
 	if err := s.awaitLoadBalancer(ctx); err != nil {
+		return err
+	}
+	if err := s.emptyCluster(ctx); err != nil {
 		return err
 	}
 	if err := s.checkLeftovers(ctx); err != nil {
@@ -114,7 +122,9 @@ func (s *starter) reviewLeftovers(held claims.Inventory) (remake bool, _ error) 
 		s.before = nil
 		return true, nil
 	}
-	s.host.Before = held
+	if s.host.Before = s.survivors(held); s.Store.Record.Reset != nil {
+		return false, nil
+	}
 	if err := claims.CheckStore(held, store, s.Build.Namespace); err != nil {
 		return false, err
 	}
