@@ -43,7 +43,10 @@ func (s *fieldSearch) descend(path *field.Path, value any, decode decodeAt) {
 	if unknown == nil && err == nil || len(s.findings) == maxFields {
 		return
 	}
-	if mapping, ok := value.(map[string]any); ok && passes(map[string]any{}) {
+	mapping, isMapping := value.(map[string]any)
+	list, isList := value.([]any)
+	switch {
+	case isMapping && passes(map[string]any{}):
 		for _, key := range slices.Sorted(maps.Keys(mapping)) {
 			child := path.Child(key)
 			if strings.ContainsAny(key, ".[") {
@@ -51,15 +54,15 @@ func (s *fieldSearch) descend(path *field.Path, value any, decode decodeAt) {
 			}
 			s.descend(child, mapping[key], func(value any) (unknown, err error) { return decode(map[string]any{key: value}) })
 		}
-	} else if list, ok := value.([]any); ok && passes([]any{}) {
+	case isList && passes([]any{}):
 		for i, element := range list {
 			s.descend(path.Index(i), element, func(value any) (unknown, err error) { return decode([]any{value}) })
 		}
-	} else if err != nil {
+	case err != nil:
 		s.wrongValue(path, value, err)
-	} else if s.complete {
+	case s.complete:
 		s.refuse(path, "Check its spelling and its indentation.", "there is no such field")
-	} else {
+	default:
 		s.warn(path, "Check its spelling and its indentation.", "there is no such field, unless the cluster is newer than provisionerd")
 	}
 }

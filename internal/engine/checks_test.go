@@ -95,7 +95,7 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 		"a v1beta1 spec": {
 			block("cluster", `cluster_api { spec = "controlPlaneRef: {apiVersion: a/v1beta1, kind: A, name: a}" }`), verdict{refusal: `Set api_version = "v1beta1"`},
 		},
-		"a spec's unknown field": {block("cluster", `cluster_api { spec = "topology: {verison: a}" }`), verdict{warning: "topology.verison: there is no such field"}},
+		"a spec's unknown field": {block("cluster", `cluster_api { spec = "topology: {versoin: a}" }`), verdict{warning: "topology.versoin: there is no such field"}},
 
 		"a preset's unknown parameter": {openParameter(`default = 1`) + `data "coder_workspace_preset" "a" {;name = "a";parameters = { q = 1 };}`, verdict{warning: `no parameter "q"`}},
 		"an old provider's result":     {`data "coder_workspace" "me" {};locals { a = data.coder_workspace.me.owner }`, verdict{refusal: "pins is not used here. Use data.coder_workspace_owner.me.name"}},
@@ -118,7 +118,7 @@ func TestAPushChecksManifestsAtTheirOwnLines(t *testing.T) {
 	}{
 		"a boolean for a string":   {"", configMap + "data:\n  debug: yes\n", verdict{refusal: "m.yaml:6: Kubernetes would refuse this: workspace_manifest.a: ConfigMap a: data.debug: a string was expected, and this is a boolean"}},
 		"in a later document":      {"", configMap + "---\n" + web + "        ports:\n        - containerPort: 80\n        - containerPort: \"81\"\n", verdict{refusal: "m.yaml:19:"}},
-		"an unknown field":         {"", web + "        enviroment: {a: b}\n", verdict{refusal: "m.yaml:12: Kubernetes would refuse this: workspace_manifest.a: Deployment web: spec.template.spec.containers[0].enviroment: there is no such field"}},
+		"an unknown field":         {"", web + "        environ: {a: b}\n", verdict{refusal: "m.yaml:12: Kubernetes would refuse this: workspace_manifest.a: Deployment web: spec.template.spec.containers[0].environ: there is no such field"}},
 		"in a newer cluster":       {existing, web + "        future: true\n", verdict{warning: "unless the cluster is newer"}},
 		"a quantity":               {"", web + "        resources: {limits: {memory: 4GB}}\n", verdict{refusal: `write "4G" or "4Gi"`}},
 		"a vast quantity":          {"", web + "        resources: {limits: {cpu: \"1e999999999\"}}\n", verdict{warning: "no node has"}},

@@ -31,7 +31,8 @@ if ! kubectl config view >/dev/null; then
 fi
 kubectl config set-cluster workspace --server="https://$host:$KUBERNETES_SERVICE_PORT" --certificate-authority="$account/ca.crt" --embed-certs
 kubectl config set users.workspace.tokenFile "$account/token"
+kubectl config set-context workspace --cluster=workspace --user=workspace
 # With no namespace in the context, a client in a pod takes the pod's own.
 namespace=$(kubectl config view --output 'jsonpath={.contexts[?(@.name=="workspace")].context.namespace}')
-kubectl config set-context workspace --cluster=workspace --user=workspace --namespace="$${namespace:-default}"
+[ -n "$namespace" ] || kubectl config set-context workspace --namespace=default
 kubectl config current-context >/dev/null 2>&1 || kubectl config use-context workspace

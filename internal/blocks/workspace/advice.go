@@ -116,10 +116,9 @@ func (a *adviser) onReference(b body, kind string, named spec.Shared) {
 
 // ReleaseFinding reports that a release's chart does not take its values. Unless that is certain, it is a warning.
 func ReleaseFinding(result *eval.Result, release spec.Release, certain bool, reason string) hcl.Diagnostics {
-	var diags hcl.Diagnostics
-	diag := blockAt(result, release.Address, &diags).fail("", "The chart would refuse this", "%s. Correct the values, or name the chart that they were written for.", reason)
+	diag := blockAt(result, release.Address, nil).diagnostic(hcl.DiagError, "", "The chart would refuse this", "%s. Correct the values, or name the chart that they were written for.", reason)
 	if !certain {
 		diag.Severity, diag.Summary = hcl.DiagWarning, "The chart fails without a cluster"
 	}
-	return diags
+	return hcl.Diagnostics{diag}
 }

@@ -33,26 +33,28 @@ type body struct {
 	documents document.Reader
 }
 
-// fail reports a mistake in an argument, or in the block if name is empty.
-func (b body) fail(name, summary, detail string, args ...any) *hcl.Diagnostic {
+// diagnostic describes a mistake in an argument, or in the block if name is empty.
+func (b body) diagnostic(severity hcl.DiagnosticSeverity, name, summary, detail string, args ...any) *hcl.Diagnostic {
 	at := origin{b.instance, name}
 	if b.path != "" {
 		// The arguments of nested blocks are checked against each other.
 		at.path = ""
 	}
-	diag := &hcl.Diagnostic{
-		Severity: hcl.DiagError,
+	return &hcl.Diagnostic{
+		Severity: severity,
 		Summary:  summary,
 		Detail:   b.instance.Address + ": " + fmt.Sprintf(detail, args...),
 		Subject:  new(b.instance.Range(strings.TrimSuffix(b.path+name, "."))),
 		Extra:    []origin{at},
 	}
-	*b.diags = append(*b.diags, diag)
-	return diag
+}
+
+func (b body) fail(name, summary, detail string, args ...any) {
+	*b.diags = append(*b.diags, b.diagnostic(hcl.DiagError, name, summary, detail, args...))
 }
 
 func (b body) warn(name, summary, detail string, args ...any) {
-	b.fail(name, summary, detail, args...).Severity = hcl.DiagWarning
+	*b.diags = append(*b.diags, b.diagnostic(hcl.DiagWarning, name, summary, detail, args...))
 }
 
 func (b body) invalid(name, detail string, args ...any) {

@@ -53,21 +53,32 @@ type checker struct {
 
 func (c *checker) blockAt(address string) body { return blockAt(c.result, address, &c.diags) }
 
-// report adds a finding about an object, and returns its diagnostic, or nil if there are too many.
-func (c *checker) report(b body, argument, object string, f check.Finding, also ...origin) *hcl.Diagnostic {
+// diagnose describes a finding about an object that an argument makes.
+func (c *checker) diagnose(b body, argument, object string, f check.Finding, also ...origin) *hcl.Diagnostic {
 	severity, summary := hcl.DiagWarning, "Likely mistake"
 	if f.Refused {
 		severity, summary = hcl.DiagError, "Kubernetes would refuse this"
 	}
-	if c.count[severity]++; c.count[severity] > maxFindings {
-		return nil
-	}
-	diag := b.fail(argument, summary, "%s: %s", object, f)
-	diag.Severity, diag.Extra = severity, append(also, origin{b.instance, argument})
+	also = append(slices.Clip(also), origin{b.instance, argument})
 	if strings.Contains(f.Remedy, "pod_security") {
-		diag.Extra = append(also, origin{b.instance, argument}, origin{c.cluster.instance, "isolation.pod_security"})
+		also = append(also, origin{c.cluster.instance, "isolation.pod_security"})
 	}
+	diag := b.diagnostic(severity, argument, summary, "%s: %s", object, f)
+	diag.Extra = also
 	return diag
+}
+
+// add reports a diagnostic unless there are too many, and says whether it did.
+func (c *checker) add(diag *hcl.Diagnostic) bool {
+	if c.count[diag.Severity]++; c.count[diag.Severity] > maxFindings {
+		return false
+	}
+	c.diags = append(c.diags, diag)
+	return true
+}
+
+func (c *checker) report(b body, argument, object string, f check.Finding, also ...origin) {
+	c.add(c.diagnose(b, argument, object, f, also...))
 }
 
 // target describes the cluster that the objects of a target go to.
@@ -98,7 +109,7 @@ func (c *checker) checkPod(pod spec.Pod) {
 		if _, written := b.instance.Ranges[argument]; !written {
 			argument = "patch"
 		}
-		if diag := c.report(b, argument, "Pod "+pod.Name, f, origin{b.instance, "patch"}); diag != nil && argument == "patch" {
+		if diag := c.diagnose(b, argument, "Pod "+pod.Name, f, origin{b.instance, "patch"}); c.add(diag) && argument == "patch" {
 			c.sourceOf(b, "patch").locate(diag, "", "", "", f.Field)
 		}
 	}

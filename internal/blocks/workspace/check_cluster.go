@@ -56,7 +56,7 @@ func (c *checker) checkClusterSpec(cluster spec.ClusterAPI) {
 	}
 	source := c.sourceOf(c.cluster, "cluster_api.spec")
 	for _, f := range found {
-		if diag := c.report(c.cluster, "cluster_api.spec", "The Cluster's spec", f, origin{c.cluster.instance, "cluster_api.api_version"}); diag != nil {
+		if diag := c.diagnose(c.cluster, "cluster_api.spec", "The Cluster's spec", f, origin{c.cluster.instance, "cluster_api.api_version"}); c.add(diag) {
 			source.locate(diag, "", "", "", f.Field)
 		}
 	}
@@ -110,9 +110,8 @@ func (c *checker) checkRoom(quota corev1.ResourceList) {
 
 // ChartRefusal reports that a chart does not take a cluster's values.
 func ChartRefusal(result *eval.Result, cluster spec.Cluster, reason string) hcl.Diagnostics {
-	var diags hcl.Diagnostics
-	b := blockAt(result, cluster.Address, &diags)
-	diag := b.fail("vcluster.values", "The chart would refuse this", "Chart %s: %s. Correct the values, or name the chart that they were written for.", cluster.VCluster.Chart, reason)
+	b := blockAt(result, cluster.Address, nil)
+	diag := b.diagnostic(hcl.DiagError, "vcluster.values", "The chart would refuse this", "Chart %s: %s. Correct the values, or name the chart that they were written for.", cluster.VCluster.Chart, reason)
 	diag.Extra = []origin{{b.instance, "vcluster.values"}, {b.instance, "vcluster.chart"}}
-	return diags
+	return hcl.Diagnostics{diag}
 }

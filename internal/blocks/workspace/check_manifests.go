@@ -32,7 +32,7 @@ func (c *checker) checkManifests() {
 				f.Refused = f.Refused && (fatal || manifest.Target == spec.TargetHost)
 				if kubernetes.IsResource(b.instance.Block) {
 					c.report(b, kubernetes.Locate(b.instance, f.Field), kube.Describe(object.GetKind(), object), f)
-				} else if diag := c.report(b, "content", kube.Describe(object.GetKind(), object), f); diag != nil {
+				} else if diag := c.diagnose(b, "content", kube.Describe(object.GetKind(), object), f); c.add(diag) {
 					source.locate(diag, object.GetKind(), object.GetNamespace(), object.GetName(), f.Field)
 				}
 			}
