@@ -95,7 +95,7 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 		"a v1beta1 spec": {
 			block("cluster", `cluster_api { spec = "controlPlaneRef: {apiVersion: a/v1beta1, kind: A, name: a}" }`), verdict{refusal: `Set api_version = "v1beta1"`},
 		},
-		"a spec's unknown field": {block("cluster", `cluster_api { spec = "topology: {versoin: a}" }`), verdict{warning: "topology.versoin: there is no such field"}},
+		"a spec's unknown field": {block("cluster", `cluster_api { spec = "topology: {release: a}" }`), verdict{warning: "topology.release: there is no such field"}},
 
 		"a preset's unknown parameter": {openParameter(`default = 1`) + `data "coder_workspace_preset" "a" {;name = "a";parameters = { q = 1 };}`, verdict{warning: `no parameter "q"`}},
 		"an old provider's result":     {`data "coder_workspace" "me" {};locals { a = data.coder_workspace.me.owner }`, verdict{refusal: "pins is not used here. Use data.coder_workspace_owner.me.name"}},
