@@ -84,7 +84,7 @@ func TestPodFailuresAreExplained(t *testing.T) {
 	for _, f := range []failure{
 		{
 			block: pod, lines: `patch = yamlencode({ spec = { containers = [{ name = "dev", image = "registry.invalid/absent" }] } })`,
-			told: [3]string{"Pod coder/dev-", "registry.invalid/absent", "Check the workspace_pod's image"},
+			told: [3]string{"Pod coder/dev-", "registry.invalid/absent", "Check the pod's image"},
 		},
 		{
 			block: pod, lines: `patch = yamlencode({ spec = { initContainers = [{ name = "setup", image = var.image, command = ["sh", "-c", "exit 3"] }] } })`,
