@@ -21,16 +21,21 @@ func untilInstalled(report coder.Report) (wall time.Duration) {
 	return wall
 }
 
+// templateFor returns a template whose builds go to a daemon that finds a setup.
+func templateFor(t *scoped, env *harness.Env, setup harness.Setup, source harness.Source) *harness.Template {
+	own, options := env.WithOwnCoder(t, coderd.Options{}), env.Finding(t, setup)
+	options.Args = []string{"--concurrency=10"}
+	own.StartDaemon(t, options)
+	return own.Push(t, source)
+}
+
 // BenchmarkInstallers needs a real cluster with Cluster API, the vcluster provider and the CRD WorkspaceCluster.
 func BenchmarkInstallers(b *testing.B) {
 	within(b, harness.Options{ClusterOnly: true}, func(t *scoped, env *harness.Env) {
 		setups := []harness.Setup{harness.WithProvider, harness.WithClusterAPI, harness.Bare}
 		templates, all := map[string]*harness.Template{}, map[string][]time.Duration{}
 		for _, setup := range setups {
-			own, options := env.WithOwnCoder(t, coderd.Options{}), env.Finding(t, setup)
-			options.Args = []string{"--concurrency=10"}
-			own.StartDaemon(t, options)
-			templates[setup.Name] = own.Push(t, quickToEnd(t))
+			templates[setup.Name] = templateFor(t, env, setup, quickToEnd(t))
 		}
 		for range 5 {
 			for _, setup := range setups {
@@ -43,9 +48,17 @@ func BenchmarkInstallers(b *testing.B) {
 			compare("create, "+setup.Name+" and provider", median(all[setup.Name]), median(all[harness.WithProvider.Name]))
 			fmt.Println(all[setup.Name])
 		}
+	})
+}
 
+// BenchmarkTenAtOnce needs the same cluster.
+func BenchmarkTenAtOnce(b *testing.B) {
+	within(b, harness.Options{ClusterOnly: true}, func(t *scoped, env *harness.Env) {
+		// With the chart's own requests, ten clusters do not fit on two cores.
+		small := quickToEnd(t).Insert(t, "workspace_cluster.main",
+			`vcluster { values = "controlPlane: {statefulSet: {resources: {requests: {cpu: 50m}}}}" }`)
 		for _, setup := range []harness.Setup{harness.WithProvider, harness.Bare} {
-			workspaces := several(t, templates[setup.Name], 10)
+			workspaces := several(t, templateFor(t, env, setup, small), 10)
 			var installs, walls []time.Duration
 			for _, job := range burst(t, workspaces, harness.Start) {
 				report := job.Succeed(t)

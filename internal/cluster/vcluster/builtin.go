@@ -101,8 +101,6 @@ func (b builtIn) deleteObjects(ctx context.Context, refs []spec.Ref) error {
 	return nil
 }
 
-func (builtIn) awaitInstall(context.Context, *starter) error { return nil }
-
 // logins ends with Cluster API's copy, which is all that a cluster has that the provider put to sleep.
 func (b builtIn) logins() []kube.Key {
 	return []kube.Key{exportedLogin(b.Build.Namespace), b.LoginKey()}

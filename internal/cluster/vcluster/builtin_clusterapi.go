@@ -34,8 +34,25 @@ func (b builtIn) survey(ctx context.Context, s *cluster.Start) error {
 	return err
 }
 
-// announce makes the workspace a Cluster. It waits until now since Cluster API
-// connects at once, and after a failure tries again only 30 s later.
+// awaitInstall has nothing to wait for. It makes a new workspace's Cluster while the control plane starts, since Cluster API (1.14)
+// looks at an object once a second, and takes three looks to accept one. It does not connect to a Cluster that is not yet provisioned.
+func (b builtIn) awaitInstall(ctx context.Context, s *starter) error {
+	if !s.created || s.Render.Site.ClusterAPIVersion == "" {
+		return nil
+	}
+	if err := clusterapi.AwaitDeletion(ctx, b.Workspace); err != nil {
+		return err
+	}
+	return b.ApplyToHost(ctx, workspaceCluster(s.Render), clusterapi.Cluster(s.Render, WorkspaceClusterKind))
+}
+
+func workspaceCluster(r render.Renderer) *kube.Object {
+	endpoint := map[string]any{"host": spec.InternalHost(r.Build.WorkspaceID), "port": int64(443)}
+	return kube.Custom(WorkspaceClusterKind, r.HostMeta(spec.ClusterName), map[string]any{"controlPlaneEndpoint": endpoint})
+}
+
+// announce tells Cluster API that the cluster is provisioned. It waits until now since
+// Cluster API then connects at once, and after a failure tries again only 30 s later.
 func (b builtIn) announce(ctx context.Context, s *starter, kubeconfig []byte) error {
 	if s.Render.Site.ClusterAPIVersion == "" {
 		// A Cluster that is left from the provider refers to nothing now.
@@ -61,7 +78,7 @@ func clusterObjects(r render.Renderer, credentials rest.TLSClientConfig) []*kube
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{ClientCertificateData: credentials.CertData, ClientKeyData: credentials.KeyData}}},
 		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
 	}))
-	backing := kube.Custom(WorkspaceClusterKind, r.HostMeta(name), map[string]any{"controlPlaneEndpoint": map[string]any{"host": host, "port": int64(443)}})
+	backing := workspaceCluster(r)
 	backing.Object["status"] = map[string]any{
 		"initialization": map[string]any{"provisioned": true, "controlPlaneInitialized": true},
 		// Cluster API before 1.11 reads these two instead.

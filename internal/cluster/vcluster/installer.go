@@ -19,7 +19,7 @@ type installer interface {
 	find(context.Context) (*release, error)
 	// install makes the release what the template asks for, or begins to.
 	install(context.Context, *starter) error
-	// awaitInstall returns once the release's objects exist.
+	// awaitInstall returns once the release's objects exist, and a new workspace's Cluster if it is to have one.
 	awaitInstall(context.Context, *starter) error
 	// logins names the Secrets that may hold the administrator's kubeconfig, the freshest first.
 	logins() []kube.Key
