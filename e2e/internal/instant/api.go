@@ -129,6 +129,7 @@ func (a *api) put(o *object) {
 		pod.SetAPIVersion("v1")
 		pod.SetKind("Pod")
 		pod.SetName(o.GetName())
+		pod.SetNamespace(o.GetNamespace())
 		pod.Object["status"] = map[string]any{"containerStatuses": []any{map[string]any{"name": "dev", "state": map[string]any{"running": map[string]any{}}}}}
 		if a.put(pod); spec["replicas"] == int64(0) {
 			a.remove(pod)
