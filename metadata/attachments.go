@@ -25,9 +25,11 @@ type owner struct {
 func (c *converter) ownerOf(in *eval.Instance, owners []owner) *owner {
 	id := read(in).text("agent_id")
 	for i, candidate := range owners {
-		// Before ids are known, Coder goes by the graph's edges in the root module.
-		if id == candidate.id && (id != "" ||
-			in.Module == "" && c.graph.distance(in.Block, candidate.instance.Block) == 1) {
+		// Before ids are known, Coder goes by the graph's edges in the root module. It
+		// finds them by type and name, so a module's block goes where its namesake there does.
+		if id == candidate.id && (id != "" || slices.ContainsFunc(c.byType[in.Block.Type], func(root *eval.Instance) bool {
+			return root.Module == "" && root.Block.Name == in.Block.Name && c.graph.distance(root.Block, candidate.instance.Block) == 1
+		})) {
 			return &owners[i]
 		}
 	}
