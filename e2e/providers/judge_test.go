@@ -78,7 +78,7 @@ func (r referee) judge(t *testing.T, source harness.Source, stop bool) verdict {
 	declared := ours.namespaces(t)
 	for name, byTemplate := range declared {
 		if !byTemplate {
-			theirs.cluster.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
+			theirs.cluster.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: '"+name+"'}}")
 		}
 	}
 	for name := range shared {
@@ -113,7 +113,7 @@ func (r referee) judge(t *testing.T, source harness.Source, stop bool) verdict {
 // sharedObject returns a namespace and an object for KIND/NAMESPACE/NAME.
 func sharedObject(shared string) string {
 	parts := strings.Split(shared, "/")
-	return "{apiVersion: v1, kind: Namespace, metadata: {name: " + parts[1] + "}}\n---\n{apiVersion: v1, metadata: {namespace: " + parts[1] + ", name: " + parts[2] + "}, " + map[string]string{
+	return "{apiVersion: v1, kind: Namespace, metadata: {name: '" + parts[1] + "'}}\n---\n{apiVersion: v1, metadata: {namespace: '" + parts[1] + "', name: '" + parts[2] + "'}, " + map[string]string{
 		"secret":         "kind: Secret, stringData: {key: from-the-operator}}",
 		"configmap":      "kind: ConfigMap, data: {key: from the operator}}",
 		"serviceaccount": "kind: ServiceAccount}",

@@ -116,11 +116,20 @@ func (s *side) resources(t *testing.T, all []*sdkproto.Resource) (resources []an
 // generated matches a UUID, and the tokens and keys that the stand-in for Coder makes for a build.
 var generated = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[A-Z2-7]{26}\b`)
 
+// encoded matches what may be base64, in which modules hand Coder's address to their scripts.
+var encoded = regexp.MustCompile(`[A-Za-z0-9+/]{24,}={0,2}`)
+
 // steady returns a value as JSON, without the ids and the addresses that differ between the sides.
 func steady[T any](t *testing.T, s *side, value any) (result T) {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
-	plain := strings.NewReplacer(s.env.URL, "CODER", s.template.Name, "TEMPLATE").Replace(string(text))
+	addresses := strings.NewReplacer(s.env.URL, "CODER", s.template.Name, "TEMPLATE")
+	plain := encoded.ReplaceAllStringFunc(addresses.Replace(string(text)), func(word string) string {
+		if decoded, err := base64.StdEncoding.DecodeString(word); err == nil && strings.Contains(string(decoded), s.env.URL) {
+			return base64.StdEncoding.EncodeToString([]byte(addresses.Replace(string(decoded))))
+		}
+		return word
+	})
 	require.NoError(t, json.Unmarshal([]byte(generated.ReplaceAllString(plain, "GENERATED")), &result))
 	return result
 }
