@@ -123,9 +123,10 @@ var encoded = regexp.MustCompile(`[A-Za-z0-9+/]{24,}={0,2}`)
 func steady[T any](t *testing.T, s *side, value any) (result T) {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
-	addresses := strings.NewReplacer(s.env.URL, "CODER", s.template.Name, "TEMPLATE")
+	_, host, _ := strings.Cut(s.env.URL, "://")
+	addresses := strings.NewReplacer(host, "CODER", s.template.Name, "TEMPLATE")
 	plain := encoded.ReplaceAllStringFunc(addresses.Replace(string(text)), func(word string) string {
-		if decoded, err := base64.StdEncoding.DecodeString(word); err == nil && strings.Contains(string(decoded), s.env.URL) {
+		if decoded, err := base64.StdEncoding.DecodeString(word); err == nil && strings.Contains(string(decoded), host) {
 			return base64.StdEncoding.EncodeToString([]byte(addresses.Replace(string(decoded))))
 		}
 		return word
