@@ -1,5 +1,5 @@
-// Package deploy holds the Helm chart. It gives the chart's RBAC rules to the
-// doctor, so that the two cannot disagree.
+// Package deploy holds the Helm chart. It gives the chart's RBAC rules and admission
+// expressions to the provisioner, so that the two cannot disagree.
 package deploy
 
 import (

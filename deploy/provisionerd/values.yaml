@@ -74,6 +74,10 @@ admissionPolicy:
   givenNamespaces: []
   # Refuses Services with externalIPs in workspaces whose template does not allow them.
   denyExternalIPs: true
+  # Makes ClusterIPs of the workspaces' LoadBalancer and NodePort Services, where the cluster has MutatingAdmissionPolicies.
+  internalServices: true
+  # Keeps each workspace's Ingresses to its own hosts. A template with an ingresses block needs this.
+  confineIngresses: true
 
 podDisruptionBudget:
   enabled: true

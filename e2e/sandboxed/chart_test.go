@@ -78,7 +78,6 @@ func TestChartConfinesTheDaemon(t *testing.T) {
 	own.StartDaemon(t, options)
 	own.Daemon.Stop(harness.Patience)
 	started := job.Succeed(t)
-	require.NotContains(t, started.Log(), "externalIPs")
 
 	_, err = account.RbacV1().RoleBindings(metav1.NamespaceSystem).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "grab"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role},

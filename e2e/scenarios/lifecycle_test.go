@@ -14,7 +14,7 @@ import (
 func TestDefaultTemplateFromPushToDelete(t *testing.T) {
 	t.Parallel()
 	template := env.Push(t, env.Shipped(t, "vcluster"))
-	require.ElementsMatch(t, []string{"cpu", "memory", "home_disk_size", "kubernetes_version", "reset_cluster"}, template.Import.Parameters)
+	require.ElementsMatch(t, []string{"cpu", "memory", "home_disk_size", "kubernetes_version", "cluster_size", "reset_cluster"}, template.Import.Parameters)
 	require.Equal(t, []string{"Standard"}, template.Import.Presets)
 	require.Zero(t, template.Import.Metadata("workspace_cluster", "kubeconfig"), "every user can read an import")
 	planned := template.DryRun(t, map[string]string{"home_disk_size": "3"}).Succeed(t)

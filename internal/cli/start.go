@@ -77,7 +77,8 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 	if f.prometheus {
 		options.Registry = metrics
 	}
-	options.Provisioner = provisioner.New(provisioner.Options{Engine: engine.New(f.settings.Engine, metrics).ServeFor(coder.API)})
+	warn := func(text string) { log.Warn(ctx, "the installation needs attention", slog.F("reason", text)) }
+	options.Provisioner = provisioner.New(provisioner.Options{Engine: engine.New(f.settings.Engine, metrics).ServeFor(coder.API).WarnOperatorBy(warn)})
 	d := daemon.New(options)
 	if f.prometheus {
 		stop, err := d.Listen(ctx, f.prometheusAddress, metrics)

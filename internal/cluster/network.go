@@ -34,8 +34,8 @@ func (w *Workspace) SurveyNetwork(ctx context.Context, s *Start, client *kube.Cl
 			"Add them to allow_cidrs, or have the operator grant the kubeconfig's user: %s.", missing)
 	case !w.Store.Record.Ran():
 		// Most clusters have no public addresses, so once is enough.
-		w.Report.Warnf("The provisioner cannot read all of the cluster's addresses, so the NetworkPolicy leaves open any node or pod that has a public one. "+
-			"The operator should grant it: %s.", missing)
+		w.Report.TellOperatorf("The provisioner cannot read all of the cluster's addresses, so the NetworkPolicy leaves open any node or pod that has a public one. "+
+			"Grant it: %s.", missing)
 	}
 	return nil
 }

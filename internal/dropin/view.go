@@ -60,6 +60,11 @@ func newView(graph *proto.GraphComplete, result *eval.Result) *view {
 			}
 		}
 	}
+	for _, resource := range graph.GetResources() {
+		for _, agent := range resource.GetAgents() {
+			v.addEnginesOwn(agent, byType["coder_script"])
+		}
+	}
 
 	// Coder keeps these in the order given.
 	for _, parameter := range graph.GetParameters() {
@@ -144,6 +149,30 @@ func (v *view) addAttachment(in *eval.Instance) {
 		if !dependsOn(in.Block.Node.DependsOn, owner, map[*eval.Node]bool{}) {
 			v.edge(nodeName(in.Block.Address), nodeName(owner.Block.Address))
 		}
+	}
+}
+
+// addEnginesOwn shows what the engine has given an agent beyond the template: other URLs for its apps, and more scripts.
+func (v *view) addEnginesOwn(agent *proto.Agent, written []*eval.Instance) {
+	for _, app := range agent.GetApps() {
+		for _, shown := range v.resources {
+			if shown.Type == "coder_app" && shown.Values["slug"] == app.GetSlug() && app.GetUrl() != "" {
+				shown.Values["url"] = app.GetUrl()
+			}
+		}
+	}
+	for _, script := range agent.GetScripts() {
+		if slices.ContainsFunc(written, func(in *eval.Instance) bool {
+			text, _ := plain(in.Value.GetAttr("script")).(string)
+			return text == script.GetScript()
+		}) {
+			continue
+		}
+		address := v.add("", "coder_script", fmt.Sprintf("r%06d", len(v.resources)), values{
+			"agent_id": agent.GetId(), "display_name": script.GetDisplayName(), "icon": script.GetIcon(), "script": script.GetScript(),
+			"run_on_start": script.GetRunOnStart(), "start_blocks_login": script.GetStartBlocksLogin(), "timeout": script.GetTimeoutSeconds(),
+		})
+		v.edge(v.node(address), nodeName("coder_agent."+agent.GetName()))
 	}
 }
 

@@ -89,6 +89,18 @@ func TestATemplateIsShownWithOnlyTheEdgesThatAreMeant(t *testing.T) {
 	}
 }
 
+func TestAnAppThatNamesAServiceIsShownAsTheEngineServesIt(t *testing.T) {
+	t.Parallel()
+	v := viewOf(t, `resource "coder_agent" "main" {;os = "linux";arch = "amd64";};resource "workspace_cluster" "a" {};`+
+		`resource "workspace_pod" "a" {;agent_id = coder_agent.main.id;image = "a";};`+
+		`resource "coder_script" "a" {;agent_id = coder_agent.main.id;display_name = "a";script = "a";run_on_start = true;};`+
+		`resource "coder_app" "a" {;agent_id = coder_agent.main.id;slug = "a";url = "http://a.default.svc";}`)
+	app, added := v.resources[len(v.resources)-3], v.resources[len(v.resources)-1]
+	require.Equal(t, "http://localhost:61001", app.Values["url"])
+	require.Contains(t, added.Values["script"], "61001=a.default.svc:80")
+	require.Contains(t, edgesOf(v), added.Address+" -> coder_agent.main")
+}
+
 func TestADeleteShowsNoAttachment(t *testing.T) {
 	t.Parallel()
 	env := &eval.Instance{Address: "coder_env.a", Block: &eval.Block{Type: "coder_env", Node: &eval.Node{}}, Value: cty.EmptyObjectVal}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/forward"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/metadata"
@@ -62,6 +63,14 @@ func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 		}
 	}
 	graph, diags := metadata.Convert(result, options)
+	if s.spec != nil {
+		services := forward.Cluster{Namespaces: s.spec.KnownNamespaces(identify(s.req, s.spec.Cluster.Home).Layout), Always: s.spec.Cluster.ForwardCommand}
+		for _, resource := range graph.GetResources() {
+			for _, agent := range resource.GetAgents() {
+				services.Equip(agent)
+			}
+		}
+	}
 	for name, value := range metadata.Tags(result) {
 		if value == "" && s.preview {
 			j.report.Warnf("The tag %q is empty. Coder ignores it now, but copies it into builds, which then wait for ever. Leave it out of the map instead.", name)
@@ -102,7 +111,7 @@ func (s description) items() map[string][]metadata.Item {
 			list = append(list, metadata.Item{Key: "memory", Value: memory.String()})
 		}
 		// The workspace's page shows the agent's resource, and hides the others.
-		items[pod.Address] = append(list, s.troubleItem())
+		items[pod.Address] = append(list, s.versionItem(), s.connectItem(), s.hostsItem(), s.troubleItem())
 	}
 	for _, manifest := range s.spec.Manifests {
 		if git := manifest.Git; git != nil {
@@ -116,37 +125,56 @@ func (s description) troubleItem() metadata.Item {
 	return metadata.Item{Key: "trouble", Value: strings.Join(s.facts.Unapplied, "\n")}
 }
 
+func (s description) versionItem() metadata.Item {
+	version := s.spec.Cluster.VCluster.KubernetesVersion
+	if !s.preview && s.record.Ran() {
+		version = cmp.Or(s.record.ControlPlane.KubernetesVersion, version)
+	}
+	return metadata.Item{Key: "kubernetes version", Value: version}
+}
+
+func (s description) publishesKubeconfig() bool {
+	return s.spec.Cluster.PublishKubeconfig && s.facts.Kubeconfig != ""
+}
+
+func (s description) connectItem() metadata.Item {
+	if !s.publishesKubeconfig() {
+		return metadata.Item{}
+	}
+	command, meta := "provisionerd kubeconfig --merge ", s.req.GetMetadata()
+	if s.spec.Cluster.NeedsTunnel() {
+		command += "--tunnel "
+	}
+	return metadata.Item{Key: "connect", Value: command + meta.GetWorkspaceOwner() + "/" + meta.GetWorkspaceName()}
+}
+
+func (s description) hostsItem() metadata.Item {
+	published := s.spec.Cluster.Ingresses
+	if published == nil || s.preview {
+		return metadata.Item{}
+	}
+	return metadata.Item{Key: "ingress hosts", Value: "NAME" + spec.IngressSuffix(workspaceID(s.req), published.Domain)}
+}
+
 func (s description) clusterItems() []metadata.Item {
-	cluster := s.spec.Cluster
-	version := metadata.Item{Key: "kubernetes version", Value: cluster.VCluster.KubernetesVersion}
 	if s.preview {
-		return []metadata.Item{version}
+		return []metadata.Item{s.versionItem()}
 	}
-	if s.record.Ran() {
-		version.Value = cmp.Or(s.record.ControlPlane.KubernetesVersion, version.Value)
-	}
-	meta := s.req.GetMetadata()
+	cluster := s.spec.Cluster
 	namespace := cluster.Namespace
 	if cluster.Kind.Confined() {
 		namespace = identify(s.req, cluster.Home).InnerNamespace()
 	}
 	items := []metadata.Item{
-		version,
+		s.versionItem(),
 		{Key: "endpoint", Value: s.facts.Endpoint},
 		{Key: "namespace", Value: namespace},
 		{Key: "management cluster", Value: cluster.Host},
 		{Key: "import command", Value: s.facts.ImportCommand, Sensitive: true},
 		s.troubleItem(),
 	}
-	if !cluster.PublishKubeconfig || s.facts.Kubeconfig == "" {
+	if !s.publishesKubeconfig() {
 		return items
 	}
-	command := "provisionerd kubeconfig --merge "
-	if cluster.NeedsTunnel() {
-		command += "--tunnel "
-	}
-	return append(items,
-		metadata.Item{Key: "kubeconfig", Value: s.facts.Kubeconfig, Sensitive: true},
-		metadata.Item{Key: "connect", Value: command + meta.GetWorkspaceOwner() + "/" + meta.GetWorkspaceName()},
-	)
+	return append(items, metadata.Item{Key: "kubeconfig", Value: s.facts.Kubeconfig, Sensitive: true}, s.connectItem())
 }

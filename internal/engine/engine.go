@@ -82,6 +82,14 @@ type Engine struct {
 	server *codersdk.Client
 
 	coderNamespaces []string
+	// operator is nil where the process has no log of its own.
+	operator func(text string)
+}
+
+// WarnOperatorBy has the engine's jobs hand their warnings about the installation to a function.
+func (e *Engine) WarnOperatorBy(warn func(text string)) *Engine {
+	e.operator = warn
+	return e
 }
 
 // New returns an engine. It looks for Kubernetes only when a build needs it.

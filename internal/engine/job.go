@@ -56,6 +56,7 @@ func emptyOutcome() outcome { return outcome{&eval.Result{}, &proto.GraphComplet
 // NewJob begins a job that logs to log. Its memory stays reserved until [Job.Close].
 func (e *Engine) NewJob(log report.Sink) *Job {
 	j := &Job{engine: e, report: report.New(log), began: time.Now(), outcome: emptyOutcome()}
+	j.report.Operator = e.operator
 	j.ram = e.ram.Open(func() { j.report.Infof("Waiting for other large jobs of this provisioner to free memory") })
 	return j
 }

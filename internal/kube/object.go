@@ -60,3 +60,12 @@ func KeysOf(objects []*Object) []Key {
 	}
 	return keys
 }
+
+// DefaultClassAnnotation marks the StorageClass of claims that name none.
+const DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
+
+// IsDefaultClass says whether a StorageClass has [DefaultClassAnnotation], or its older form.
+func IsDefaultClass(class metav1.Object) bool {
+	annotations := class.GetAnnotations()
+	return annotations[DefaultClassAnnotation] == "true" || annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+}

@@ -40,10 +40,10 @@ func (s *starter) applyInnerNamespace(ctx context.Context) error {
 		}
 	}
 	// The template's own flags may have switched these policies off again.
-	if err := s.Write.Replace(ctx, s.inner.Client, s.Render.Limits()...); err != nil && !errors.Is(err, kube.ErrNotServed) {
+	if err := s.Write.Replace(ctx, s.inner.Client, slices.Concat(s.Render.Limits(), s.Render.InternalServices())...); err != nil && !errors.Is(err, kube.ErrNotServed) {
 		return err
 	}
-	err = s.Write.Replace(ctx, s.inner.Client, s.Render.Protection()...)
+	err = s.Write.Replace(ctx, s.inner.Client, slices.Concat(s.Render.Protection(), s.Render.Unpublished())...)
 	if errors.Is(err, kube.ErrNotServed) {
 		s.Report.Warnf("Before Kubernetes 1.30 a cluster has no admission policies, so nothing keeps `kubectl delete` from the volumes and the agent.")
 		return nil

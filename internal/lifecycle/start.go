@@ -102,6 +102,9 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 			if err := lockout.ReviewExemptions(ctx, s.shared, s.inner); err != nil {
 				return err
 			}
+			if err := s.showClasses(ctx); err != nil {
+				return err
+			}
 			return needed(s.applyVolumes)(ctx)
 		}},
 		{"apply", "manifests", s.applyManifests},
@@ -124,6 +127,8 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 			return spec.Facts{}, err
 		}
 	}
+	defaults := s.Spec.Cluster.Isolation.Defaults()
+	facts.Quota, facts.DefaultRequests, facts.DefaultLimits = s.Render.InnerHard(), defaults.Requests, defaults.Limits
 	facts.Commits, facts.Unapplied = s.Store.Record.Commits(), s.Report.Notes()
 	return facts, s.Store.Update(ctx, func(stored *record.Record) {
 		stored.CompleteStart(s.Spec)

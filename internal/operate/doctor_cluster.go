@@ -40,21 +40,21 @@ func (e ClusterExam) examine(ctx context.Context, cluster *fleet.Host) []Check {
 	return slices.Concat(
 		[]Check{check(name, OK, "the API server at %s is ready", address)},
 		ofInstaller,
-		[]Check{checkStorage(ctx, host), checkNetwork(ctx, host), checkRights(ctx, host, e.WorkspaceRole, builtIn)},
+		[]Check{checkStorage(ctx, host), checkNetwork(ctx, host), checkPolicies(ctx, host), checkRights(ctx, host, e.WorkspaceRole, builtIn)},
 	)
 }
 
 func checkStorage(ctx context.Context, host *kube.Client) Check {
-	const name, annotation = "storage", "storageclass.kubernetes.io/is-default-class"
-	classes, err := kube.List[storagev1.StorageClass](ctx, host, kube.Key{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("StorageClass")}, "")
+	const name = "storage"
+	classes, err := kube.List[storagev1.StorageClass](ctx, host, kube.StorageClasses.Key("", ""), "")
 	if err != nil {
 		return check(name, Skipped, "%v", err)
 	}
 	for _, class := range classes {
-		if class.Annotations[annotation] == "true" || class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true" {
+		if kube.IsDefaultClass(class) {
 			return check(name, OK, "the default StorageClass is %s", class.Name)
 		}
 	}
 	return check(name, Failed, "there is no default StorageClass, which the default template's volumes need").
-		mend("Run `kubectl annotate storageclass NAME %s=true`.", annotation)
+		mend("Run `kubectl annotate storageclass NAME %s=true`.", kube.DefaultClassAnnotation)
 }

@@ -116,6 +116,9 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 		{To: resolvers, Ports: ports{port(corev1.ProtocolUDP, 53), port(corev1.ProtocolTCP, 53)}},
 	}
 	egress = append(egress, toEndpoints(slices.Concat(r.Site.Reachable, endpoints))...)
+	if published := r.Spec.Cluster.Ingresses; published != nil {
+		trusted = append(trusted, named(published.Namespace)...)
+	}
 	return networkingv1.NetworkPolicySpec{Ingress: []networkingv1.NetworkPolicyIngressRule{{From: trusted}}, Egress: egress}
 }
 
@@ -136,10 +139,14 @@ func (r Renderer) controlPlane() networkingv1.NetworkPolicySpec {
 	for _, number := range network.apiPorts() {
 		apiServer.Ports = append(apiServer.Ports, port(corev1.ProtocolTCP, number))
 	}
+	// The endpoints themselves matter where the API server runs as a pod.
+	egress := append(toEndpoints(network.APIServers), apiServer)
+	if metrics := r.Site.MetricsServer; metrics != nil {
+		egress = append(egress, networkingv1.NetworkPolicyEgressRule{To: named(metrics.Namespace)})
+	}
 	return networkingv1.NetworkPolicySpec{
 		PodSelector: metav1.LabelSelector{MatchLabels: spec.ControlPlaneLabels()},
 		Ingress:     []networkingv1.NetworkPolicyIngressRule{{From: clients, Ports: ports{port(corev1.ProtocolTCP, spec.ControlPlanePort)}}},
-		// The endpoints themselves matter where the API server runs as a pod.
-		Egress: append(toEndpoints(network.APIServers), apiServer),
+		Egress:      egress,
 	}
 }

@@ -37,11 +37,23 @@ func (r Renderer) Hard() corev1.ResourceList {
 	// This is the room for the owner's own work. All that the template runs comes on top.
 	hard := spec.Resources("requests.cpu", "4", "requests.memory", "8Gi", "limits.memory", "20Gi", "requests.storage", "50Gi",
 		"pods", "50", "services.loadbalancers", "0", "services.nodeports", "0")
+	hard = spec.Overlay(hard, r.Spec.Cluster.Isolation.Headroom)
 	raise(hard, r.Usage(), 1)
 	if expose := r.Spec.Cluster.Expose; expose != nil && expose.Type == spec.LoadBalancer {
 		hard = spec.Overlay(hard, spec.Resources("services.loadbalancers", "1", "services.nodeports", "1"))
 	}
 	return spec.Overlay(hard, r.Spec.Cluster.Isolation.Quota)
+}
+
+// InnerHard returns [Renderer.Hard] without the share of the control plane, which cannot be seen from inside.
+func (r Renderer) InnerHard() corev1.ResourceList {
+	hard := r.Hard()
+	if r.Build.Kind == spec.KindVCluster {
+		values, defaults := r.Spec.Cluster.VCluster.Values, r.Spec.Cluster.Isolation.Defaults()
+		raise(hard, defaults.OfPods(controlPlanePods(values)), -1)
+		raise(hard, defaults.OfPods(etcdPods(values)), -1)
+	}
+	return hard
 }
 
 // raise adds to a quota's entries, and makes no new one.

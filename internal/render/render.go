@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,6 +35,16 @@ type Site struct {
 	Network Network
 	// ControlPlaneNode is set once a vcluster's control plane runs.
 	ControlPlaneNode string
+	// StorageClasses and MetricsServer are set if the template asks for them, and the management cluster has them.
+	StorageClasses []*storagev1.StorageClass
+	MetricsServer  *ServiceReference
+}
+
+// ServiceReference names the port of a Service, as an APIService does.
+type ServiceReference struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Port      int64  `json:"port"`
 }
 
 // Renderer turns a spec into objects.
@@ -79,6 +90,7 @@ func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 		spec.AnnotationOwner:     r.Build.Owner,
 		spec.AnnotationWorkspace: r.Build.WorkspaceName,
 	}
+	r.markForPolicies(&meta)
 	return kube.FromTyped("v1", "Namespace", &corev1.Namespace{ObjectMeta: meta})
 }
 

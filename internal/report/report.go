@@ -31,6 +31,8 @@ func Discard(proto.LogLevel, string) {}
 type Reporter struct {
 	sink    Sink
 	secrets scrub.Scrubber
+	// Operator, if set before the job begins, receives what only the operator can act on.
+	Operator func(text string)
 
 	mu      sync.Mutex
 	warned  map[string]bool
@@ -69,6 +71,13 @@ func (r *Reporter) Warnf(format string, args ...any) {
 	r.mu.Unlock()
 	if !repeated {
 		r.Log(proto.LogLevel_WARN, WarningPrefix+text)
+	}
+}
+
+// TellOperatorf logs a warning about the installation, which `doctor` gives too. It stays out of the job's log, which developers read.
+func (r *Reporter) TellOperatorf(format string, args ...any) {
+	if r.Operator != nil {
+		r.Operator(r.Scrub(fmt.Sprintf(format, args...)))
 	}
 }
 

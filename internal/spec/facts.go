@@ -1,11 +1,18 @@
 package spec
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // Facts is what only the cluster can tell.
 type Facts struct {
 	Endpoint   string
 	Kubeconfig string
+	// Quota is what the pods and claims that can be seen in the cluster may take together. It is nil without a quota.
+	Quota corev1.ResourceList
+	// DefaultRequests and DefaultLimits are what the quota counts for a container that states none.
+	DefaultRequests, DefaultLimits corev1.ResourceList
 	// Commits holds the commit of each manifest from git, by its address.
 	Commits map[string]string
 	// ImportCommand is what the owner runs against a cluster that the provisioner cannot reach.

@@ -53,6 +53,11 @@ const (
 	// LabelExternalIPs selects the namespaces in which the Helm chart's admission
 	// policy refuses a Service's externalIPs.
 	LabelExternalIPs = "provisionerd/external-ips"
+	// LabelServices and LabelIngresses select the namespaces in which its other policies confine those kinds.
+	LabelServices  = "provisionerd/services"
+	LabelIngresses = "provisionerd/ingresses"
+	// LabelClass marks a vcluster's copy of a class of the management cluster.
+	LabelClass = "provisionerd/class"
 	// LabelPodSecurity holds the level of Pod Security that a namespace enforces.
 	LabelPodSecurity = "pod-security.kubernetes.io/enforce"
 	// LabelSynced is vcluster's label on what it copies to the host.

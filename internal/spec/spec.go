@@ -4,6 +4,7 @@ package spec
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,18 @@ type Spec struct {
 
 	// declared holds the address of the manifest that has each object.
 	declared map[Ref]string
+}
+
+// KnownNamespaces returns the namespaces of the workspace's cluster that the template puts anything in, and "default".
+func (s *Spec) KnownNamespaces(layout Layout) []string {
+	names := append([]string{"default", layout.InnerNamespace()}, s.Namespaces...)
+	for _, object := range s.ManifestObjects(TargetCluster) {
+		names = append(names, object.GetNamespace())
+	}
+	for _, release := range s.Releases {
+		names = append(names, release.Namespace)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
 // OnStop says what a stop does to the cluster.
@@ -54,12 +67,15 @@ type Cluster struct {
 	// Rotation is the text whose change renews the tokens of an imported cluster.
 	Rotation    string
 	Expose      *Expose
+	Ingresses   *Ingresses
 	Isolation   Isolation
 	PullSecrets []PullSecret
 	// SharedPullSecrets lists the operator's, whose logins a start adds to PullSecrets.
 	SharedPullSecrets []Shared
 	Proxy             Proxy
 	Timeouts          Timeouts
+	// ForwardCommand gives every agent the command `kubectl forward`.
+	ForwardCommand bool
 	// Reset says that the owner has asked this one start for an empty cluster with the same volumes.
 	Reset bool
 }
@@ -79,6 +95,9 @@ type VCluster struct {
 	Tolerations       []corev1.Toleration
 	// Spread keeps control planes on different nodes, and each workspace's agents beside its control plane.
 	Spread bool `json:",omitempty"`
+	// StorageClasses and Metrics show those of the management cluster inside.
+	StorageClasses bool `json:"-"`
+	Metrics        bool `json:",omitempty"`
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
 	Asked Versions `json:"-"`
 	// BetaMutation switches on MutatingAdmissionPolicies in the versions of Kubernetes in which they are beta.
@@ -143,6 +162,7 @@ type Isolation struct {
 	PodSecurity     string
 	ResourceQuota   bool
 	Quota           corev1.ResourceList
+	Headroom        corev1.ResourceList
 	DefaultRequests corev1.ResourceList
 	DefaultLimits   corev1.ResourceList
 	NetworkPolicy   bool

@@ -1,10 +1,14 @@
 locals {
   owner_name = coalesce(data.coder_workspace_owner.me.full_name, data.coder_workspace_owner.me.name)
+  # The numbers are known only once the cluster runs.
+  quota_command = templatefile("${path.module}/quota.sh", { quota = workspace_cluster.main.quota })
   stats = [
     { key = "cpu", name = "CPU", interval = 10, script = "coder stat cpu" },
     { key = "memory", name = "Memory", interval = 10, script = "coder stat mem" },
     { key = "home", name = "Home disk", interval = 60, script = "coder stat disk --path \"$HOME\"" },
-    { key = "pods", name = "Pods in the cluster", interval = 30, script = "kubectl --context workspace get pods --all-namespaces --no-headers | wc -l" },
+    { key = "quota", name = "Cluster's quota", interval = 30, script = "set -- --short\n${local.quota_command}" },
+    { key = "trouble", name = "Pods in trouble", interval = 30, script = file("${path.module}/trouble.sh") },
+    { key = "exit", name = "Last restart", interval = 30, script = file("${path.module}/last-exit.sh") },
   ]
 }
 
@@ -46,6 +50,7 @@ resource "coder_script" "kubectl" {
   script = templatefile("${path.module}/kubectl.sh", {
     version = data.coder_parameter.kubernetes_version.value
     arch    = var.arch
+    quota   = local.quota_command
   })
 }
 

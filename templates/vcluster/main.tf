@@ -9,12 +9,28 @@ data "coder_workspace_owner" "me" {}
 
 resource "workspace_cluster" "main" {
   reset_parameter = data.coder_parameter.reset_cluster.name
+  forward_command = true
 
   vcluster {
     kubernetes_version = data.coder_parameter.kubernetes_version.value
+    storage_classes    = true
+    metrics            = true
     chart {
       repo    = var.chart_repo == "" ? null : var.chart_repo
       version = var.chart_version == "" ? null : var.chart_version
+    }
+  }
+
+  isolation {
+    headroom = local.cluster_sizes[data.coder_parameter.cluster_size.value]
+  }
+
+  dynamic "ingresses" {
+    for_each = var.app_domain == "" ? [] : [var.app_domain]
+    content {
+      domain    = ingresses.value
+      class     = var.ingress_class
+      namespace = var.ingress_namespace
     }
   }
 

@@ -72,6 +72,33 @@ data "coder_parameter" "kubernetes_version" {
   }
 }
 
+locals {
+  cluster_sizes = {
+    small  = { "requests.cpu" = 2, "requests.memory" = "4Gi", "limits.memory" = "10Gi", "requests.storage" = "20Gi", pods = 25 }
+    medium = { "requests.cpu" = 4, "requests.memory" = "8Gi", "limits.memory" = "20Gi", "requests.storage" = "50Gi", pods = 50 }
+    large  = { "requests.cpu" = 8, "requests.memory" = "16Gi", "limits.memory" = "40Gi", "requests.storage" = "100Gi", pods = 100 }
+  }
+}
+
+data "coder_parameter" "cluster_size" {
+  name         = "cluster_size"
+  display_name = "Cluster size"
+  description  = "What the pods and claims that you make in your cluster may request together."
+  icon         = "/icon/k8s.svg"
+  default      = "medium"
+  mutable      = true
+  order        = 5
+
+  dynamic "option" {
+    for_each = ["small", "medium", "large"]
+    content {
+      name        = title(option.value)
+      value       = option.value
+      description = format("%d cores, %sB of memory, %sB of storage and %d pods", [for entry in ["requests.cpu", "requests.memory", "requests.storage", "pods"] : local.cluster_sizes[option.value][entry]]...)
+    }
+  }
+}
+
 data "coder_parameter" "reset_cluster" {
   name         = "reset_cluster"
   display_name = "Reset my cluster"
@@ -81,7 +108,7 @@ data "coder_parameter" "reset_cluster" {
   default      = false
   mutable      = true
   ephemeral    = true
-  order        = 5
+  order        = 6
 }
 
 data "coder_workspace_preset" "standard" {
@@ -92,6 +119,7 @@ data "coder_workspace_preset" "standard" {
     memory             = "4"
     home_disk_size     = "10"
     kubernetes_version = "1.34.3"
+    cluster_size       = "medium"
   }
 
   dynamic "prebuilds" {

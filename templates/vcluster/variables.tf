@@ -42,6 +42,24 @@ variable "gateway" {
   }
 }
 
+variable "app_domain" {
+  description = "Publishes each cluster's Ingresses under this domain, which needs a wildcard DNS record."
+  type        = string
+  default     = ""
+}
+
+variable "ingress_class" {
+  description = "The IngressClass of the controller that serves app_domain."
+  type        = string
+  default     = "traefik"
+}
+
+variable "ingress_namespace" {
+  description = "The namespace of that controller."
+  type        = string
+  default     = "traefik"
+}
+
 variable "chart_repo" {
   description = "A mirror of vcluster's chart repository."
   type        = string

@@ -23,7 +23,14 @@
 - apiGroups: [crd.projectcalico.org]
   resources: [ippools]
   verbs: [list]
-# For `provisionerd doctor`.
+# For `provisionerd doctor`, and to show storage classes and metrics in a vcluster. Builds work without the last two.
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
+  verbs: [list]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [v1beta1.metrics.k8s.io]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicybindings, mutatingadmissionpolicybindings]
   verbs: [list]

@@ -90,8 +90,10 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	}
 	s.runtime = runtime
 	options := kube.Options{Name: "host", Dir: filepath.Join(scope.Dir, "host"), Prefix: "host"}
+	// From Kubernetes 1.36 these policies are always on.
+	options.Flags = []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
 	if stack == Instant {
-		options.Flags = []string{"--disable-admission-plugins=ServiceAccount"}
+		options.Flags = append(options.Flags, "--disable-admission-plugins=ServiceAccount")
 	}
 	if s.Host, err = runtime.Start(ctx, options); err != nil {
 		return nil, err

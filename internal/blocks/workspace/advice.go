@@ -58,8 +58,8 @@ func (a *adviser) onObject(b body, object *kube.Object, transient bool) {
 		b.warn("", "Claim goes at every stop", "It exists only while the workspace is started, so each stop deletes it with its files. To keep them, take start_count out of its count, and out of its module's.")
 	case kind == kube.Namespaces.Name() && transient:
 		b.warn("", "Namespace stays at a stop", "It exists only while the workspace is started, but may hold data, so no stop deletes it.")
-	case kind == "Ingress" && unsynced("ingresses"):
-		b.warn("", "Ingress is not published", "The management cluster's ingress controller does not see into a vcluster. Use a coder_app, or set sync.toHost.ingresses.enabled in the vcluster block's values.")
+	case kind == "Ingress" && a.wanted.Cluster.ConfinesIngresses() && a.wanted.Cluster.Ingresses == nil:
+		b.warn("", "Ingress is not published", "The management cluster's ingress controller does not see into a vcluster. Use a coder_app, or add an ingresses block to the workspace_cluster.")
 	case kind == "NetworkPolicy" && unsynced("networkPolicies"):
 		b.warn("", "NetworkPolicy is not enforced", "Nothing enforces it inside a vcluster. The workspace_cluster's isolation block confines the whole workspace.")
 	}

@@ -26,7 +26,7 @@ func (c *checker) checkManifests() {
 		for _, object := range manifest.Objects {
 			findings := slices.Concat(c.target(manifest.Target).Object(object), c.checkPlace(manifest, object, namespaces))
 			if manifest.Target == spec.TargetCluster {
-				findings = append(findings, checkService(object, hard)...)
+				findings = append(findings, checkService(object, hard, c.Spec.Cluster.KeepsServicesInternal())...)
 			}
 			for _, f := range findings {
 				f.Refused = f.Refused && (fatal || manifest.Target == spec.TargetHost)
@@ -75,7 +75,7 @@ func (c *checker) checkPlace(manifest spec.Manifest, object *unstructured.Unstru
 }
 
 // checkService finds a Service that the workspace's cluster accepts, and that its quota keeps from working.
-func checkService(object *unstructured.Unstructured, hard corev1.ResourceList) []check.Finding {
+func checkService(object *unstructured.Unstructured, hard corev1.ResourceList, internal bool) []check.Finding {
 	serviceType, _, _ := unstructured.NestedString(object.Object, "spec", "type")
 	entries := map[corev1.ServiceType][]corev1.ResourceName{
 		corev1.ServiceTypeLoadBalancer: {corev1.ResourceServicesLoadBalancers, corev1.ResourceServicesNodePorts},
@@ -91,8 +91,12 @@ func checkService(object *unstructured.Unstructured, hard corev1.ResourceList) [
 	if object.GetAPIVersion() != "v1" || object.GetKind() != "Service" || !blocked {
 		return nil
 	}
+	problem := "the workspace's quota allows no " + serviceType + " Service, since that is open to the world outside the workspace"
+	if internal {
+		problem += ", so it becomes a ClusterIP"
+	}
 	return []check.Finding{{
-		Field: "spec.type", Problem: "the workspace's quota allows no " + serviceType + " Service, since that is open to the world outside the workspace",
+		Field: "spec.type", Problem: problem,
 		Remedy: fmt.Sprintf("Use ClusterIP, or allow %q in the quota of the workspace_cluster's isolation block.", entries),
 	}}
 }

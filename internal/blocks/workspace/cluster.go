@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty/gocty"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -27,6 +28,8 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 		RegistryMirror:    strings.TrimSuffix(b.text("registry_mirror"), "/"),
 		CACertificates:    b.text("ca_certificates"),
 		Expose:            decodeExpose(b.block("expose")),
+		Ingresses:         decodeIngresses(b.block("ingresses")),
+		ForwardCommand:    b.flag("forward_command"),
 		Isolation:         decodeIsolation(b.block("isolation")),
 		Proxy:             decodeProxy(b.block("proxy")),
 		Timeouts:          spec.Timeouts{Start: timeouts.duration("start"), Stop: timeouts.duration("stop"), Delete: timeouts.duration("delete")},
@@ -68,6 +71,8 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 		Values:            decodeValues(b, ctx.Secrets),
 		NodeSelector:      b.textMap("node_selector"),
 		Spread:            b.flag("spread"),
+		StorageClasses:    b.flag("storage_classes"),
+		Metrics:           b.flag("metrics"),
 	}
 	vcluster.Chart = decodeChart(b, recorded.Chart, vcluster.Values, ctx.Policy.ChartRepos)
 	checkVersions(b, vcluster)
@@ -124,11 +129,26 @@ func decodeExpose(b body) *spec.Expose {
 	return expose
 }
 
+func decodeIngresses(b body) *spec.Ingresses {
+	if !b.present() {
+		return nil
+	}
+	published := &spec.Ingresses{Domain: strings.ToLower(b.text("domain")), Class: b.text("class"), Namespace: b.text("namespace"), Annotations: b.texts("annotations")}
+	b.valid("domain", published.Domain, validation.IsDNS1123Subdomain(published.Domain))
+	b.valid("class", published.Class, validation.IsDNS1123Subdomain(published.Class))
+	b.valid("namespace", published.Namespace, validation.IsDNS1123Label(published.Namespace))
+	for _, name := range published.Annotations {
+		b.valid("annotations", name, content.IsLabelKey(name))
+	}
+	return published
+}
+
 func decodeIsolation(b body) spec.Isolation {
 	isolation := spec.Isolation{
 		PodSecurity:     choice(b, "pod_security", spec.Baseline, spec.Privileged),
 		ResourceQuota:   b.flag("resource_quota"),
 		Quota:           b.quantities("quota"),
+		Headroom:        b.quantities("headroom"),
 		NetworkPolicy:   b.flag("network_policy"),
 		Internet:        b.flag("internet"),
 		AllowCIDRs:      decodeCIDRs(b, "allow_cidrs"),
@@ -136,7 +156,7 @@ func decodeIsolation(b body) spec.Isolation {
 		AllowNamespaces: b.texts("allow_namespaces"),
 		ExternalIPs:     b.flag("external_ips"),
 	}
-	isolation.DefaultRequests, isolation.DefaultLimits = decodeDefaults(b, isolation.Quota)
+	isolation.DefaultRequests, isolation.DefaultLimits = decodeDefaults(b, spec.Overlay(isolation.Headroom, isolation.Quota))
 	for _, name := range isolation.AllowNamespaces {
 		b.valid("allow_namespaces", name, validation.IsDNS1123Label(name))
 	}

@@ -77,11 +77,17 @@ func clusterSchema() *eval.Schema {
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
 			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset), and keeps the volumes."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
-			"id":                 result(idDescription),
-			"namespace":          result("The cluster's namespace in the management cluster."),
-			"pod_namespace":      result("The namespace of the pods and volumes, in the workspace's cluster."),
-			"endpoint":           late("The URL of the cluster's API server."),
-			"kubeconfig":         sensitive(late("An administrator's kubeconfig that the next build revokes. Empty while the workspace is stopped.")),
+			"forward_command":    defaulted(cty.False, "Whether every agent gets the command [`kubectl forward`](developers.md#open-your-app). An agent with a `coder_app` that names a Service gets it anyway."),
+			"ingress_suffix":     result("How every host that the workspace publishes must end. Empty without an `ingresses` block."),
+			"quota": {
+				Type: quotaType(), Computed: true, Independent: true, Late: true,
+				Description: "What the cluster's pods and claims may take together, as `hard`, and the `default_requests` and `default_limits` of a container that states none. All are empty while the workspace is stopped.",
+			},
+			"id":            result(idDescription),
+			"namespace":     result("The cluster's namespace in the management cluster."),
+			"pod_namespace": result("The namespace of the pods and volumes, in the workspace's cluster."),
+			"endpoint":      late("The URL of the cluster's API server."),
+			"kubeconfig":    sensitive(late("An administrator's kubeconfig that the next build revokes. Empty while the workspace is stopped.")),
 		},
 		Blocks: blocks{
 			"vcluster": vclusterBlock(),
@@ -100,7 +106,13 @@ func clusterSchema() *eval.Schema {
 			"imported": single("A cluster that the provisioner cannot reach. Its owner runs the command in the workspace's metadata.", attributes{
 				"rotation": optional(cty.String, "Any text. When it changes, the agents get new tokens, and the command must be run again."),
 			}, nil),
-			"expose":    exposeBlock(),
+			"expose": exposeBlock(),
+			"ingresses": single("[Publishes the vcluster's Ingresses](networking.md#ingresses) through an ingress controller of the management cluster.", attributes{
+				"domain":      required(cty.String, "The domain under which each workspace gets hosts of its own. It needs a wildcard DNS record."),
+				"class":       required(cty.String, "The controller's IngressClass, which becomes the default one in the vcluster."),
+				"namespace":   required(cty.String, "The controller's namespace, whose pods may then connect to the workspace's."),
+				"annotations": optional(cty.List(cty.String), "The annotations that a published Ingress may have. Allow none that names a host or holds configuration of the controller."),
+			}, nil),
 			"isolation": isolationBlock(),
 			"image_pull_secret": repeated("Credentials with which the control plane and all pods of the cluster pull images. They stay outside the cluster, where its owner cannot read them.", attributes{
 				"registry": required(cty.String, "The registry's host."),
@@ -126,6 +138,8 @@ func vclusterBlock() *eval.NestedBlock {
 		"kubernetes_version": optional(cty.String, "A full version. A new cluster gets "+spec.DefaultKubernetesVersion+" without one, and keeps it."),
 		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. They are not kept secret, so they may hold nothing sensitive."),
 		"spread":             defaulted(cty.False, "Whether the scheduler prefers different nodes for different workspaces. It keeps control planes apart, and each workspace's agents beside its control plane."),
+		"storage_classes":    defaulted(cty.False, "Whether each start copies the management cluster's StorageClasses into the cluster, without their parameters."),
+		"metrics":            defaulted(cty.False, "Whether `kubectl top pods` works, if the management cluster has a metrics server. A change restarts the control plane."),
 		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),
 	}, blocks{
 		"chart": single("The Helm chart. A cluster keeps the defaults that it was created with.", attributes{
@@ -163,6 +177,7 @@ func isolationBlock() *eval.NestedBlock {
 		"pod_security":     defaulted(cty.StringVal(spec.Baseline), "The Pod Security level: `baseline` or `privileged`."),
 		"resource_quota":   defaulted(cty.True, "Whether the workspace has a ResourceQuota and a LimitRange."),
 		"quota":            optional(cty.Map(cty.String), "Entries of the ResourceQuota, in place of those that are [worked out](checks.md#the-quota)."),
+		"headroom":         optional(cty.Map(cty.String), "The room for the owner's own work, by entry of the ResourceQuota. What the template runs comes on top."),
 		"default_requests": optional(cty.Map(cty.String), "Requests of containers that state none."),
 		"default_limits":   optional(cty.Map(cty.String), "Limits of containers that state none."),
 		"network_policy":   defaulted(cty.True, "Whether the workspace has NetworkPolicies."),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/zclconf/go-cty/cty"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -24,6 +25,7 @@ func Types(workspaceID string, facts *spec.Facts) eval.Types {
 		layout := layoutOf(workspaceID, values)
 		values["name"], values["pod_namespace"] = cty.StringVal(layout.ClusterName()), cty.StringVal(layout.InnerNamespace())
 		values["namespace"] = cty.StringVal(layout.Namespace)
+		values["ingress_suffix"], values["quota"] = ingressSuffix(workspaceID, values["ingresses"]), quotaOf(facts)
 		values["endpoint"], values["kubeconfig"] = fact(func() string { return facts.Endpoint }), fact(func() string { return facts.Kubeconfig })
 	}
 	manifest := func(address string, values map[string]cty.Value) {
@@ -35,6 +37,37 @@ func Types(workspaceID string, facts *spec.Facts) eval.Types {
 		{Mode: eval.Managed, Name: TypePod}:      blockType{podSchema(), workspaceID, nil},
 		{Mode: eval.Managed, Name: TypeManifest}: blockType{manifestSchema(), workspaceID, manifest},
 	}
+}
+
+func ingressSuffix(workspaceID string, block cty.Value) cty.Value {
+	switch {
+	case !block.IsKnown() || !block.IsNull() && !block.GetAttr("domain").IsKnown():
+		return cty.UnknownVal(cty.String)
+	case block.IsNull() || block.GetAttr("domain").IsNull():
+		return cty.StringVal("")
+	}
+	return cty.StringVal(spec.IngressSuffix(workspaceID, block.GetAttr("domain").AsString()))
+}
+
+func quotaType() cty.Type {
+	return cty.Object(map[string]cty.Type{"hard": cty.Map(cty.String), "default_requests": cty.Map(cty.String), "default_limits": cty.Map(cty.String)})
+}
+
+func quotaOf(facts *spec.Facts) cty.Value {
+	if facts == nil {
+		return cty.UnknownVal(quotaType())
+	}
+	texts := func(list corev1.ResourceList) cty.Value {
+		if len(list) == 0 {
+			return cty.MapValEmpty(cty.String)
+		}
+		entries := map[string]cty.Value{}
+		for name, quantity := range list {
+			entries[string(name)] = cty.StringVal(quantity.String())
+		}
+		return cty.MapVal(entries)
+	}
+	return cty.ObjectVal(map[string]cty.Value{"hard": texts(facts.Quota), "default_requests": texts(facts.DefaultRequests), "default_limits": texts(facts.DefaultLimits)})
 }
 
 // layoutOf reads a cluster's arguments, which may be unknown or wrong.

@@ -80,7 +80,7 @@ func (b builtIn) render(ctx context.Context, r *storedRelease) (err error) {
 	failure := &report.Failure{Cause: report.Helm, Object: describeChart(r.Chart)}
 	if len(r.archive) == 0 {
 		r.archive, err = b.Host.Options.Charts.Get(ctx, r.Chart, func(err error) {
-			b.Report.Warnf("The chart could not be cached, so the next new workspace downloads it again: %v. The operator should set --chart-cache.", err)
+			b.Report.TellOperatorf("The chart could not be cached, so the next new workspace downloads it again: %v. Set --chart-cache.", err)
 		})
 		failure.Remedy = "Check the chart in the template's vcluster block, and that the provisioner can reach the repository and has its login and CA; see docs/installer.md."
 	}

@@ -24,7 +24,7 @@ func (b builtIn) survey(ctx context.Context, s *cluster.Start) error {
 	err := clusterapi.Survey(ctx, b.Workspace, s)
 	if err == nil {
 		if _, err = b.Client.Discover(ctx, WorkspaceClusterKind.GroupVersionKind()); errors.Is(err, kube.ErrNotServed) && !b.Store.Record.Ran() {
-			b.Report.Warnf("Cluster API is installed, but the CRD WorkspaceCluster is not, so this workspace is no Cluster and gets none of the operator's ClusterResourceSets. The operator should install provisionerd's Helm chart.")
+			b.Report.TellOperatorf("Cluster API is installed, but the CRD WorkspaceCluster is not, so this workspace is no Cluster and gets none of your ClusterResourceSets. Install provisionerd's Helm chart.")
 		}
 	}
 	if errors.Is(err, kube.ErrNotServed) {

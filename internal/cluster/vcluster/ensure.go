@@ -48,16 +48,26 @@ func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Ha
 		s.inner.Close()
 		return nil, err
 	}
-	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.checkRoute}
+	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.finish}
 	if version := s.Render.Site.ClusterAPIVersion; version != "" {
 		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created, Held: s.Spec.HoldsAgents()}
 	}
 	return handle, nil
 }
 
+func (s *starter) finish(ctx context.Context) error {
+	if err := s.withdrawIngresses(ctx); err != nil {
+		return err
+	}
+	return s.checkRoute(ctx)
+}
+
 func (s *starter) applyRelease(ctx context.Context) error {
 	if !s.Existed {
 		s.checkExternalIPs(ctx)
+	}
+	if err := s.checkIngressPolicy(ctx); err != nil {
+		return err
 	}
 	if err := s.awaitLoadBalancer(ctx); err != nil {
 		return err

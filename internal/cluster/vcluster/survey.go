@@ -6,6 +6,8 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,12 +25,18 @@ func (c *virtual) Survey(ctx context.Context, start *cluster.Start) error {
 		return err
 	}
 	s.findCoderServices(ctx)
+	if err := s.findStorageClasses(ctx); err != nil {
+		return err
+	}
 	return s.surveyAPIs(ctx)
 }
 
 // surveyAPIs chooses the installer and the route's version, and fails if an API is missing.
 func (s *starter) surveyAPIs(ctx context.Context) (err error) {
 	if err := s.surveyInstaller(ctx, s.Start); err != nil {
+		return err
+	}
+	if err := s.findMetricsServer(ctx); err != nil {
 		return err
 	}
 	if exposed := s.Spec.Cluster.Expose; exposed != nil && exposed.Type == spec.TLSRoute {
@@ -49,6 +57,39 @@ func (c *virtual) surveyInstaller(ctx context.Context, start *cluster.Start) err
 	}
 	c.chosen = c.installerNamed(name)
 	return c.chosen.survey(ctx, start)
+}
+
+func (s *starter) findStorageClasses(ctx context.Context) (err error) {
+	if !s.Spec.Cluster.VCluster.StorageClasses {
+		return nil
+	}
+	s.Render.Site.StorageClasses, err = kube.List[storagev1.StorageClass](ctx, s.Client, kube.StorageClasses.Key("", ""), "")
+	return s.tolerateForbidden(err, "storage classes")
+}
+
+// findMetricsServer goes by the registration, and not by whether it answers, since any change restarts the control plane.
+func (s *starter) findMetricsServer(ctx context.Context) error {
+	if !s.Spec.Cluster.VCluster.Metrics {
+		return nil
+	}
+	type apiService struct {
+		Spec struct {
+			Service *render.ServiceReference `json:"service"`
+		} `json:"spec"`
+	}
+	found, err := kube.Get[apiService](ctx, s.Client, kube.APIServices.Key("", "v1beta1.metrics.k8s.io"))
+	if found != nil {
+		s.Render.Site.MetricsServer = found.Spec.Service
+	}
+	return s.tolerateForbidden(err, "metrics")
+}
+
+func (s *starter) tolerateForbidden(err error, shown string) error {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	s.Report.TellOperatorf("Workspaces show no %s until provisionerd's Helm chart is upgraded: %v", shown, err)
+	return nil
 }
 
 func (s *starter) checkHostVersion(ctx context.Context) {
@@ -90,6 +131,6 @@ func (s *starter) checkExternalIPs(ctx context.Context) {
 		Spec:       corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
 	})
 	if _, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
-		s.Report.Warnf("The management cluster accepts Services with externalIPs, with which a workspace can intercept its traffic. The operator should install the admission policy of provisionerd's Helm chart.")
+		s.Report.TellOperatorf("The management cluster accepts Services with externalIPs, with which a workspace can intercept its traffic. Install the admission policy of provisionerd's Helm chart.")
 	}
 }

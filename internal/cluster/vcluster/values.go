@@ -15,7 +15,7 @@ const versionPath = "controlPlane.distro.k8s.image.tag"
 
 // helmValues lays the template's values over the defaults. What it returns for
 // an existing cluster must never change, since that restarts the control plane.
-func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
+func helmValues(cluster spec.Cluster, publicHost string, metrics *render.ServiceReference) spec.Values {
 	v := spec.Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
 	v.Set("controlPlane.distro.k8s.enabled", true)
 	v.Set(versionPath, "v"+cluster.VCluster.KubernetesVersion)
@@ -44,7 +44,7 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 		// A woken controller manager would wait 15 s for its own old lease.
 		v.Prepend("controlPlane.distro.k8s.controllerManager.extraArgs", "--leader-elect=false")
 	}
-	// The cluster has no StorageClasses, so this plugin would refuse to grow any
+	// The cluster need not have StorageClasses, so this plugin would refuse to grow any
 	// volume. The host's own still decides.
 	v.Prepend(spec.APIServerArgsPath, "--disable-admission-plugins=PersistentVolumeClaimResize")
 	if api := cluster.VCluster.MutationAPI(); api == spec.BetaMutationAPI {
@@ -62,6 +62,15 @@ func helmValues(cluster spec.Cluster, publicHost string) spec.Values {
 
 	if publicHost != "" {
 		v.Prepend("controlPlane.proxy.extraSANs", publicHost)
+	}
+	if cluster.Ingresses != nil {
+		v.Set(spec.IngressesPath, true)
+	}
+	if metrics != nil {
+		v.SetDefault("integrations.metricsServer.enabled", true)
+		// The nodes' metrics need a ClusterRole, and tell of other workspaces.
+		v.SetDefault("integrations.metricsServer.nodes", false)
+		v.SetDefault("integrations.metricsServer.apiService.service", map[string]any{"namespace": metrics.Namespace, "name": metrics.Name, "port": metrics.Port})
 	}
 	if cluster.RegistryMirror != "" {
 		v.SetDefault("controlPlane.advanced.defaultImageRegistry", cluster.RegistryMirror)
@@ -96,4 +105,6 @@ func apart() *corev1.PodAntiAffinity {
 }
 
 // HelmValues returns the chart's values as YAML.
-func HelmValues(r render.Renderer) string { return helmValues(r.Spec.Cluster, expose.Host(r)).String() }
+func HelmValues(r render.Renderer) string {
+	return helmValues(r.Spec.Cluster, expose.Host(r), r.Site.MetricsServer).String()
+}

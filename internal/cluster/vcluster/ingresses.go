@@ -1,0 +1,63 @@
+package vcluster
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
+)
+
+// policyLag is how long an admission policy may take to see a namespace's new label.
+const policyLag = 2 * time.Second
+
+// checkIngressPolicy refuses to publish Ingresses unless the management cluster confines their hosts. A dry run tells.
+func (s *starter) checkIngressPolicy(ctx context.Context) error {
+	if s.Spec.Cluster.Ingresses == nil {
+		return nil
+	}
+	probe := kube.FromTyped("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{
+		ObjectMeta: s.Render.HostMeta("policy-probe"),
+		Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "probe.invalid"}}},
+	})
+	for began, backoff := time.Now(), kube.Backoff(); time.Since(began) < policyLag; {
+		_, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err != nil && strings.Contains(err.Error(), "is not published") {
+			return nil
+		}
+		if err == nil {
+			err = kube.Pause(ctx, backoff())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return &report.Failure{
+		Cause: report.MissingAPI, Object: s.Spec.Cluster.Address,
+		Reason: "it has an ingresses block, but the management cluster would let the workspace publish any host",
+		Remedy: "The operator must install or upgrade provisionerd's Helm chart, which has the admission policy for that.",
+	}
+}
+
+// withdrawIngresses deletes what a cluster published before its template lost the ingresses
+// block. The control plane no longer looks after those copies, so they would be served for ever.
+func (s *starter) withdrawIngresses(ctx context.Context) error {
+	if s.created || s.Spec.Cluster.Ingresses != nil || !s.Spec.Cluster.ConfinesIngresses() {
+		return nil
+	}
+	keys, err := kube.ListKeys(ctx, s.Client, kube.Ingresses.Key(s.Build.Namespace, ""), spec.LabelSynced)
+	if apierrors.IsForbidden(err) {
+		return nil // A Helm chart that lacks this right lacks the policy too, so nothing was published.
+	}
+	if err != nil {
+		return err
+	}
+	return s.Write.Delete(ctx, s.Client, apply.Any, keys...)
+}
