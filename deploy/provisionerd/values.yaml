@@ -28,6 +28,7 @@ settings: {}
 #  coderNamespaces: [coder, ingress-nginx]
 #  chartRepos: [https://charts.loft.sh]
 #  givenNamespaces: [clusters]    # the chart binds the workspace role in each
+#  terraformNamespaces: [coder]    # the chart grants the right to read claims there, through pods
 #  sharedObjects: [secret/coder/npm-token, pullsecret/coder/regcred]    # the chart grants the right to read each
 
 # How long builds may go on when a pod is told to stop. Those that still run are

@@ -42,12 +42,8 @@ func kubeconfigCommand() *serpent.Command {
 			{Flag: "port", Value: serpent.Int64Of(&f.port), Description: "The tunnel's port on 127.0.0.1. By default each workspace has its own."},
 			{Flag: "file", Value: serpent.StringOf(&f.file), Description: "The kubeconfig to merge into. By default the one that kubectl changes."},
 			{Flag: "context", Value: serpent.StringOf(&f.contextName), Description: "The context's name. By default coder/OWNER/NAME."},
-			{Flag: "global-config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&f.login.ConfigDir), Description: "The folder in which `coder login` keeps its files."},
 			{Flag: "credential", Hidden: true, Value: serpent.StringOf(&f.credentialFor), Description: "Print an ExecCredential from this Coder server, for kubectl."},
-			// These have no flag, as kubectl and `coder ssh` pass on the environment alone.
-			{Name: "URL", Env: "CODER_URL", Value: serpent.StringOf(&f.login.URL), Hidden: true},
-			{Name: "Session", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&f.login.Token), Hidden: true},
-		}, connectionOptions(&f.login)...),
+		}, ownLoginOptions(&f.login)...),
 	}
 }
 

@@ -24,6 +24,16 @@ func apiOptions(login *daemon.Login) serpent.OptionSet {
 	}
 }
 
+// ownLoginOptions find the `coder login` of the person who runs a command.
+func ownLoginOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
+	return append(serpent.OptionSet{
+		{Flag: "global-config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&login.ConfigDir), Description: "The folder in which `coder login` keeps its files."},
+		// These have no flag, as kubectl and `coder ssh` pass on the environment alone.
+		{Name: "URL", Env: "CODER_URL", Value: serpent.StringOf(&login.URL), Hidden: true},
+		{Name: "Session", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.Token), Hidden: true},
+	}, connectionOptions(login)...)
+}
+
 // connectionOptions are the variables that tell Coder's own command line how to find a login and reach its server.
 func connectionOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
 	return serpent.OptionSet{

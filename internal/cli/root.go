@@ -25,6 +25,8 @@ func Root() *serpent.Command {
 			renderCommand(),
 			planCommand(),
 			kubeconfigCommand(),
+			snapshotCommand(),
+			restoreCommand(),
 			doctorCommand(),
 			listCommand(),
 			gcCommand(),

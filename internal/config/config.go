@@ -78,6 +78,8 @@ func (s *Settings) Options() serpent.OptionSet {
 			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to their pods."),
 		list("given-namespaces", "givenNamespaces", &s.Engine.GivenNamespaces, nil,
 			"Existing namespaces of the management cluster that templates may name, for a cluster_api cluster or the Secret of an existing one."),
+		list("terraform-namespaces", "terraformNamespaces", &s.Engine.TerraformNamespaces, nil,
+			"The namespaces in which Terraform has made workspaces' claims, and from which a template with a from_terraform block may copy them."),
 		{
 			Flag: "shared-objects", YAML: "sharedObjects", Value: (*sharedObjects)(&s.Engine.SharedObjects),
 			Description: "Objects of the management cluster that templates may use, each as KIND/NAMESPACE/NAME. KIND is secret, configmap or serviceaccount, which a workspace's owner can then read, or pullsecret, which no owner can.",

@@ -21,6 +21,10 @@ type build struct {
 	*Job
 	req   *proto.PlanRequest
 	state state
+	// fromTerraform says that Coder has handed over a state of Terraform's.
+	fromTerraform bool
+	// stopsFirst says, in a prediction, that a stop is yet to come before this start.
+	stopsFirst bool
 	// read opens the workspace for the plan.
 	read opener
 	// workspace is nil while the template has no cluster, and has never had one.
@@ -45,7 +49,11 @@ func (b *build) plan(ctx context.Context) (err error) {
 			return fmt.Errorf("the build comes with the id %q, which is not a UUID", id)
 		}
 	}
-	if b.state, err = parseState(b.req.GetState(), meta.GetWorkspaceId()); err != nil {
+	if err := b.readState(b.req.GetState(), meta.GetWorkspaceId()); err != nil {
+		return err
+	}
+	if b.fromTerraform && !starting(b.req) {
+		b.planned, err = b.planBesideTerraform(ctx)
 		return err
 	}
 	switch transition := meta.GetWorkspaceTransition(); transition {
@@ -79,12 +87,15 @@ func (b *build) apply(ctx context.Context) error {
 }
 
 func (b *build) currentState() []byte {
-	if b.planned == nil || b.orphaning() {
+	if _, keeps := b.planned.(keepStateAction); keeps || b.planned == nil || b.orphaning() {
 		return b.req.GetState()
 	}
 	current := b.state
 	if b.workspace != nil {
 		current.Serial, current.Summary = b.workspace.Serial(), b.workspace.Summary()
+		if move := b.record().Move; move != nil && move.Done {
+			current.Moved = true
+		}
 		if len(b.record().Memory) > 0 {
 			current.Memory = nil
 		}
@@ -148,6 +159,9 @@ func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 	if b.state.Kind == "" {
 		var err error
 		if result, err = b.evaluateWith(ctx, nil); err != nil {
+			return nil, err
+		}
+		if err := b.checkAsked(result); err != nil {
 			return nil, err
 		}
 		if err := b.findHome(ctx, result); err != nil {

@@ -28,6 +28,7 @@ type Settings struct {
 	ChartRepos              []string
 	CoderNamespaces         []string
 	GivenNamespaces         []string
+	TerraformNamespaces     []string
 	SharedObjects           []spec.Shared
 	// ManagementClusters holds the path of each named one's kubeconfig.
 	ManagementClusters map[string]string
@@ -81,7 +82,7 @@ type Engine struct {
 	// server is nil where no Coder server is known.
 	server *codersdk.Client
 
-	coderNamespaces []string
+	coderNamespaces, terraformNamespaces []string
 	// operator is nil where the process has no log of its own.
 	operator func(text string)
 }
@@ -107,6 +108,6 @@ func New(settings Settings, observer Observer) *Engine {
 		},
 		observer: observer,
 
-		coderNamespaces: settings.CoderNamespaces,
+		coderNamespaces: settings.CoderNamespaces, terraformNamespaces: settings.TerraformNamespaces,
 	}
 }

@@ -47,8 +47,8 @@ func (p *Predictor) Predict(ctx context.Context, update Update) Prediction {
 
 	predicted := Prediction{Verdict: verdictOf(changes, err)}
 	switch {
-	case isTerraformState(update.State):
-		predicted.Verdict, predicted.Reason = Terraform, err.Error()
+	case isTerraformState(update.State) && report.CauseOf(err) == report.State:
+		predicted.Verdict, predicted.Reason = Terraform, j.report.Scrub(err.Error())
 	case err != nil:
 		predicted.Reason = j.report.Scrub(reasonOf(err))
 	}
@@ -67,8 +67,12 @@ func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []rep
 			err = fmt.Errorf("provisionerd has a bug: %v", cause)
 		}
 	}()
-	b := &build{Job: j, read: p.opener(update.StopsFirst)}
-	if b.state, err = parseState(update.State, update.Metadata.GetWorkspaceId()); err != nil {
+	b := &build{Job: j, read: p.opener(update.StopsFirst), stopsFirst: update.StopsFirst}
+	if err := b.readState(update.State, update.Metadata.GetWorkspaceId()); err != nil {
+		return nil, err
+	}
+	b.req = &proto.PlanRequest{Metadata: update.Metadata}
+	if err := b.checkAsked(p.imported); err != nil {
 		return nil, err
 	}
 	if update.StopsFirst {
@@ -88,6 +92,11 @@ func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []rep
 	changes, err := b.workspace.Predict(ctx, b.spec, &p.renders)
 	if err != nil {
 		return nil, err
+	}
+	if b.spec.Move != nil {
+		for _, claim := range b.spec.Move.Claims {
+			b.report.Warnf("The update copies the files of Terraform's claim %s/%s into the volume %q.", claim.Namespace, claim.Name, claim.Volume)
+		}
 	}
 	for _, manifest := range b.spec.Manifests {
 		// A build goes on without such a repository, but may well be able to read it.

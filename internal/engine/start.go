@@ -31,6 +31,9 @@ func (b *build) planStart(ctx context.Context) (action, error) {
 	if err := b.decodeSpec(ctx, result); err != nil {
 		return nil, err
 	}
+	if err := b.planMove(ctx); err != nil {
+		return nil, err
+	}
 	if b.spec == nil && b.workspace != nil && b.workspace.Existed {
 		return nil, &report.Failure{
 			Cause: report.Data, Object: "Namespace " + b.state.Namespace,
@@ -104,6 +107,7 @@ func (a startAction) apply(ctx context.Context, b *build) error {
 	if err != nil {
 		return err
 	}
+	b.tellOfMove()
 	if b.state.Import = a.tokens; b.keepsRecord() {
 		b.state.Memory = nil
 	}

@@ -29,6 +29,9 @@ type state struct {
 	Import *record.Tokens `json:"import,omitempty"`
 	// Memory is here only for a workspace that has no namespace to keep it in.
 	Memory eval.Memory `json:"memory,omitempty"`
+	// Terraform is the state with which the workspace came from Terraform, and Moved says that its files have followed.
+	Terraform json.RawMessage `json:"terraform,omitempty"`
+	Moved     bool            `json:"moved,omitempty"`
 }
 
 // stateHeader holds the fields that tell whose state it is, in any version.
@@ -61,9 +64,6 @@ func parseState(data []byte, workspaceID string) (state, error) {
 	const restore = "Restore it from an earlier build, with `coder state pull --build N` and `coder state push`."
 	var header stateHeader
 	switch err := json.Unmarshal(data, &header); {
-	case isTerraformState(data):
-		return refuse("it was written by Terraform",
-			"Build this workspace with a Terraform provisioner and its earlier template version, and create a new workspace for this template.")
 	case err == nil && header.Format > stateFormat:
 		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, stateFormat),
 			"Upgrade this provisioner.")

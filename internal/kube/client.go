@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -64,6 +65,7 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Client is safe for concurrent use. Every error that its requests return is an *[Error].
 type Client struct {
+	config  *rest.Config
 	http    *http.Client
 	rest    rest.Interface
 	dynamic dynamic.Interface
@@ -87,7 +89,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{http: httpClient, rest: restClient, dynamic: dynamic.New(restClient)}, nil
+	return &Client{config: config, http: httpClient, rest: restClient, dynamic: dynamic.New(restClient)}, nil
 }
 
 // Close drops the client's idle connections.
@@ -209,7 +211,7 @@ func (c *Client) Patch(ctx context.Context, key Key, patch *Object, options meta
 // Delete begins an object's deletion. That there is none is no error.
 func (c *Client) Delete(ctx context.Context, key Key, options metav1.DeleteOptions) error {
 	// A Job would otherwise leave its pods behind.
-	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	options.PropagationPolicy = cmp.Or(options.PropagationPolicy, new(metav1.DeletePropagationBackground))
 	_, err := request(ctx, c, key, func(ctx context.Context, r dynamic.ResourceInterface) (struct{}, error) {
 		return struct{}{}, r.Delete(ctx, key.Name, options)
 	})

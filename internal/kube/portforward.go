@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/coder/websocket"
@@ -33,7 +34,7 @@ const (
 // header compression takes 0.9 MiB for each connection, and so for each build.
 func PortForward(config *rest.Config, namespace, pod string, port int) DialFunc {
 	return func(ctx context.Context, _, _ string) (net.Conn, error) {
-		socket, err := dialSocket(ctx, config, namespace, pod, port)
+		socket, err := dialSocket(ctx, config, Pods.Key(namespace, pod), "portforward", url.Values{"ports": {strconv.Itoa(port)}}, channelProtocol)
 		if err != nil {
 			return nil, fmt.Errorf("forward a port to pod %s/%s: %w", namespace, pod, err)
 		}
@@ -43,13 +44,13 @@ func PortForward(config *rest.Config, namespace, pod string, port int) DialFunc 
 	}
 }
 
-func dialSocket(ctx context.Context, config *rest.Config, namespace, pod string, port int) (*websocket.Conn, error) {
+func dialSocket(ctx context.Context, config *rest.Config, pod Key, subresource string, query url.Values, protocol string) (*websocket.Conn, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	location := server.JoinPath("/api/v1/namespaces", namespace, "pods", pod, "portforward")
-	location.RawQuery = "ports=" + strconv.Itoa(port)
+	location := server.JoinPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, subresource)
+	location.RawQuery = query.Encode()
 	config = rest.CopyConfig(config)
 	config.NextProtos = []string{"http/1.1"}
 	transport, err := rest.TransportFor(config)
@@ -58,7 +59,7 @@ func dialSocket(ctx context.Context, config *rest.Config, namespace, pod string,
 	}
 	//nolint:bodyclose // The library has closed it, and keeps the start of a refusal.
 	socket, response, err := websocket.Dial(ctx, location.String(), &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{channelProtocol},
+		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{protocol},
 	})
 	if err != nil && response != nil && response.Body != nil {
 		text, _ := io.ReadAll(response.Body)

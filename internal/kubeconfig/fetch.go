@@ -81,7 +81,7 @@ func innerAgent(resources []codersdk.WorkspaceResource) string {
 	for _, resource := range resources {
 		for _, agent := range resource.Agents {
 			// An agent with a parent runs in a dev container.
-			if resource.Type == "workspace_pod" && !agent.ParentID.Valid {
+			if (resource.Type == "workspace_pod" || strings.HasPrefix(resource.Type, "kubernetes_")) && !agent.ParentID.Valid {
 				return agent.Name
 			}
 		}

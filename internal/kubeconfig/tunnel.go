@@ -131,7 +131,7 @@ func (t *Tunnel) connect(ctx context.Context) (*ssh.Client, error) {
 		return nil, err
 	}
 	if w.agent == "" {
-		return nil, fmt.Errorf("workspace %s has no agent in a workspace_pod to tunnel through", w)
+		return nil, fmt.Errorf("workspace %s has no agent in its cluster to tunnel through", w)
 	}
 
 	ctx, kill := context.WithCancel(ctx)

@@ -37,6 +37,8 @@ func (w *Workspace) Delete(ctx context.Context) error {
 			if err := w.Store.Acquire(ctx, func(*record.Record) {}); err != nil {
 				return err
 			}
+			w.abandonMove(ctx)
+			w.tellOfOldClaims(ctx)
 			// The cluster goes first. Deleting only its namespace would leak what it has outside it.
 			if err := w.Report.Step("delete", "cluster", func() error { return w.DestroyCluster(ctx, w.cluster) }); err != nil {
 				return err

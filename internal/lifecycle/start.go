@@ -27,7 +27,9 @@ type starter struct {
 	inner  *cluster.Connection
 	// scaledDown says that the agents were stopped to free a claim.
 	scaledDown bool
-	rollout    rollout
+	// madeAnew holds the volumes whose claim this start has made.
+	madeAnew map[string]bool
+	rollout  rollout
 }
 
 // begun is the part of a start that the kind of cluster works with too.
@@ -50,7 +52,7 @@ func (w *Workspace) newStarter(req Request) (*starter, error) {
 	if w.unreadable != nil {
 		return nil, w.unreadable
 	}
-	return &starter{Workspace: w, begun: begun{
+	return &starter{Workspace: w, madeAnew: map[string]bool{}, begun: begun{
 		Spec: req.Spec, Render: render.Renderer{Spec: req.Spec, Build: w.Build.Build, Record: &w.Store.Record},
 		Tokens: req.Tokens, LastTokens: req.LastTokens,
 	}}, nil
@@ -67,7 +69,11 @@ func (w *Workspace) Start(ctx context.Context, req Request) (spec.Facts, error) 
 		return spec.Facts{ImportCommand: byOwner.Command(s.Render)}, err
 	}
 	var facts spec.Facts
-	err = w.transition(ctx, req.Spec.Cluster.Timeouts.Start, func(ctx context.Context) (err error) {
+	deadline := req.Spec.Cluster.Timeouts.Start
+	if req.Spec.Move != nil {
+		deadline += req.Spec.Cluster.MoveTimeout
+	}
+	err = w.transition(ctx, deadline, func(ctx context.Context) (err error) {
 		s.Watcher = kube.NewWatcher(ctx)
 		defer func() {
 			s.Watcher.Stop()
@@ -94,19 +100,24 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 			return lockout.Write(ctx, s.shared, s.inner, apply.WebhookPatience, write)
 		}
 	}
+	if err := s.Report.Step("apply", "volumes", func() error {
+		if err := lockout.ReviewExemptions(ctx, s.shared, s.inner); err != nil {
+			return err
+		}
+		if err := s.showClasses(ctx); err != nil {
+			return err
+		}
+		return needed(s.applyVolumes)(ctx)
+	}); err != nil {
+		return spec.Facts{}, err
+	}
+	if err := s.move(ctx); err != nil {
+		return spec.Facts{}, err
+	}
 	for _, step := range []struct {
 		action, resource string
 		work             func(context.Context) error
 	}{
-		{"apply", "volumes", func(ctx context.Context) error {
-			if err := lockout.ReviewExemptions(ctx, s.shared, s.inner); err != nil {
-				return err
-			}
-			if err := s.showClasses(ctx); err != nil {
-				return err
-			}
-			return needed(s.applyVolumes)(ctx)
-		}},
 		{"apply", "manifests", s.applyManifests},
 		{"apply", "kubeconfig", needed(func(ctx context.Context) (err error) {
 			facts, err = s.publish(ctx)
@@ -151,6 +162,7 @@ func (s *starter) prepare(ctx context.Context, memory eval.Memory) error {
 		stored.Owner, stored.Name, stored.Template, stored.CoderURL = s.Build.Owner, s.Build.WorkspaceName, s.Build.Template, s.Build.CoderURL
 		stored.Memory, stored.DeleteTimeout, stored.Running = memory, s.Spec.Cluster.Timeouts.Delete, s.Spec.Fingerprints()
 		stored.Expect(s.Spec)
+		expectMove(stored, s.Spec.Move)
 		// A cluster that was once meant to keep its data never becomes disposable.
 		stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete && stored.IsDisposable())
 	}); err != nil {

@@ -35,6 +35,7 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			return err
 		}
 		w.tellOfRecovery()
+		w.abandonMove(ctx)
 		if err := clusterapi.StopAgents(ctx, w.shared); err != nil {
 			return err
 		}

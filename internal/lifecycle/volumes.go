@@ -105,6 +105,7 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		}
 	case createClaim:
 	}
+	s.madeAnew[volume.ID()] = true
 	s.Report.Infof("Creating volume %q (%s)", volume.ID(), &volume.Size)
 	return s.Write.Each(ctx, s.inner.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
 		if live != nil {

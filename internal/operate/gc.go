@@ -30,7 +30,7 @@ const (
 	DeleteFailed Verdict = "failed"
 )
 
-// A Finding is a cluster whose workspace Coder does not show as alive.
+// A Finding is a cluster whose workspace Coder does not show as alive, or that has left claims behind.
 type Finding struct {
 	Workspace
 	Verdict Verdict `json:"verdict"`
@@ -52,7 +52,12 @@ func (e Scope) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding
 	found, err := e.workspaces(ctx)
 	// Builds are told the access URL, which may not be where this command reaches Coder.
 	own := cmp.Or(info.DashboardURL, api.URL.String())
-	findings := mapParallel(found, func(w Workspace) Finding { return assess(ctx, api, own, w) })
+	findings := mapParallel(found, func(w Workspace) Finding {
+		if finding := assess(ctx, api, own, w); finding.Verdict != "" {
+			return finding
+		}
+		return e.assessMove(ctx, w)
+	})
 	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), errors.Join(err, ctx.Err())
 }
 
@@ -80,6 +85,20 @@ func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Works
 	default:
 		return Finding{w, Keep, "cannot tell: " + daemon.Describe(err)}
 	}
+}
+
+// assessMove gives no verdict on a workspace that has left no claim of Terraform's behind.
+func (e Scope) assessMove(ctx context.Context, w Workspace) Finding {
+	// `list` tells of a record that cannot be read.
+	claims, _ := lifecycle.FreeableClaims(ctx, e.Fleet[w.Host], w.layout())
+	if len(claims) == 0 {
+		return Finding{Workspace: w}
+	}
+	var commands []string
+	for _, claim := range claims {
+		commands = append(commands, claim.DeleteCommand())
+	}
+	return Finding{w, Keep, "it has moved from Terraform; to free its old claims, run: " + strings.Join(commands, " && ")}
 }
 
 // DeleteOrphans deletes the orphans as a build would, and returns the findings

@@ -20,13 +20,16 @@ import (
 )
 
 // Format is the newest version of the [Record] that this release reads.
-const Format = 3
+const Format = 4
 
 // format returns the version to write. Version 2 differs only in that the built-in installer owns the
 // cluster. A release that knows only the provider must refuse such a workspace, and may go on with any other.
-// Version 3 is likewise for a workspace that uses what only Terraform's Kubernetes and Helm blocks bring.
+// Version 3 is likewise for a workspace that uses what only Terraform's Kubernetes and Helm blocks bring, and version 4
+// for one whose move from Terraform is under way: an earlier release would start it on half of its files.
 func (r Record) format() int {
 	switch {
+	case r.Move.Pending():
+		return 4
 	case len(r.Namespaces)+len(r.Transient)+len(r.Releases) > 0:
 		return 3
 	case r.Installer == spec.InstallerBuiltIn:
@@ -87,6 +90,8 @@ type Record struct {
 	Releases []Release `json:"releases,omitempty"`
 	// Reset is set from when a reset begins to delete claims until the empty cluster has its volumes back.
 	Reset *Reset `json:"reset,omitempty"`
+	// Move is set if the workspace has come from Terraform.
+	Move *spec.Move `json:"move,omitempty"`
 }
 
 // Reset is a reset that the next start must finish.

@@ -46,7 +46,7 @@ func (s *Spec) FollowsAgents(order *Order) bool {
 
 // HoldsAgents says that the agents may be delivered only once the cluster is up, and has what they depend on.
 func (s *Spec) HoldsAgents() bool {
-	return s.Cluster.VCluster.Spread || len(s.Shared) > 0 || slices.ContainsFunc(s.Pods, func(pod Pod) bool { return len(pod.After) > 0 || !pod.OwnAccount })
+	return s.Cluster.VCluster.Spread || s.Move != nil || len(s.Shared) > 0 || slices.ContainsFunc(s.Pods, func(pod Pod) bool { return len(pod.After) > 0 || !pod.OwnAccount })
 }
 
 // TransientObjects returns the objects that go at a stop, in the order in which they are made.

@@ -26,6 +26,9 @@ type Spec struct {
 	// RuntimeClasses lists those of the management cluster that pods in a vcluster name.
 	RuntimeClasses []string
 
+	// Move is set if this start is to copy the claims that Terraform made.
+	Move *Move
+
 	// declared holds the address of the manifest that has each object.
 	declared map[Ref]string
 }
@@ -74,6 +77,9 @@ type Cluster struct {
 	SharedPullSecrets []Shared
 	Proxy             Proxy
 	Timeouts          Timeouts
+	// MoveTimeout is zero unless the template moves Terraform's workspaces. MoveImage copies their files, if not the agent's.
+	MoveTimeout time.Duration
+	MoveImage   string
 	// ForwardCommand gives every agent the command `kubectl forward`.
 	ForwardCommand bool
 	// Reset says that the owner has asked this one start for an empty cluster with the same volumes.

@@ -28,8 +28,10 @@ spec:
           n.metadata.name == 'coder-' + n.metadata.?labels[?'com.coder.workspace.id'].orValue(''))
     - name: given
       expression: {{ printf "!variables.onNamespace && request.namespace in %s" (toJson (concat .Values.admissionPolicy.givenNamespaces (default list .Values.settings.givenNamespaces) | default list)) | quote }}
+    - name: moving
+      expression: {{ printf "request.resource.resource == 'pods' && request.namespace in %s && request.name.startsWith('provisionerd-transfer-')" (toJson (default list .Values.settings.terraformNamespaces)) | quote }}
   validations:
-    - expression: variables.given || variables.own
+    - expression: variables.given || variables.moving || variables.own
       reason: Forbidden
       message: provisionerd may write only in the namespaces of its workspaces, and in the givenNamespaces of its chart
 ---

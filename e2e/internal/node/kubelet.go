@@ -29,6 +29,7 @@ const PortForwardRoute = "/portForward/{namespace}/{pod}"
 func (n *Node) kubelet() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc(LogsRoute, n.logs)
+	mux.HandleFunc(ExecRoute, n.exec)
 	mux.Handle(PortForwardRoute, PortForward(func(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
 		conn, err := n.Dial(ctx, namespace, pod, port)
 		if detour, ok := n.Detours.Load(namespace); ok && err == nil {

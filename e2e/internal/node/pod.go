@@ -22,6 +22,7 @@ type worker struct {
 	pod  *corev1.Pod
 	// ports maps the pod's ports to local addresses.
 	ports sync.Map
+	life  context.Context
 	stop  context.CancelFunc
 	grace atomic.Int64
 
@@ -35,9 +36,8 @@ func (n *Node) startWorker(ctx context.Context, pod *corev1.Pod) *worker {
 		InitContainerStatuses: waiting(pod.Spec.InitContainers),
 		ContainerStatuses:     waiting(pod.Spec.Containers),
 	}}
-	var life context.Context
-	life, w.stop = context.WithCancel(ctx)
-	go w.run(ctx, life)
+	w.life, w.stop = context.WithCancel(ctx)
+	go w.run(ctx, w.life)
 	return w
 }
 

@@ -101,7 +101,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 		}
 		err = errors.Join(
 			inner.StartControllers(),
-			inner.RegisterNode(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, s.kubelet()),
+			inner.RegisterNode(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, s.kubelet(host.Config)),
 			kube.Apply(ctx, dynamic.NewForConfigOrDie(inner.Config), "vcluster", dns...),
 			s.exportKubeconfig(ctx, inner.Config),
 		)

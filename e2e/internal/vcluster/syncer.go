@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/http/httputil"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -169,9 +172,18 @@ func (s *syncer) owner() []metav1.OwnerReference {
 	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.service.Name, UID: s.service.UID}}
 }
 
-// kubelet answers the inner API server's requests for logs.
-func (s *syncer) kubelet() http.Handler {
+// kubelet answers the inner API server's requests for logs and commands, through the host's.
+func (s *syncer) kubelet(host *rest.Config) http.Handler {
 	mux := http.NewServeMux()
+	host = rest.CopyConfig(host)
+	host.NextProtos = []string{"http/1.1"}
+	transport, _ := rest.TransportFor(host) // Other clients have been made from this config.
+	mux.Handle(node.ExecRoute, &httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
+		query := r.In.URL.Query()
+		r.Out.URL = s.host.RESTClient().Post().Namespace(s.service.Namespace).Resource("pods").
+			Name(s.hostName(r.In.PathValue("namespace"), r.In.PathValue("pod"))).SubResource("exec").
+			VersionedParams(&corev1.PodExecOptions{Command: query["command"], Stdin: query.Has(corev1.ExecStdinParam), Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
+	}})
 	mux.HandleFunc(node.LogsRoute, func(w http.ResponseWriter, r *http.Request) {
 		request := s.host.Pods(s.service.Namespace).GetLogs(s.hostName(r.PathValue("namespace"), r.PathValue("pod")), &corev1.PodLogOptions{Container: r.PathValue("container")})
 		if lines := r.FormValue("tailLines"); lines != "" {

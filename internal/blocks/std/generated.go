@@ -90,7 +90,7 @@ func (g *generated) recall(req *eval.Request, hash string) (remembered, error) {
 		if err := json.Unmarshal(req.Remembered, &last); err != nil {
 			return remembered{}, err
 		}
-		if last.Inputs == hash || slices.ContainsFunc(g.inputs, func(name string) bool { return slices.Contains(req.Unchanged, name) }) {
+		if last.Inputs == hash || last.Inputs == anyInputs || slices.ContainsFunc(g.inputs, func(name string) bool { return slices.Contains(req.Unchanged, name) }) {
 			return remembered{Inputs: hash, Value: last.Value}, nil
 		}
 	}

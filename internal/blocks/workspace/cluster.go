@@ -34,6 +34,9 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 		Proxy:             decodeProxy(b.block("proxy")),
 		Timeouts:          spec.Timeouts{Start: timeouts.duration("start"), Stop: timeouts.duration("stop"), Delete: timeouts.duration("delete")},
 	}
+	if move := b.block("from_terraform"); move.present() {
+		cluster.MoveTimeout, cluster.MoveImage = move.duration("timeout"), move.text("image")
+	}
 	// After a refused change of kind, the block of the recorded one is absent.
 	switch block := b.block(string(home.Kind)); {
 	case home.Kind == spec.KindVCluster:

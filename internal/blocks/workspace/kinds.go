@@ -25,6 +25,7 @@ func refuseForeign(b body, kind spec.Kind) {
 	}
 	if kind == spec.KindImported {
 		remedies["management_cluster"] = "Remove it; an imported cluster needs none."
+		remedies["from_terraform"] = "Remove it; the provisioner cannot reach an imported cluster."
 	}
 	for _, name := range slices.Sorted(maps.Keys(remedies)) {
 		if value := b.get(name); !value.IsNull() && (!value.Type().IsListType() || value.LengthInt() > 0) {

@@ -113,6 +113,10 @@ func clusterSchema() *eval.Schema {
 				"namespace":   required(cty.String, "The controller's namespace, whose pods may then connect to the workspace's."),
 				"annotations": optional(cty.List(cty.String), "The annotations that a published Ingress may have. Allow none that names a host or holds configuration of the controller."),
 			}, nil),
+			"from_terraform": single("[Moves the workspaces that Terraform made](terraform.md#moving-workspaces), with their files, at their next update.", attributes{
+				"timeout": defaulted(cty.StringVal("2h"), "How long copying and verifying may take, besides the deadline of the start."),
+				"image":   optional(cty.String, "An image with `sh`, `tar`, `find`, `stat` and `sha256sum` for the pods that copy, if not the first agent's."),
+			}, nil),
 			"isolation": isolationBlock(),
 			"image_pull_secret": repeated("Credentials with which the control plane and all pods of the cluster pull images. They stay outside the cluster, where its owner cannot read them.", attributes{
 				"registry": required(cty.String, "The registry's host."),

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/snapshot"
+)
+
+type restoreFlags struct {
+	archiveFlags
+	yes bool
+}
+
+func restoreCommand() *serpent.Command {
+	var f restoreFlags
+	return &serpent.Command{
+		Use:   "restore WORKSPACE",
+		Short: "Bring a snapshot into a running workspace, its own or another.",
+		Long: "This uses your `coder login`. It checks the whole archive, shows what it will replace, and asks. " +
+			"An archive from a pipe is first kept in a private temporary file.",
+		Middleware: takesArgs(1),
+		Options: append(f.options("The archive to read, or - for standard input."),
+			serpent.Option{Flag: "yes", FlagShorthand: "y", Value: serpent.BoolOf(&f.yes), Description: "Do not ask."}),
+		Handler: f.run,
+	}
+}
+
+func (f *restoreFlags) run(inv *serpent.Invocation) error {
+	input, answers := inv.Stdin, inv.Stdin
+	if f.file != standardStream {
+		file, err := os.Open(f.file)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		input = file
+	} else if !f.yes {
+		terminal, err := os.Open("/dev/tty")
+		if err != nil {
+			return errors.New("the archive is on standard input, and there is no terminal on which to ask; add --yes")
+		}
+		defer terminal.Close()
+		answers = terminal
+	}
+	outliveTheTerminal()
+	cluster, hangUp, err := f.connect(inv)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+
+	first, again, err := readTwice(input)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(again.temporary)
+	defer again.Close()
+	fmt.Fprintln(inv.Stderr, "Checking the snapshot")
+	archive, err := interruptibly(inv.Context(), func() (*snapshot.Archive, error) { return snapshot.Verify(first) })
+	if err != nil {
+		return fmt.Errorf("%w. Nothing was replaced", err)
+	}
+	// The other end of a pipe resumes its workloads before it ends.
+	if _, err := io.Copy(io.Discard, first); err != nil {
+		return err
+	}
+	plan, err := cluster.Plan(inv.Context(), archive, f.choice)
+	if err != nil {
+		return fmt.Errorf("%w. Nothing was replaced", err)
+	}
+	if plan.Show(inv.Stderr); !f.yes && !agrees(inv, answers) {
+		return errors.New("nothing was replaced; answer yes, or add --yes")
+	}
+	if _, err := again.Seek(again.start, io.SeekStart); err != nil {
+		return err
+	}
+	if err := plan.Restore(inv.Context(), again); err != nil {
+		return unlessInterrupted(inv, err, "the restore is incomplete; run it again")
+	}
+	return nil
+}
+
+// rereadable is where an input can be read a second time.
+type rereadable struct {
+	*os.File
+	start int64
+	// temporary is the file's name, if it is a copy.
+	temporary string
+}
+
+// readTwice returns an input for its first reading, which copies it unless it is a regular file.
+func readTwice(input io.Reader) (first io.Reader, again rereadable, err error) {
+	if file, ok := input.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			start, err := file.Seek(0, io.SeekCurrent)
+			return file, rereadable{File: file, start: start}, err
+		}
+	}
+	if again.File, err = os.CreateTemp("", "provisionerd-restore-*"); err != nil {
+		return nil, again, fmt.Errorf("keep the archive for its second reading, in the folder that TMPDIR names: %w", err)
+	}
+	// Where an open file can lose its name, not even a kill leaves the copy behind.
+	if os.Remove(again.Name()) != nil {
+		again.temporary = again.Name()
+	}
+	return io.TeeReader(input, again), again, nil
+}
+
+// interruptibly leaves work behind when ctx ends, for a read that cannot be canceled.
+func interruptibly[T any](ctx context.Context, work func() (T, error)) (result T, _ error) {
+	type outcome struct {
+		result T
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		result, err := work()
+		done <- outcome{result, err}
+	}()
+	select {
+	case <-ctx.Done():
+		return result, errors.New("interrupted")
+	case ended := <-done:
+		return ended.result, ended.err
+	}
+}
+
+func agrees(inv *serpent.Invocation, answers io.Reader) bool {
+	fmt.Fprint(inv.Stderr, "Go on? (yes/no) ")
+	answer, _ := interruptibly(inv.Context(), func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "yes" || answer == "y"
+}

@@ -1,0 +1,97 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/transfer"
+)
+
+const progressEvery = 3 * time.Second
+
+// Take writes an archive of the chosen objects and files. It says whether that holds Secrets.
+func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets bool, _ error) {
+	if err := c.recover(ctx); err != nil {
+		return false, err
+	}
+	all, err := c.listAll(ctx)
+	if err != nil {
+		return false, err
+	}
+	objects, withheld := ownersObjects(all, c.Token, choice.Namespaces)
+	claims := slices.DeleteFunc(slices.Clone(all), func(o *kube.Object) bool {
+		return !is(o, kube.Claims) || text(o, "spec", "volumeName") == "" || isDerived(o)
+	})
+	if err := choice.check(all, claims); err != nil {
+		return false, err
+	}
+	for _, object := range choice.objects(withheld) {
+		c.Report.Warnf("%s holds a token of the workspace, and is left out.", kube.KeyOf(object))
+	}
+	objects = choice.objects(objects)
+	header := Header{Created: time.Now().UTC().Truncate(time.Second), Workspace: c.Workspace, WorkspaceID: c.WorkspaceID, Namespace: c.InnerNamespace()}
+	for _, claim := range claims {
+		if !choice.hasFiles(claim) {
+			continue
+		}
+		if text(claim, "spec", "volumeMode") == string(corev1.PersistentVolumeBlock) {
+			return false, fmt.Errorf("%s is a block device, and has no files; choose the other claims with --claim", kube.KeyOf(claim))
+		}
+		header.Claims = append(header.Claims, plainClaim(claim))
+	}
+
+	archive, err := newWriter(to, header)
+	if err != nil {
+		return false, err
+	}
+	if err := archive.add(objectsPart, func(part io.Writer) error { return writeObjects(part, objects) }); err != nil {
+		return false, err
+	}
+	c.Report.Infof("Read %d objects", len(objects))
+	return slices.ContainsFunc(objects, func(o *kube.Object) bool { return is(o, kube.Secrets) }),
+		c.withVolumes(ctx, kube.KeysOf(header.Claims), true, func(paused *pause, volumes []transfer.Volume) error {
+			for i, volume := range volumes {
+				_, inUse := paused.open[volume.Claim]
+				if err := archive.add(filesPart(header.Claims[i]), func(part io.Writer) error { return c.readFiles(ctx, volume, inUse, part) }); err != nil {
+					return err
+				}
+			}
+			if err := paused.checkStillPaused(ctx); err != nil {
+				return err
+			}
+			return archive.finish()
+		})
+}
+
+// readFiles checks the stream as a restore would, so that a bad one fails now and not when it is needed.
+func (c Cluster) readFiles(ctx context.Context, volume transfer.Volume, inUse bool, to io.Writer) error {
+	stream, feed := io.Pipe()
+	var found files
+	scanned := make(chan error, 1)
+	go func() {
+		var err error
+		if found, err = scan(stream); err != nil {
+			err = fmt.Errorf("the files of %s did not arrive whole: %w", volume.Name(), err)
+		}
+		stream.CloseWithError(err)
+		scanned <- err
+	}()
+	progress := &transfer.Progress{Report: c.Report, What: "Reading " + volume.Name(), Every: progressEvery}
+	remarks, err := volume.Read(ctx, io.MultiWriter(to, feed, progress), transfer.TarGzip, inUse)
+	feed.Close()
+	if err := cmp.Or(err, <-scanned); err != nil {
+		return err
+	}
+	if remarks != "" {
+		c.Report.Warnf("While %s was read:\n%s", volume.Name(), remarks)
+	}
+	c.Report.Infof("Read %s: %d files, %s", volume.Name(), found.count, transfer.Size(found.size))
+	return nil
+}
