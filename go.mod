@@ -63,6 +63,8 @@ require (
 	storj.io/drpc v0.0.34
 )
 
+require github.com/klauspost/compress v1.19.1 // indirect
+
 require (
 	cloud.google.com/go/compute/metadata v0.9.0 // indirect
 	cloud.google.com/go/logging v1.13.2 // indirect

@@ -40,6 +40,14 @@ extraCAs: []
 #  - secret: {name: corporate-ca, key: ca.crt}
 #  - configMap: {name: registry-ca, key: ca.crt}
 
+# Runs `provisionerd spares fill`, which replaces spares that are broken, too old or no longer wanted.
+spares:
+  # In cron's form, such as "*/15 * * * *". Without one, only builds make spares. It needs image and coder.url.
+  schedule: ""
+  # A Secret whose entry "token" is the API token of a template administrator.
+  tokenSecret: ""
+  maxAge: 168h
+
 # json or human.
 logFormat: json
 

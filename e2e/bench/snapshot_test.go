@@ -3,10 +3,10 @@ package bench
 import (
 	"bufio"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,14 +31,27 @@ func BenchmarkSnapshot(b *testing.B) {
 			require.True(t, lines.Scan(), "the tunnel has ended")
 		}
 
-		// run returns a command's time, and the peak memory of its largest process in MiB.
-		run := func(args ...string) (time.Duration, int64) {
+		// run returns a command's time, and its peak memory in MiB. That of the `coder ssh` which it starts is not counted.
+		run := func(args ...string) (_ time.Duration, peak float64) {
 			command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 			command.Env = env.Environ(map[string]string{"KUBECONFIG": kubeconfig, "FILE": file, "KUBECTL": harness.Tool(t, "kubectl")})
-			began := time.Now()
-			out, err := command.CombinedOutput()
-			require.NoError(t, err, string(out))
-			return time.Since(began), command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
+			var said strings.Builder
+			command.Stderr = &said
+			began, ended := time.Now(), make(chan error)
+			require.NoError(t, command.Start())
+			go func() { ended <- command.Wait() }()
+			for {
+				select {
+				case err := <-ended:
+					require.NoError(t, err, said.String())
+					return time.Since(began), peak
+				case <-time.After(200 * time.Millisecond):
+				}
+				// A process that has just ended has no such line.
+				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid)); strings.Contains(string(status), "VmHWM") {
+					peak = figure(t, string(status), "VmHWM:") / 1024
+				}
+			}
 		}
 		const inPod = `"$KUBECTL" -n coder exec -i deployment/dev -- `
 		for _, megabytes := range []int{200, 2000} {
@@ -50,7 +63,7 @@ func BenchmarkSnapshot(b *testing.B) {
 			restoring, restoringPeak := run(env.Binary, "restore", w.Name, "--file", file, "--yes")
 			compare(fmt.Sprintf("%d MB: snapshot, and tar -cz", megabytes), taking, packing)
 			compare(fmt.Sprintf("%d MB: restore, and tar -xz", megabytes), restoring, unpacking)
-			fmt.Printf("%d MB: the snapshot's peak is %d MiB, and the restore's %d\n", megabytes, takingPeak, restoringPeak)
+			fmt.Printf("%d MB: the snapshot's peak is %.0f MiB, and the restore's %.0f\n", megabytes, takingPeak, restoringPeak)
 		}
 	})
 }

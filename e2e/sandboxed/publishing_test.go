@@ -79,5 +79,9 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 	left, err := own.Host.NetworkingV1().Ingresses(w.Namespace).List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	require.Empty(t, left.Items)
+	_, err = syncer.NetworkingV1().Ingresses(w.Namespace).Create(t.Context(), &networkingv1.Ingress{ObjectMeta: synced, Spec: networkingv1.IngressSpec{
+		IngressClassName: new("shared"), Rules: []networkingv1.IngressRule{{Host: "a" + suffix}},
+	}}, metav1.CreateOptions{})
+	require.ErrorContains(t, err, "publishes no Ingresses")
 	require.Empty(t, w.Run(t, "kubectl get ingressclass -o name"))
 }

@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"os/exec"
 
-	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
-	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/snapshot"
 )
 
@@ -66,7 +64,7 @@ func (f *archiveFlags) connect(inv *serpent.Invocation) (_ snapshot.Cluster, han
 	}
 	cluster := snapshot.Cluster{
 		Workspace: workspace.String(), Layout: workspace.Layout(), Token: workspace.Token, Image: f.image,
-		Report: report.New(func(_ proto.LogLevel, line string) { fmt.Fprintln(inv.Stderr, line) }),
+		Report: toStderr(inv),
 	}
 	if cluster.Client, err = kube.New(config); err != nil {
 		hangUp()

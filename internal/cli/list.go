@@ -41,7 +41,7 @@ func listCommand() *serpent.Command {
 func writeClusters(w io.Writer, out output, clusters []operate.Cluster) error {
 	header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "STATE", "VERSION", "AGE", "TEMPLATE", "CPU", "MEMORY", "STORAGE", "TROUBLE"}
 	err := writeRows(w, out, clusters, header, func(c operate.Cluster) []string {
-		return slices.Concat([]string{c.Owner, c.Name, c.Place(), string(c.State), c.KubernetesVersion, age(c.Created), templateOf(c)},
+		return slices.Concat([]string{ownerOf(c), cmp.Or(c.Name, "-"), c.Place(), string(c.State), c.KubernetesVersion, age(c.Created), templateOf(c)},
 			requestCells(c.Requests), []string{strings.Join(c.Troubles, "; ")})
 	})
 	if out.isJSON() || len(clusters) == 0 {
@@ -53,7 +53,22 @@ func writeClusters(w io.Writer, out output, clusters []operate.Cluster) error {
 			return append([]string{total.Name, strconv.Itoa(total.Workspaces)}, requestCells(&total.Requests)...)
 		})
 	}
-	return errors.Join(err, writeTotals("OWNER", func(c operate.Cluster) string { return c.Owner }), writeTotals("TEMPLATE", templateOf))
+	err = errors.Join(err, writeTotals("OWNER", ownerOf), writeTotals("TEMPLATE", templateOf))
+	spares := map[string]int{}
+	for _, c := range clusters {
+		spares[c.Spare]++
+	}
+	if spares[""] < len(clusters) {
+		fmt.Fprintf(w, "\nSpares: %d waiting, %d hits, %d misses.\n", spares[operate.Waiting], spares["hit"], spares["miss"])
+	}
+	return err
+}
+
+func ownerOf(c operate.Cluster) string {
+	if c.Spare == operate.Waiting {
+		return "(spare)"
+	}
+	return c.Owner
 }
 
 func templateOf(c operate.Cluster) string { return cmp.Or(c.Template, "-") }

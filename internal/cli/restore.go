@@ -51,20 +51,20 @@ func (f *restoreFlags) run(inv *serpent.Invocation) error {
 		answers = terminal
 	}
 	outliveTheTerminal()
-	cluster, hangUp, err := f.connect(inv)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-
 	first, again, err := readTwice(input)
 	if err != nil {
 		return err
 	}
 	defer os.Remove(again.temporary)
 	defer again.Close()
+	verified := inBackground(func() (*snapshot.Archive, error) { return snapshot.Verify(first) })
+	cluster, hangUp, err := f.connect(inv)
+	if err != nil {
+		return err
+	}
+	defer hangUp()
 	fmt.Fprintln(inv.Stderr, "Checking the snapshot")
-	archive, err := interruptibly(inv.Context(), func() (*snapshot.Archive, error) { return snapshot.Verify(first) })
+	archive, err := verified(inv.Context())
 	if err != nil {
 		return fmt.Errorf("%w. Nothing was replaced", err)
 	}
@@ -114,28 +114,28 @@ func readTwice(input io.Reader) (first io.Reader, again rereadable, err error) {
 	return io.TeeReader(input, again), again, nil
 }
 
-// interruptibly leaves work behind when ctx ends, for a read that cannot be canceled.
-func interruptibly[T any](ctx context.Context, work func() (T, error)) (result T, _ error) {
-	type outcome struct {
-		result T
-		err    error
-	}
-	done := make(chan outcome, 1)
+// inBackground begins a read that cannot be canceled, and returns a wait for it that can.
+func inBackground[T any](work func() (T, error)) func(context.Context) (T, error) {
+	var result T
+	done := make(chan error, 1)
 	go func() {
-		result, err := work()
-		done <- outcome{result, err}
+		var err error
+		result, err = work()
+		done <- err
 	}()
-	select {
-	case <-ctx.Done():
-		return result, errors.New("interrupted")
-	case ended := <-done:
-		return ended.result, ended.err
+	return func(ctx context.Context) (none T, _ error) {
+		select {
+		case <-ctx.Done():
+			return none, errors.New("interrupted")
+		case err := <-done:
+			return result, err
+		}
 	}
 }
 
 func agrees(inv *serpent.Invocation, answers io.Reader) bool {
 	fmt.Fprint(inv.Stderr, "Go on? (yes/no) ")
-	answer, _ := interruptibly(inv.Context(), func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })
+	answer, _ := inBackground(func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })(inv.Context())
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "yes" || answer == "y"
 }

@@ -29,6 +29,7 @@ func Root() *serpent.Command {
 			restoreCommand(),
 			doctorCommand(),
 			listCommand(),
+			sparesCommand(),
 			gcCommand(),
 			installTerraformCommand(),
 			completionCommand(),

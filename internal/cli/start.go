@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/config"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/spares"
 	"github.com/coder-vcluster/provisionerd/internal/version"
 	"github.com/coder-vcluster/provisionerd/provisioner"
 )
@@ -76,6 +78,13 @@ func (f *startFlags) run(inv *serpent.Invocation) error {
 	metrics := daemon.NewMetrics()
 	if f.prometheus {
 		options.Registry = metrics
+		fleet := f.settings.Engine.Fleet()
+		for _, host := range fleet.InUse() {
+			metrics.WatchSpares(host, func(ctx context.Context) (int, error) {
+				found, err := spares.Stock{Fleet: fleet, Host: host}.List(ctx)
+				return len(found), err
+			})
+		}
 	}
 	warn := func(text string) { log.Warn(ctx, "the installation needs attention", slog.F("reason", text)) }
 	options.Provisioner = provisioner.New(provisioner.Options{Engine: engine.New(f.settings.Engine, metrics).ServeFor(coder.API).WarnOperatorBy(warn)})

@@ -65,6 +65,19 @@ type External interface {
 	ConfirmAbsent(context.Context) error
 }
 
+// Spare is a [Cluster] that can run before it has a workspace.
+type Spare interface {
+	// Pool returns what is equal for all clusters that can stand in for each other, or [ErrNoSpares].
+	Pool(context.Context, *Start) (string, error)
+	// Begin is [Cluster.Ensure], but waits for nothing.
+	Begin(context.Context, *Start) error
+	// Withdraw deletes what the cluster has outside its namespace.
+	Withdraw(context.Context) error
+}
+
+// ErrNoSpares says that a management cluster cannot have any.
+var ErrNoSpares = errors.New("spares need the built-in installer, and the vcluster provider makes new clusters here; set --installer builtin")
+
 // FromChart is a [Kind] whose clusters are Helm releases.
 type FromChart interface {
 	// Release returns the chart, and how a new cluster would install it. tested says that

@@ -23,7 +23,7 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 		return "# Nothing of the workspace remains.\n"
 	}
 	var host []*unstructured.Unstructured
-	if r.Build.Namespace == spec.HostNamespace(r.Build.WorkspaceID) {
+	if r.Build.Namespace == r.Build.OwnNamespace() {
 		host = append(host, r.Namespace())
 	}
 	host = slices.Concat(host, kind.HostObjects(r), placed(r.Spec, spec.TargetHost))

@@ -42,6 +42,8 @@ type Delivery struct {
 	New bool
 	// Held is [spec.Spec.HoldsAgents].
 	Held bool
+	// Late says that the cluster was a spare, which Cluster API has only just learned of. Waiting for it would take longer than the rest of the start.
+	Late bool
 }
 
 // Await waits for a cluster's first delivery. After that one it returns false at once, so that the provisioner
@@ -51,7 +53,7 @@ func (d Delivery) Await(ctx context.Context, inner *cluster.Connection, agents [
 	if w := d.Workspace; err == nil && d.Held {
 		err = w.ApplyToHost(ctx, render.Renderer{Build: w.Build.Build}.Payload(w.Build.HostName(spec.AgentSet), agents...))
 	}
-	if err != nil || !first || len(agents) == 0 {
+	if err != nil || !first || d.Late || len(agents) == 0 {
 		return false, err
 	}
 	return d.awaitBinding(ctx, render.PayloadHash(agents))

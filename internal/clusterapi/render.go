@@ -58,7 +58,7 @@ func KubeconfigSecret(r render.Renderer, data map[string][]byte) *kube.Object {
 
 // Cluster returns a Cluster for which one object of the same name is both the infrastructure and the control plane.
 func Cluster(r render.Renderer, backing kube.Kind) *kube.Object {
-	meta, host, kind := r.HostMeta(spec.ClusterName), spec.InternalHost(r.Build.WorkspaceID), backing.GroupVersionKind()
+	meta, host, kind := r.HostMeta(spec.ClusterName), r.Build.InternalHost(), backing.GroupVersionKind()
 	if r.Site.ClusterAPIVersion == clusterv1beta1.GroupVersion.Version {
 		ref := &corev1.ObjectReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: meta.Namespace, Name: meta.Name}
 		return kube.FromTyped(clusterv1beta1.GroupVersion.String(), "Cluster", &clusterv1beta1.Cluster{ObjectMeta: meta, Spec: clusterv1beta1.ClusterSpec{

@@ -4,6 +4,7 @@ package config
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -69,6 +70,10 @@ func (s *Settings) Options() serpent.OptionSet {
 		{
 			Flag: "chart-cache", YAML: "chartCache", Value: serpent.StringOf(&s.Engine.ChartCache),
 			Description: "The folder in which the built-in installer keeps the charts that it has downloaded. By default it is provisionerd/charts in the user's cache folder.",
+		},
+		{
+			Flag: "max-spares", YAML: "maxSpares", Default: strconv.FormatInt(defaults.MaxSpares, 10), Value: serpent.Int64Of(&s.Engine.MaxSpares),
+			Description: "How many spare clusters each management cluster may have, for all templates together.",
 		},
 		list("host-kinds", "hostKinds", &s.Engine.HostKinds, defaults.HostKinds,
 			"The kinds, as Kind or Kind.group, that a template's manifests may create in the workspace's host namespace."),

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"context"
+	"math"
 	"time"
 
 	"github.com/coder/coder/v2/provisionerd"
@@ -14,6 +16,7 @@ type Metrics struct {
 	*prometheus.Registry
 	phases   *prometheus.HistogramVec
 	failures *prometheus.CounterVec
+	spares   *prometheus.CounterVec
 }
 
 // NewMetrics returns a registry with the metrics of the process and the engine.
@@ -31,6 +34,10 @@ func NewMetrics() *Metrics {
 			Name: "provisionerd_failures_total",
 			Help: "The number of failed jobs, by reason.",
 		}, []string{"reason"}),
+		spares: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "provisionerd_spare_requests_total",
+			Help: "The number of new workspaces that asked for a spare, by whether they got one.",
+		}, []string{"result"}),
 	}
 }
 
@@ -41,6 +48,26 @@ func (m *Metrics) Phase(name string, took time.Duration) {
 
 // Failure counts a failed job.
 func (m *Metrics) Failure(reason string) { m.failures.WithLabelValues(reason).Inc() }
+
+// Spare counts a new workspace that has asked for a spare.
+func (m *Metrics) Spare(hit bool) {
+	m.spares.WithLabelValues(map[bool]string{true: "hit", false: "miss"}[hit]).Inc()
+}
+
+// WatchSpares has each scrape count a management cluster's spares. If that fails, the number is NaN.
+func (m *Metrics) WatchSpares(host string, count func(context.Context) (int, error)) {
+	promauto.With(m.Registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "provisionerd_spares", Help: "The number of spare clusters, running or not.", ConstLabels: prometheus.Labels{"management_cluster": host},
+	}, func() float64 {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		number, err := count(ctx)
+		if err != nil {
+			return math.NaN()
+		}
+		return float64(number)
+	})
+}
 
 // registerMetrics returns the source of Coder's standard metrics for each job.
 func (d *Daemon) registerMetrics(registry prometheus.Registerer) func() provisionerd.Metrics {

@@ -25,6 +25,8 @@ type build struct {
 	fromTerraform bool
 	// stopsFirst says, in a prediction, that a stop is yet to come before this start.
 	stopsFirst bool
+	// missedSpare says that the template asks for spares, and that none was ready.
+	missedSpare bool
 	// read opens the workspace for the plan.
 	read opener
 	// workspace is nil while the template has no cluster, and has never had one.
@@ -82,6 +84,9 @@ func (b *build) apply(ctx context.Context) error {
 		if err := b.plan(ctx); err != nil {
 			return err
 		}
+	}
+	if err := b.takeSpare(ctx); err != nil {
+		return err
 	}
 	return b.planned.apply(ctx, b)
 }
@@ -173,7 +178,7 @@ func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 			return nil, err
 		}
 	}
-	if result != nil && b.record().Format == 0 && !b.record().Recovered {
+	if result != nil && b.record().Format == 0 && !b.record().Recovered && b.state.SpareID == "" {
 		return result, nil
 	}
 	if remembered := b.record().Memory; len(remembered) > 0 {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
@@ -22,6 +23,9 @@ const (
 	podIcon      = "/icon/container.svg"
 	manifestIcon = "/icon/widgets.svg"
 )
+
+// SparesItem is the key under which an import shows how many spares the template asks for.
+const SparesItem = "spares"
 
 // description is what is known beside an evaluated template.
 type description struct {
@@ -158,7 +162,11 @@ func (s description) hostsItem() metadata.Item {
 
 func (s description) clusterItems() []metadata.Item {
 	if s.preview {
-		return []metadata.Item{s.versionItem()}
+		items := []metadata.Item{s.versionItem()}
+		if spares := s.spec.Cluster.VCluster.Spares; spares > 0 {
+			items = append(items, metadata.Item{Key: SparesItem, Value: strconv.Itoa(spares)})
+		}
+		return items
 	}
 	cluster := s.spec.Cluster
 	namespace := cluster.Namespace

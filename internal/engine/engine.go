@@ -23,6 +23,7 @@ type Settings struct {
 	ClusterAccess           string
 	WorkspaceRole           string
 	Installer               string
+	MaxSpares               int64
 	ChartCache              string
 	HostKinds               []string
 	ChartRepos              []string
@@ -38,7 +39,7 @@ type Settings struct {
 func (s Settings) Fleet() fleet.Fleet {
 	return fleet.New(fleet.Options{
 		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
-		Installer: spec.Installer(s.Installer), Charts: s.charts(),
+		Installer: spec.Installer(s.Installer), Charts: s.charts(), MaxSpares: int(s.MaxSpares),
 	}, s.ManagementClusters)
 }
 
@@ -55,6 +56,7 @@ func DefaultSettings() Settings {
 	return Settings{
 		ClusterAccess:   fleet.AccessAuto,
 		Installer:       string(spec.InstallerAuto),
+		MaxSpares:       10,
 		HostKinds:       []string{"ConfigMap", "Secret", "NetworkPolicy.networking.k8s.io"},
 		CoderNamespaces: []string{"coder", "ingress-nginx"},
 	}
@@ -64,6 +66,8 @@ func DefaultSettings() Settings {
 type Observer interface {
 	Phase(name string, took time.Duration)
 	Failure(reason string)
+	// Spare is told whether a new workspace that asks for a spare has got one.
+	Spare(hit bool)
 }
 
 type unobserved struct{}
@@ -71,6 +75,8 @@ type unobserved struct{}
 func (unobserved) Phase(string, time.Duration) {}
 
 func (unobserved) Failure(string) {}
+
+func (unobserved) Spare(bool) {}
 
 // Engine holds what all jobs of a process share. It is safe for concurrent use.
 type Engine struct {

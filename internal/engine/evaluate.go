@@ -51,7 +51,7 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 		coder.LeaveOpenParametersUnknown(types)
 	}
 	maps.Copy(types, std.Types())
-	maps.Copy(types, workspace.Types(workspaceID(p.req), p.facts))
+	maps.Copy(types, workspace.Types(workspaceID(p.req), p.record.Home.SpareID, p.facts))
 	maps.Copy(types, helm.Types(p.facts))
 	maps.Copy(types, kubernetes.Types(kubernetes.Env{WorkspaceID: workspaceID(p.req), Facts: p.facts, Shared: j.engine.policy.Shared, Read: j.sharedReader(p.req)}))
 	variables := map[string]string{}

@@ -16,11 +16,11 @@ func TestATemplateThatPublishesByItselfIsLeftToIt(t *testing.T) {
 	)
 	for name, c := range map[string]struct{ cluster, services, ingresses, suffix string }{
 		"default":                 {"", "internal", "confined", ""},
-		"room for a balancer":     {`isolation { quota = { "services.loadbalancers" = 1 } }`, "", "confined", ""},
-		"room for a node port":    {`isolation { headroom = { "services.nodeports" = 1 } }`, "", "confined", ""},
-		"no quota":                {`isolation { resource_quota = false }`, "", "confined", ""},
+		"room for a balancer":     {`isolation { quota = { "services.loadbalancers" = 1 } }`, "real", "confined", ""},
+		"room for a node port":    {`isolation { headroom = { "services.nodeports" = 1 } }`, "real", "confined", ""},
+		"no quota":                {`isolation { resource_quota = false }`, "real", "confined", ""},
 		"an exposed API server":   {`expose { type = "load_balancer" }`, "internal", "confined", ""},
-		"its own values":          {syncs, "internal", "", ""},
+		"its own values":          {syncs, "internal", "free", ""},
 		"the block":               {publishes, "internal", "confined", "-000000000000.apps.example.com"},
 		"the block beside values": {publishes + syncs, "internal", "confined", "-000000000000.apps.example.com"},
 	} {

@@ -103,7 +103,11 @@ func (a startAction) apply(ctx context.Context, b *build) error {
 		return err
 	}
 	planned := b.outcome.result
-	facts, err := b.workspace.Start(ctx, lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import})
+	request := lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import, MissedSpare: b.missedSpare}
+	if b.spec.Cluster.VCluster.Spares > 0 && !b.record().Started().Completed {
+		request.Meanwhile = b.refill
+	}
+	facts, err := b.workspace.Start(ctx, request)
 	if err != nil {
 		return err
 	}

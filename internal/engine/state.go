@@ -11,8 +11,12 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// stateFormat is the version of the state that this release writes.
-const stateFormat = 1
+// The versions of the state. The second differs only in that the cluster began
+// as a spare, whose namespace an earlier release would take for a shared one.
+const (
+	stateFormat      = 1
+	spareStateFormat = 2
+)
 
 // state is what Coder keeps between builds. It is small because the cluster is
 // the source of truth.
@@ -64,8 +68,8 @@ func parseState(data []byte, workspaceID string) (state, error) {
 	const restore = "Restore it from an earlier build, with `coder state pull --build N` and `coder state push`."
 	var header stateHeader
 	switch err := json.Unmarshal(data, &header); {
-	case err == nil && header.Format > stateFormat:
-		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, stateFormat),
+	case err == nil && header.Format > spareStateFormat:
+		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, spareStateFormat),
 			"Upgrade this provisioner.")
 	case err != nil || header.Format < 1 || json.Unmarshal(data, &parsed) != nil:
 		return refuse("it is damaged, or not provisionerd's", restore)
@@ -76,6 +80,9 @@ func parseState(data []byte, workspaceID string) (state, error) {
 }
 
 func (s state) encode() []byte {
+	if s.SpareID != "" {
+		s.Format = spareStateFormat
+	}
 	data, _ := json.Marshal(s) // Memory holds only JSON that was decoded or encoded before.
 	return data
 }

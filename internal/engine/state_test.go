@@ -33,14 +33,19 @@ func item(t *testing.T, b built, key string) string {
 func TestStateThatIsNotOursIsHandedBack(t *testing.T) {
 	for state, want := range map[string]string{
 		`{"version": 4, "terraform_version": "1.11.4"}`: "written by Terraform",
-		`{"provisionerd": 2, "serial": {}}`:             "newer release",
+		`{"provisionerd": 3, "serial": {}}`:             "newer release",
 		`{"provisionerd": 1, "serial": {}}`:             "damaged",
 		`{"provisionerd": 1, "workspace_id": "other"}`:  "another workspace",
 		`{"provisio`: "damaged",
 	} {
 		for transition := range proto.WorkspaceTransition_name {
 			refused := build(t, block("cluster", ""), proto.WorkspaceTransition(transition), []byte(state))
-			require.Contains(t, refused.err, want)
+			// `coder update` begins with a stop, also on the way back to Terraform.
+			if stops := proto.WorkspaceTransition(transition) == proto.WorkspaceTransition_STOP; stops && want == "written by Terraform" {
+				require.Empty(t, refused.err)
+			} else {
+				require.Contains(t, refused.err, want)
+			}
 			require.Equal(t, state, string(refused.state))
 		}
 	}

@@ -101,5 +101,5 @@ func Endpoint(r render.Renderer) string {
 	if host := Host(r); host != "" {
 		return "https://" + net.JoinHostPort(host, strconv.Itoa(int(r.Spec.Cluster.Expose.Port)))
 	}
-	return "https://" + spec.InternalHost(r.Build.WorkspaceID) + ":443"
+	return "https://" + r.Build.InternalHost() + ":443"
 }

@@ -38,6 +38,8 @@ type Options struct {
 	// Installer installs the vclusters that have none yet, and Charts is where the built-in one gets its chart.
 	Installer spec.Installer
 	Charts    helm.Repositories
+	// MaxSpares bounds the spares of all templates together.
+	MaxSpares int
 }
 
 // Host is the management cluster. It is safe for concurrent use.

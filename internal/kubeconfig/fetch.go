@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,11 +34,13 @@ type Workspace struct {
 
 func (w *Workspace) String() string { return w.Owner + "/" + w.Name }
 
+var internalHost = regexp.MustCompile(`\.coder-[0-9a-f-]{36}$`)
+
 // Exposed tells whether the cluster has an address outside the management
-// cluster. The inner one is a Service in a namespace named for the workspace.
+// cluster. The inner one is a Service in a namespace named for the workspace, or for its spare.
 func (w *Workspace) Exposed() bool {
 	server, err := url.Parse(w.server)
-	return err != nil || !strings.HasSuffix(server.Hostname(), ".coder-"+w.ID.String())
+	return err != nil || !internalHost.MatchString(server.Hostname())
 }
 
 // Fetch finds a workspace by NAME, OWNER/NAME or id.

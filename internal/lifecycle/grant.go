@@ -27,7 +27,7 @@ func (w *Workspace) missingGrant(ctx context.Context) (*kube.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	binding := render.Grant(w.Build.WorkspaceID, w.Host.Options.Role, user)
+	binding := render.Grant(w.Build.Layout, w.Host.Options.Role, user)
 	if live, err := w.Client.Get(ctx, kube.KeyOf(binding)); err != nil || live != nil {
 		return nil, err
 	}

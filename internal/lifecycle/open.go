@@ -82,10 +82,13 @@ func (w *Workspace) useRecord(stored record.Record) {
 func (w *Workspace) read(ctx context.Context) error {
 	if !w.Build.Shared() {
 		namespace, err := kube.Get[corev1.Namespace](ctx, w.Client, kube.Namespaces.Key("", w.Build.Namespace))
+		if err == nil && namespace == nil {
+			namespace, err = w.findTakenSpare(ctx)
+		}
 		if err != nil || namespace == nil {
 			return err
 		}
-		w.foreign = !w.Build.Owns(namespace)
+		w.foreign = namespace.Labels[spec.LabelWorkspaceID] != w.Build.WorkspaceID
 		if w.terminating = !w.foreign && namespace.DeletionTimestamp != nil; w.foreign || w.terminating {
 			return nil
 		}

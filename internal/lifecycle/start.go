@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +24,9 @@ import (
 type starter struct {
 	*Workspace
 	begun
-	handle *cluster.Handle
-	inner  *cluster.Connection
+	request Request
+	handle  *cluster.Handle
+	inner   *cluster.Connection
 	// scaledDown says that the agents were stopped to free a claim.
 	scaledDown bool
 	// madeAnew holds the volumes whose claim this start has made.
@@ -42,6 +44,10 @@ type Request struct {
 	Memory eval.Memory
 	// Tokens and LastTokens are this start's and the last one's, where the owner applies the agents.
 	Tokens, LastTokens *record.Tokens
+	// MissedSpare says that no spare was ready for this new workspace.
+	MissedSpare bool
+	// Meanwhile, if set, runs while the start waits for the agents' pods.
+	Meanwhile func(context.Context)
 }
 
 // newStarter refuses a workspace whose namespace is somebody else's, or whose record is damaged.
@@ -52,7 +58,7 @@ func (w *Workspace) newStarter(req Request) (*starter, error) {
 	if w.unreadable != nil {
 		return nil, w.unreadable
 	}
-	return &starter{Workspace: w, madeAnew: map[string]bool{}, begun: begun{
+	return &starter{Workspace: w, request: req, madeAnew: map[string]bool{}, begun: begun{
 		Spec: req.Spec, Render: render.Renderer{Spec: req.Spec, Build: w.Build.Build, Record: &w.Store.Record},
 		Tokens: req.Tokens, LastTokens: req.LastTokens,
 	}}, nil
@@ -124,7 +130,14 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 			return err
 		})},
 		{"apply", "agents", needed(s.deliverAgents)},
-		{"wait", "agent pods", s.awaitAgents},
+		{"wait", "agent pods", func(ctx context.Context) error {
+			var beside sync.WaitGroup
+			defer beside.Wait()
+			if work := s.request.Meanwhile; work != nil {
+				beside.Go(func() { work(ctx) })
+			}
+			return s.awaitAgents(ctx)
+		}},
 	} {
 		if err := s.Report.Step(step.action, step.resource, func() error { return step.work(ctx) }); err != nil {
 			return spec.Facts{}, err
@@ -198,6 +211,9 @@ func (s *starter) createNamespace(ctx context.Context) error {
 	s.tellOfLostNamespace()
 	s.Report.Infof("Creating namespace %s", s.Build.Namespace)
 	object := s.Render.Namespace()
+	if s.request.MissedSpare {
+		object.SetLabels(spec.Overlay(object.GetLabels(), map[string]string{spec.LabelSpareMissed: "true"}))
+	}
 	key := kube.KeyOf(object)
 	err := kube.RetryOnConflict(ctx, func() error {
 		_, taken := s.Client.Create(ctx, key, object, metav1.CreateOptions{})

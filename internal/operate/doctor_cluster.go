@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/spares"
 )
 
 // ClusterExam is the management clusters' half of the doctor's checks.
@@ -21,6 +22,9 @@ type ClusterExam struct {
 func (e ClusterExam) run(ctx context.Context) []Check {
 	return slices.Concat(mapParallel(e.Fleet.InUse(), func(name string) []Check {
 		checks := e.examine(ctx, e.Fleet[name])
+		if checks[0].Status == OK {
+			checks = append(checks, checkSpares(ctx, spares.Stock{Fleet: e.Fleet, Host: name})...)
+		}
 		for i := range checks {
 			checks[i].Host = name
 		}

@@ -53,6 +53,9 @@ func (e Scope) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding
 	// Builds are told the access URL, which may not be where this command reaches Coder.
 	own := cmp.Or(info.DashboardURL, api.URL.String())
 	findings := mapParallel(found, func(w Workspace) Finding {
+		if w.Spare == Waiting {
+			return Finding{w, Keep, "a spare, which `provisionerd spares` replaces or drains"}
+		}
 		if finding := assess(ctx, api, own, w); finding.Verdict != "" {
 			return finding
 		}

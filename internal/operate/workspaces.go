@@ -26,6 +26,8 @@ type Workspace struct {
 	Namespace string    `json:"namespace"`
 	CoderURL  string    `json:"coder_url"`
 	Created   time.Time `json:"created_at"`
+	// Spare is "waiting" for a spare, "hit" for a workspace that took one, and "miss" for one that found none.
+	Spare string `json:"spare,omitempty"`
 
 	// own is the namespace, unless it is shared.
 	own *corev1.Namespace
@@ -40,7 +42,26 @@ func (w Workspace) Place() string {
 }
 
 func (w Workspace) layout() spec.Layout {
-	return spec.Layout{WorkspaceID: w.ID, Home: spec.Home{Host: w.Host, Namespace: w.Namespace}}
+	home := spec.Home{Host: w.Host, Namespace: w.Namespace}
+	if w.own != nil {
+		home.SpareID = w.own.Labels[spec.LabelSpareID]
+	}
+	return spec.Layout{WorkspaceID: w.ID, Home: home}
+}
+
+// Waiting is the [Workspace.Spare] of a cluster that no workspace has taken.
+const Waiting = "waiting"
+
+func spareUse(labels map[string]string) string {
+	switch {
+	case labels[spec.LabelSparePool] != "":
+		return Waiting
+	case labels[spec.LabelSpareID] != "":
+		return "hit"
+	case labels[spec.LabelSpareMissed] != "":
+		return "miss"
+	}
+	return ""
 }
 
 // workspaces returns those of the management clusters that answer, by owner and name.
@@ -70,10 +91,9 @@ func withOwnNamespace(ctx context.Context, client *kube.Client, host string) ([]
 	namespaces, err := kube.List[corev1.Namespace](ctx, client, key, spec.LabelManagedBy+"="+spec.ManagedBy)
 	var found []Workspace
 	for _, namespace := range namespaces {
-		// A namespace that only bears a workspace's labels is somebody's copy.
-		if id := namespace.Labels[spec.LabelWorkspaceID]; namespace.Name == spec.HostNamespace(id) {
+		if spec.IsHostNamespace(namespace) {
 			found = append(found, Workspace{
-				ID: id, Host: host, Namespace: namespace.Name, Created: namespace.CreationTimestamp.UTC(), own: namespace,
+				ID: namespace.Labels[spec.LabelWorkspaceID], Spare: spareUse(namespace.Labels), Host: host, Namespace: namespace.Name, Created: namespace.CreationTimestamp.UTC(), own: namespace,
 				Owner:    namespace.Annotations[spec.AnnotationOwner],
 				Name:     namespace.Annotations[spec.AnnotationWorkspace],
 				CoderURL: namespace.Annotations[spec.AnnotationCoderURL],

@@ -25,10 +25,10 @@ const Format = 4
 // format returns the version to write. Version 2 differs only in that the built-in installer owns the
 // cluster. A release that knows only the provider must refuse such a workspace, and may go on with any other.
 // Version 3 is likewise for a workspace that uses what only Terraform's Kubernetes and Helm blocks bring, and version 4
-// for one whose move from Terraform is under way: an earlier release would start it on half of its files.
+// for one that began as a spare, or whose move from Terraform is under way.
 func (r Record) format() int {
 	switch {
-	case r.Move.Pending():
+	case r.Move.Pending() || r.Home.SpareID != "":
 		return 4
 	case len(r.Namespaces)+len(r.Transient)+len(r.Releases) > 0:
 		return 3

@@ -62,7 +62,7 @@ func (r Renderer) Kubeconfig(server clientcmdv1.Cluster, token string) string {
 // Grant returns the RoleBinding that gives a provisioner a ClusterRole in a
 // workspace's host namespace. Each user and role has its own, since a binding's
 // role cannot change and several provisioners may serve one workspace.
-func Grant(workspaceID, role, user string) *unstructured.Unstructured {
+func Grant(layout spec.Layout, role, user string) *unstructured.Unstructured {
 	subject := rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}
 	if account, ok := strings.CutPrefix(user, "system:serviceaccount:"); ok {
 		subject = rbacv1.Subject{Kind: rbacv1.ServiceAccountKind}
@@ -70,7 +70,7 @@ func Grant(workspaceID, role, user string) *unstructured.Unstructured {
 	}
 	return kube.FromTyped(rbacv1.SchemeGroupVersion.String(), "RoleBinding", &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: spec.HostNamespace(workspaceID), Name: spec.ManagedBy + "-" + spec.Digest([]string{role, user}), Labels: spec.Labels(workspaceID),
+			Namespace: layout.OwnNamespace(), Name: spec.ManagedBy + "-" + spec.Digest([]string{role, user}), Labels: spec.Labels(layout.WorkspaceID),
 		},
 		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		Subjects: []rbacv1.Subject{subject},

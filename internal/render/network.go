@@ -126,7 +126,7 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 func (r Renderer) controlPlane() networkingv1.NetworkPolicySpec {
 	// The controllers and the provisioner may be in any namespace but a workspace's.
 	clients := namespaces(spec.LabelWorkspaceID, metav1.LabelSelectorOpDoesNotExist)
-	if r.Spec.Cluster.Expose != nil {
+	if r.Spec.Cluster.Expose != nil && !r.Build.IsSpare() {
 		clients = nil // everyone
 	}
 	// A managed cluster's API server changes its addresses while a workspace runs,

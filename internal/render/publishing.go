@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -29,20 +30,19 @@ func (r Renderer) IngressSuffix() string {
 	return ""
 }
 
-// markForPolicies tells the Helm chart's admission policies what a host namespace may publish.
+// markForPolicies tells the Helm chart's admission policies what a host namespace may publish. It writes
+// every mark, since a later apply would not remove one that the namespace was created with.
 func (r Renderer) markForPolicies(meta *metav1.ObjectMeta) {
 	cluster := r.Spec.Cluster
-	if cluster.KeepsServicesInternal() {
-		meta.Labels[spec.LabelServices] = "internal"
+	if cluster.Kind != spec.KindVCluster {
+		return
 	}
-	if cluster.ConfinesIngresses() {
-		meta.Labels[spec.LabelIngresses] = "confined"
-	}
-	if published := cluster.Ingresses; published != nil {
-		meta.Annotations["provisionerd/ingress-suffix"] = r.IngressSuffix()
-		meta.Annotations["provisionerd/ingress-class"] = published.Class
-		meta.Annotations["provisionerd/ingress-annotations"] = strings.Join(published.Annotations, ",")
-	}
+	published := cmp.Or(cluster.Ingresses, &spec.Ingresses{})
+	meta.Labels[spec.LabelServices] = map[bool]string{true: "internal", false: "real"}[cluster.KeepsServicesInternal()]
+	meta.Labels[spec.LabelIngresses] = map[bool]string{true: "confined", false: "free"}[cluster.ConfinesIngresses()]
+	meta.Annotations["provisionerd/ingress-suffix"] = r.IngressSuffix()
+	meta.Annotations["provisionerd/ingress-class"] = published.Class
+	meta.Annotations["provisionerd/ingress-annotations"] = strings.Join(published.Annotations, ",")
 }
 
 func writesOf(group, resource string) admissionv1.NamedRuleWithOperations {
@@ -84,10 +84,7 @@ func (r Renderer) Unpublished() []*kube.Object {
 	if cluster.Kind != spec.KindVCluster {
 		return nil
 	}
-	var published spec.Ingresses
-	if cluster.Ingresses != nil {
-		published = *cluster.Ingresses
-	}
+	published := cmp.Or(cluster.Ingresses, &spec.Ingresses{})
 	// A list needs an element to have a type.
 	allowed := string(document.Must(json.Marshal(slices.Concat([]string{""}, published.Annotations))))
 	meta, apiVersion := r.meta("", UnpublishedPolicy), admissionv1.SchemeGroupVersion.String()

@@ -90,6 +90,9 @@ func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 		spec.AnnotationOwner:     r.Build.Owner,
 		spec.AnnotationWorkspace: r.Build.WorkspaceName,
 	}
+	if r.Build.SpareID != "" {
+		meta.Labels[spec.LabelSpareID] = r.Build.SpareID
+	}
 	r.markForPolicies(&meta)
 	return kube.FromTyped("v1", "Namespace", &corev1.Namespace{ObjectMeta: meta})
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,8 @@ type Home struct {
 	Host string `json:"management_cluster,omitempty"`
 	// Namespace is in the management cluster. An imported cluster has none.
 	Namespace string `json:"namespace,omitempty"`
+	// SpareID is set if the cluster began as a spare. Its namespace is named after that id, and not after the workspace's.
+	SpareID string `json:"spare_id,omitempty"`
 }
 
 // Managed says that the workspace has something in a management cluster. Otherwise
@@ -48,9 +51,19 @@ type Layout struct {
 	Home
 }
 
+// OwnNamespace returns the host namespace that the workspace has unless it was given one.
+func (l Layout) OwnNamespace() string { return HostNamespace(cmp.Or(l.SpareID, l.WorkspaceID)) }
+
+// IsSpare says that no workspace has taken the cluster yet.
+func (l Layout) IsSpare() bool { return l.SpareID != "" && l.SpareID == l.WorkspaceID }
+
+// InternalHost returns the name under which the management cluster knows the workspace's
+// API server. The provider's own default, with ".svc", is not in the certificate (v0.2.2).
+func (l Layout) InternalHost() string { return ClusterName + "." + l.OwnNamespace() }
+
 // Shared says that the host namespace was given by the operator, and holds more than this workspace.
 func (l Layout) Shared() bool {
-	return l.Namespace != "" && l.Namespace != HostNamespace(l.WorkspaceID)
+	return l.Namespace != "" && l.Namespace != l.OwnNamespace()
 }
 
 // HostName returns the name of one of the provisioner's own objects on the host.
@@ -96,9 +109,10 @@ func (l Layout) DeleteCommand(volume Volume) string {
 	return fmt.Sprintf("kubectl -n %s annotate pvc %s %s=true && %s", namespace, volume.Name, AnnotationAllowDelete, command)
 }
 
-// Owns says whether an object has the workspace's label.
+// Owns says whether an object has the workspace's label, or that of the spare that it took.
 func (l Layout) Owns(object metav1.Object) bool {
-	return object.GetLabels()[LabelWorkspaceID] == l.WorkspaceID
+	id := object.GetLabels()[LabelWorkspaceID]
+	return id == l.WorkspaceID || id != "" && id == l.SpareID
 }
 
 // CheckOwns returns [Layout.NotOwned] for an object that is not the workspace's.

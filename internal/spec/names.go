@@ -1,9 +1,11 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Names of objects that existing workspaces already have. None may change.
@@ -56,6 +58,11 @@ const (
 	// LabelServices and LabelIngresses select the namespaces in which its other policies confine those kinds.
 	LabelServices  = "provisionerd/services"
 	LabelIngresses = "provisionerd/ingresses"
+	// LabelSpareID holds [Home.SpareID], and LabelSparePool is on a namespace until a workspace takes it.
+	LabelSpareID   = "provisionerd/spare-id"
+	LabelSparePool = "provisionerd/spare-pool"
+	// LabelSpareMissed marks the namespace of a workspace for which no spare was ready.
+	LabelSpareMissed = "provisionerd/spare-missed"
 	// LabelClass marks a vcluster's copy of a class of the management cluster.
 	LabelClass = "provisionerd/class"
 	// LabelPodSecurity holds the level of Pod Security that a namespace enforces.
@@ -82,10 +89,11 @@ const (
 // comes from the id alone, since names can be changed and reused.
 func HostNamespace(workspaceID string) string { return "coder-" + workspaceID }
 
-// InternalHost returns the name under which the management cluster knows a
-// workspace's API server. The provider's own default, with ".svc", is not in
-// the certificate (v0.2.2).
-func InternalHost(workspaceID string) string { return ClusterName + "." + HostNamespace(workspaceID) }
+// IsHostNamespace says whether a namespace has the name that its labels call for. One that only bears the labels is somebody's copy.
+func IsHostNamespace(namespace metav1.Object) bool {
+	labels := namespace.GetLabels()
+	return namespace.GetName() == HostNamespace(cmp.Or(labels[LabelSpareID], labels[LabelWorkspaceID]))
+}
 
 // Labels returns the labels that mark an object as a workspace's.
 func Labels(workspaceID string) map[string]string {

@@ -104,6 +104,8 @@ type VCluster struct {
 	// StorageClasses and Metrics show those of the management cluster inside.
 	StorageClasses bool `json:"-"`
 	Metrics        bool `json:",omitempty"`
+	// Spares is how many clusters like this one are to wait for new workspaces.
+	Spares int `json:"-"`
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
 	Asked Versions `json:"-"`
 	// BetaMutation switches on MutatingAdmissionPolicies in the versions of Kubernetes in which they are beta.

@@ -15,6 +15,7 @@ resource "workspace_cluster" "main" {
     kubernetes_version = data.coder_parameter.kubernetes_version.value
     storage_classes    = true
     metrics            = true
+    spares             = var.spares
     chart {
       repo    = var.chart_repo == "" ? null : var.chart_repo
       version = var.chart_version == "" ? null : var.chart_version

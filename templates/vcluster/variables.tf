@@ -72,6 +72,12 @@ variable "chart_version" {
   default     = ""
 }
 
+variable "spares" {
+  description = "How many clusters run beforehand, so that a new workspace need not wait for one. They need no licence."
+  type        = number
+  default     = 0
+}
+
 variable "prebuilds" {
   description = "How many workspaces of the preset Coder keeps ready to be claimed. Prebuilds need a Premium licence."
   type        = number

@@ -25,7 +25,7 @@ spec:
       expression: >-
         variables.namespaces.all(n,
           n.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'provisionerd' &&
-          n.metadata.name == 'coder-' + n.metadata.?labels[?'com.coder.workspace.id'].orValue(''))
+          n.metadata.name == 'coder-' + n.metadata.?labels[?'provisionerd/spare-id'].or(n.metadata.?labels[?'com.coder.workspace.id']).orValue(''))
     - name: given
       expression: {{ printf "!variables.onNamespace && request.namespace in %s" (toJson (concat .Values.admissionPolicy.givenNamespaces (default list .Values.settings.givenNamespaces) | default list)) | quote }}
     - name: moving

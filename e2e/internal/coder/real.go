@@ -28,7 +28,8 @@ type Real struct {
 	BuiltIn bool
 }
 
-func (r *Real) cli(ctx context.Context, args ...string) (string, error) {
+// Command runs Coder's command line, and returns its output.
+func (r *Real) Command(ctx context.Context, args ...string) (string, error) {
 	return process.Output(ctx, "", []string{
 		"CODER_URL=" + r.Client.URL.String(), "CODER_SESSION_TOKEN=" + r.Client.SessionToken(),
 		"CODER_CONFIG_DIR=" + r.Dir, "CODER_USE_KEYRING=false", "CODER_NO_VERSION_WARNING=true", "CODER_DISABLE_NETWORK_TELEMETRY=true", "NO_COLOR=1",
@@ -41,7 +42,7 @@ func (r *Real) begin(ctx context.Context, find func() *realJob, args ...string) 
 	var failure error
 	go func() {
 		defer close(exited)
-		_, failure = r.cli(ctx, args...)
+		_, failure = r.Command(ctx, args...)
 	}()
 	for over := false; ; {
 		if job := find(); job != nil {
@@ -89,7 +90,7 @@ func (r *Real) Push(ctx context.Context, template, dir string, variables, tags m
 	for key, value := range tags {
 		args = append(args, "--provisioner-tag", key+"="+value)
 	}
-	out, failure := r.cli(ctx, args...)
+	out, failure := r.Command(ctx, args...)
 	if t, err := r.template(ctx, template); err == nil {
 		if version, err := r.Client.TemplateVersionByName(ctx, t.ID, name); err == nil {
 			return r.importJob(version.ID), nil
@@ -171,9 +172,9 @@ func (r *Real) Rename(ctx context.Context, workspace, name string) error {
 }
 
 func (r *Real) Run(ctx context.Context, workspace, script string) (string, error) {
-	return r.cli(ctx, "ssh", "--disable-autostart", workspace, "--", script)
+	return r.Command(ctx, "ssh", "--disable-autostart", workspace, "--", script)
 }
 
 func (r *Real) Show(ctx context.Context, workspace string) (string, error) {
-	return r.cli(ctx, "show", workspace)
+	return r.Command(ctx, "show", workspace)
 }

@@ -19,6 +19,7 @@ func (c *checker) checkCluster() {
 	switch cluster := c.Spec.Cluster; cluster.Kind {
 	case spec.KindVCluster:
 		c.checkStore(cluster.VCluster.Values)
+		c.checkSpares()
 	case spec.KindClusterAPI:
 		c.checkClusterSpec(cluster.ClusterAPI)
 	default:

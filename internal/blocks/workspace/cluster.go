@@ -76,6 +76,7 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 		Spread:            b.flag("spread"),
 		StorageClasses:    b.flag("storage_classes"),
 		Metrics:           b.flag("metrics"),
+		Spares:            decodeSpares(b),
 	}
 	vcluster.Chart = decodeChart(b, recorded.Chart, vcluster.Values, ctx.Policy.ChartRepos)
 	checkVersions(b, vcluster)

@@ -84,7 +84,7 @@ func DecodeHome(result *eval.Result, ctx Context) (spec.Home, hcl.Diagnostics) {
 }
 
 func decodeHome(b body, ctx Context) spec.Home {
-	home := spec.Home{Host: b.text("management_cluster"), Namespace: spec.HostNamespace(ctx.WorkspaceID)}
+	home := spec.Home{Host: b.text("management_cluster"), Namespace: spec.HostNamespace(cmp.Or(ctx.Record.Home.SpareID, ctx.WorkspaceID))}
 	for _, kind := range []spec.Kind{spec.KindVCluster, spec.KindClusterAPI, spec.KindExisting, spec.KindImported} {
 		if !b.block(string(kind)).present() {
 			continue

@@ -142,6 +142,7 @@ func vclusterBlock() *eval.NestedBlock {
 		"kubernetes_version": optional(cty.String, "A full version. A new cluster gets "+spec.DefaultKubernetesVersion+" without one, and keeps it."),
 		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. They are not kept secret, so they may hold nothing sensitive."),
 		"spread":             defaulted(cty.False, "Whether the scheduler prefers different nodes for different workspaces. It keeps control planes apart, and each workspace's agents beside its control plane."),
+		"spares":             defaulted(cty.Zero, "How many clusters [run beforehand](spares.md), for new workspaces to take."),
 		"storage_classes":    defaulted(cty.False, "Whether each start copies the management cluster's StorageClasses into the cluster, without their parameters."),
 		"metrics":            defaulted(cty.False, "Whether `kubectl top pods` works, if the management cluster has a metrics server. A change restarts the control plane."),
 		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),

@@ -47,7 +47,7 @@ func (b builtIn) awaitInstall(ctx context.Context, s *starter) error {
 }
 
 func workspaceCluster(r render.Renderer) *kube.Object {
-	endpoint := map[string]any{"host": spec.InternalHost(r.Build.WorkspaceID), "port": int64(443)}
+	endpoint := map[string]any{"host": r.Build.InternalHost(), "port": int64(443)}
 	return kube.Custom(WorkspaceClusterKind, r.HostMeta(spec.ClusterName), map[string]any{"controlPlaneEndpoint": endpoint})
 }
 
@@ -71,7 +71,7 @@ func (b builtIn) announce(ctx context.Context, s *starter, kubeconfig []byte) er
 // clusterObjects returns what makes a cluster that is up known to Cluster API.
 func clusterObjects(r render.Renderer, credentials rest.TLSClientConfig) []*kube.Object {
 	const name = spec.ClusterName
-	host := spec.InternalHost(r.Build.WorkspaceID)
+	host := r.Build.InternalHost()
 	kubeconfig := document.Must(document.YAML(clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
 		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + host + ":443", CertificateAuthorityData: credentials.CAData}}},

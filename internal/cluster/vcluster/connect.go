@@ -62,7 +62,7 @@ func (c *virtual) connectWith(ctx context.Context, kubeconfig []byte) (*cluster.
 		return nil, err
 	}
 	c.Report.Hide(string(credentials.KeyData))
-	host := spec.InternalHost(c.Build.WorkspaceID)
+	host := c.Build.InternalHost()
 	dial := kube.PortForward(c.Config, c.Build.Namespace, controlPlanePod, spec.ControlPlanePort)
 	if c.Host.DialsDirectly(c.Config) {
 		dial = func(ctx context.Context, network, _ string) (net.Conn, error) {

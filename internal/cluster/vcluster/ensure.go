@@ -28,11 +28,15 @@ type starter struct {
 	inner   *cluster.Connection
 }
 
-func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Handle, error) {
-	s := &starter{virtual: c, Start: start, host: cluster.HostCopies{
+func (c *virtual) newStarter(start *cluster.Start) *starter {
+	return &starter{virtual: c, Start: start, host: cluster.HostCopies{
 		Claims: kube.Watch[corev1.PersistentVolumeClaim](start.Watcher, c.Client, kube.Claims.Key(c.Build.Namespace, ""), ""),
 		Events: kube.Watch[corev1.Event](start.Watcher, c.Client, kube.Events.Key(c.Build.Namespace, ""), ""),
 	}}
+}
+
+func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Handle, error) {
+	s := c.newStarter(start)
 	if err := c.Report.Step("apply", "cluster", func() error { return s.applyRelease(ctx) }); err != nil {
 		return nil, err
 	}
@@ -50,7 +54,7 @@ func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Ha
 	}
 	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.finish}
 	if version := s.Render.Site.ClusterAPIVersion; version != "" {
-		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created, Held: s.Spec.HoldsAgents()}
+		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created, Held: s.Spec.HoldsAgents(), Late: s.Build.SpareID != ""}
 	}
 	return handle, nil
 }

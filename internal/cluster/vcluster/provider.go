@@ -38,7 +38,7 @@ func providerObject(r render.Renderer) *unstructured.Unstructured {
 	meta.Annotations = map[string]string{"vcluster.loft.sh/skip-infrastructure-cluster-patch": "true"}
 	chart := r.Spec.Cluster.VCluster.Chart
 	return kube.Custom(ProviderKind, meta, map[string]any{
-		"controlPlaneEndpoint": map[string]any{"host": spec.InternalHost(r.Build.WorkspaceID), "port": int64(443)},
+		"controlPlaneEndpoint": map[string]any{"host": r.Build.InternalHost(), "port": int64(443)},
 		"helmRelease": map[string]any{
 			"chart":  map[string]any{"repo": chart.Repo, "name": chart.Name, "version": chart.Version},
 			"values": HelmValues(r),

@@ -106,5 +106,10 @@ func apart() *corev1.PodAntiAffinity {
 
 // HelmValues returns the chart's values as YAML.
 func HelmValues(r render.Renderer) string {
-	return helmValues(r.Spec.Cluster, expose.Host(r), r.Site.MetricsServer).String()
+	host := expose.Host(r)
+	// A spare's certificate was made before its workspace had an id.
+	if exposed := r.Spec.Cluster.Expose; r.Build.SpareID != "" && exposed != nil && exposed.Domain != "" {
+		host = "*." + exposed.Domain
+	}
+	return helmValues(r.Spec.Cluster, host, r.Site.MetricsServer).String()
 }

@@ -24,7 +24,7 @@ type Kind struct{}
 // HostObjects returns the quota, the NetworkPolicies, the pull Secret and the route.
 func (Kind) HostObjects(r render.Renderer) []*kube.Object {
 	objects := slices.Concat(r.Quotas(r.Build.Namespace), r.PodPolicy(r.Build.Namespace), r.ControlPlanePolicy(), r.PullSecret())
-	if r.Spec.Cluster.Expose != nil {
+	if r.Spec.Cluster.Expose != nil && !r.Build.IsSpare() {
 		objects = append(objects, expose.Object(r))
 	}
 	return objects

@@ -1,0 +1,53 @@
+terraform {
+  required_providers {
+    coder      = { source = "coder/coder" }
+    kubernetes = { source = "hashicorp/kubernetes" }
+  }
+}
+
+data "coder_workspace" "me" {}
+
+resource "coder_agent" "main" {
+  os   = "linux"
+  arch = "amd64"
+}
+
+resource "kubernetes_persistent_volume_claim_v1" "home" {
+  wait_until_bound = false
+  metadata {
+    name      = "home-${data.coder_workspace.me.id}"
+    namespace = "plain-pods"
+  }
+  spec {
+    access_modes = ["ReadWriteOnce"]
+    resources { requests = { storage = "1Gi" } }
+  }
+}
+
+resource "kubernetes_pod_v1" "dev" {
+  count = data.coder_workspace.me.start_count
+  metadata {
+    name      = "dev-${data.coder_workspace.me.id}"
+    namespace = "plain-pods"
+  }
+  spec {
+    container {
+      name    = "dev"
+      image   = "codercom/enterprise-base:ubuntu"
+      command = ["sh", "-c", coder_agent.main.init_script]
+      env {
+        name  = "CODER_AGENT_TOKEN"
+        value = coder_agent.main.token
+      }
+      resources { requests = { cpu = "250m", memory = "512Mi" } }
+      volume_mount {
+        name       = "home"
+        mount_path = "/home/coder"
+      }
+    }
+    volume {
+      name = "home"
+      persistent_volume_claim { claim_name = kubernetes_persistent_volume_claim_v1.home.metadata[0].name }
+    }
+  }
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+)
+
+type sparesFlags struct {
+	login     kubeconfig.LoginOptions
+	settings  config.Settings
+	out       output
+	templates []string
+	maxAge    time.Duration
+}
+
+func sparesCommand() *serpent.Command {
+	var f sparesFlags
+	return &serpent.Command{
+		Use:   "spares [list|fill|drain]",
+		Short: "List, fill or drain the clusters that wait for new workspaces.",
+		Long: "`fill` removes the spares that are broken, too old or no longer wanted, and begins those that Coder's templates ask for. " +
+			"It needs a template administrator's `coder login`, or CODER_URL and CODER_SESSION_TOKEN, and the provisioner's settings. `drain` removes all.",
+		Options: slices.Concat(serpent.OptionSet{
+			{Flag: "template", Value: serpent.StringArrayOf(&f.templates), Description: "Fill or drain only the spares of these templates."},
+			{Flag: "max-age", Default: "168h", Value: serpent.DurationOf(&f.maxAge), Description: "The age at which `fill` replaces a spare. 0 keeps it for ever."},
+			f.out.option(),
+		}, ownLoginOptions(&f.login), settingsOptions(&f.settings,
+			"kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "max-spares", "chart-cache", "chart-repos", "coder-namespaces", "shared-objects")),
+		Handler: f.run,
+	}
+}
+
+// toStderr returns a reporter for a command, whose user is the operator too.
+func toStderr(inv *serpent.Invocation) *report.Reporter {
+	reporter := report.New(func(_ proto.LogLevel, line string) { fmt.Fprintln(inv.Stderr, line) })
+	reporter.Operator = func(text string) { reporter.Warnf("%s", text) }
+	return reporter
+}
+
+func (f *sparesFlags) run(inv *serpent.Invocation) error {
+	switch strings.Join(inv.Args, " ") {
+	case "", "list":
+		return f.list(inv)
+	case "fill":
+		return f.fill(inv)
+	case "drain":
+		return scope(f.settings).DrainSpares(inv.Context(), f.templates, toStderr(inv))
+	}
+	return fmt.Errorf("%q is not list, fill or drain", strings.Join(inv.Args, " "))
+}
+
+func (f *sparesFlags) list(inv *serpent.Invocation) error {
+	all, use, missed := scope(f.settings).Spares(inv.Context())
+	if len(all) == 0 && missed != nil {
+		return missed
+	}
+	err := writeRows(inv.Stdout, f.out, all, []string{"TEMPLATE", "VERSION", "POOL", "NAMESPACE", "STATE", "AGE", "TROUBLE"}, func(s operate.Spare) []string {
+		return []string{s.Template, s.Version, s.Pool, strings.TrimPrefix(s.Host+"/"+s.Namespace, "/"), string(s.State), age(s.Created), strings.Join(s.Troubles, "; ")}
+	})
+	fmt.Fprintf(inv.Stderr, "Of the workspaces that exist, %d took a spare and %d found none.\n", use.Hits, use.Misses)
+	return errors.Join(missed, err)
+}
+
+func (f *sparesFlags) fill(inv *serpent.Invocation) error {
+	login, err := kubeconfig.FindLogin(f.login, "")
+	if err != nil {
+		return err
+	}
+	api, err := login.Client(f.login)
+	if err != nil {
+		return err
+	}
+	return operate.SpareFill{Settings: f.settings.Engine, API: api, Templates: f.templates, MaxAge: f.maxAge, Report: toStderr(inv)}.Run(inv.Context())
+}

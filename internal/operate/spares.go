@@ -1,0 +1,190 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/coder/coder/v2/provisionersdk/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spares"
+)
+
+// A Spare is one, and how it fares.
+type Spare struct {
+	spares.Spare
+	State    cluster.State `json:"state"`
+	Troubles []string      `json:"troubles"`
+}
+
+// Spares returns those of all management clusters, and how they have been used.
+func (e Scope) Spares(ctx context.Context) (all []Spare, use spares.Use, _ error) {
+	var errs []error
+	for _, host := range e.Fleet.InUse() {
+		found, used, err := sparesOf(ctx, spares.Stock{Fleet: e.Fleet, Host: host})
+		all, use.Hits, use.Misses, errs = append(all, found...), use.Hits+used.Hits, use.Misses+used.Misses, append(errs, err)
+	}
+	return all, use, errors.Join(errs...)
+}
+
+func sparesOf(ctx context.Context, stock spares.Stock) ([]Spare, spares.Use, error) {
+	client, _, err := reach(ctx, stock.Fleet[stock.Host])
+	if err != nil {
+		return nil, spares.Use{}, err
+	}
+	client.Close()
+	listed, listErr := stock.List(ctx)
+	use, useErr := stock.Use(ctx)
+	return mapParallel(listed, func(spare spares.Spare) Spare {
+		seen := stock.Look(ctx, spare)
+		return Spare{spare, seen.State, append([]string{}, seen.Troubles...)}
+	}), use, cmp.Or(listErr, useErr)
+}
+
+// DrainSpares begins to delete the spares that were made for some templates, or with none named all.
+func (e Scope) DrainSpares(ctx context.Context, templates []string, reporter *report.Reporter) error {
+	all, _, err := e.Spares(ctx)
+	errs := []error{err}
+	for _, spare := range all {
+		if len(templates) == 0 || slices.Contains(templates, spare.Template) {
+			removed, err := spares.Stock{Fleet: e.Fleet, Host: spare.Host}.Remove(ctx, spare.Spare)
+			if errs = append(errs, err); removed {
+				reporter.Infof("Removing the spare in %s", spare.Namespace)
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// SpareFill brings the spares in line with Coder's templates.
+type SpareFill struct {
+	Settings engine.Settings
+	API      *codersdk.Client
+	// Templates names those to look at, or is empty for all.
+	Templates []string
+	MaxAge    time.Duration
+	Report    *report.Reporter
+}
+
+// Run goes on past a template that it cannot read, and leaves that one's spares as they are.
+func (f SpareFill) Run(ctx context.Context) error {
+	info, err := daemon.Identify(ctx, f.API)
+	if err != nil {
+		return err
+	}
+	templates, err := f.API.Templates(ctx, codersdk.TemplateFilter{})
+	if err != nil {
+		return fmt.Errorf("list Coder's templates: %s", daemon.Describe(err))
+	}
+	for _, name := range f.Templates {
+		if !slices.ContainsFunc(templates, func(template codersdk.Template) bool { return template.Name == name }) {
+			return fmt.Errorf("there is no template %q that you may read: see `coder templates list`", name)
+		}
+	}
+	unread := map[string]bool{}
+	chosen := func(name string) bool { return len(f.Templates) == 0 || slices.Contains(f.Templates, name) }
+	demand := spares.Demand{
+		CoderURL: cmp.Or(info.DashboardURL, f.API.URL.String()), Active: map[string]string{},
+		Unread: func(template string) bool { return unread[template] || !chosen(template) },
+	}
+	fleet, evaluator := f.Settings.Fleet(), engine.New(f.Settings, nil).ServeFor(f.API)
+	var errs []error
+	for _, template := range templates {
+		if !chosen(template.Name) {
+			continue
+		}
+		wish, err := f.wishOf(ctx, evaluator, template, demand.CoderURL)
+		if err == nil && wish.Cluster.VCluster.Spares > 0 {
+			var pool *spares.Pool
+			if pool, err = spares.Open(ctx, spares.Stock{Fleet: fleet, Host: wish.Cluster.Host}, wish, f.Report); err == nil {
+				demand.Active[template.Name], demand.Pools = wish.Version, append(demand.Pools, pool)
+			}
+		}
+		if unread[template.Name] = unread[template.Name] || err != nil; errors.Is(err, engine.ErrSecretWish) {
+			f.Report.Infof("Template %s is left as it is: %v", template.Name, err)
+		} else if err != nil {
+			errs = append(errs, fmt.Errorf("template %s: %w", template.Name, err))
+		}
+	}
+	for _, host := range fleet.InUse() {
+		own := demand
+		own.Pools = slices.DeleteFunc(slices.Clone(demand.Pools), func(pool *spares.Pool) bool { return pool.Host != host })
+		errs = append(errs, spares.Stock{Fleet: fleet, Host: host}.Tend(ctx, own, f.MaxAge, f.Report))
+	}
+	return errors.Join(errs...)
+}
+
+// wishOf evaluates a template's active version, if its import has shown that it asks for spares.
+func (f SpareFill) wishOf(ctx context.Context, evaluator *engine.Engine, template codersdk.Template, coderURL string) (spares.Wish, error) {
+	explain := func(err error) (spares.Wish, error) {
+		return spares.Wish{}, fmt.Errorf("read it from Coder, which needs a template administrator's token: %s", daemon.Describe(err))
+	}
+	resources, err := f.API.TemplateVersionResources(ctx, template.ActiveVersionID)
+	if err != nil {
+		return explain(err)
+	}
+	if !slices.ContainsFunc(resources, func(resource codersdk.WorkspaceResource) bool {
+		return resource.Type == "workspace_cluster" && slices.ContainsFunc(resource.Metadata, func(item codersdk.WorkspaceResourceMetadata) bool { return item.Key == engine.SparesItem })
+	}) {
+		return spares.Wish{}, nil
+	}
+	version, err := f.API.TemplateVersion(ctx, template.ActiveVersionID)
+	if err != nil {
+		return explain(err)
+	}
+	stored, variablesErr := f.API.TemplateVersionVariables(ctx, version.ID)
+	packed, _, downloadErr := f.API.Download(ctx, version.Job.FileID)
+	if err := cmp.Or(variablesErr, downloadErr); err != nil {
+		return explain(err)
+	}
+	files, err := archive.Read(packed)
+	if err != nil {
+		return spares.Wish{}, err
+	}
+	var variables []*proto.VariableValue
+	for _, variable := range stored {
+		if value := cmp.Or(variable.Value, variable.DefaultValue); value != "" {
+			variables = append(variables, &proto.VariableValue{Name: variable.Name, Value: value, Sensitive: variable.Sensitive})
+		}
+	}
+	return evaluator.Wish(ctx, files, &proto.Metadata{
+		CoderUrl: coderURL, WorkspaceTransition: proto.WorkspaceTransition_START, WorkspaceOwnerGroups: []string{engine.EveryoneGroup},
+		TemplateId: template.ID.String(), TemplateName: template.Name, TemplateVersion: version.Name,
+	}, variables)
+}
+
+// checkSpares says nothing where spares have never been used.
+func checkSpares(ctx context.Context, stock spares.Stock) []Check {
+	const name = "spares"
+	all, use, err := sparesOf(ctx, stock)
+	if err != nil {
+		return []Check{check(name, Skipped, "%v", err)}
+	}
+	if len(all)+use.Hits+use.Misses == 0 {
+		return nil
+	}
+	var running, broken int
+	for _, spare := range all {
+		if spare.IsBroken(spare.State, time.Now()) {
+			broken++
+		} else if spare.State == cluster.Running {
+			running++
+		}
+	}
+	found := check(name, OK, "%d of %d run, and at most %d are allowed; %d workspaces took one, and %d found none",
+		running, len(all), stock.Fleet[stock.Host].Options.MaxSpares, use.Hits, use.Misses)
+	if broken > 0 {
+		found.Status = Warning
+		found = found.mend("`provisionerd spares list` says why %d do not, and `provisionerd spares fill` replaces them.", broken)
+	}
+	return []Check{found}
+}
