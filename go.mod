@@ -63,7 +63,7 @@ require (
 	storj.io/drpc v0.0.34
 )
 
-require github.com/klauspost/compress v1.19.1 // indirect
+require github.com/klauspost/compress v1.19.1
 
 require (
 	cloud.google.com/go/compute/metadata v0.9.0 // indirect

@@ -9,11 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
 func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 	t.Parallel()
-	second := env.WithOwnHost(t)
+	second := env.WithOwnHost(t, sandbox.Bare)
 	var down atomic.Bool
 	us := second.ProxyHost(t, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -15,12 +15,13 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
 func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 	t.Parallel()
 	// The chart's policies hold for a whole cluster, and other tests need it without them.
-	own := env.WithOwnHost(t).WithOwnCoder(t, coderd.Options{})
+	own := env.WithOwnHost(t, sandbox.Bare).WithOwnCoder(t, coderd.Options{})
 	own.Daemon = own.StartDaemon(t, harness.DaemonOptions{})
 	template := own.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", `ingresses {
 		domain      = "apps.example.com"

@@ -9,6 +9,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
+	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
@@ -62,10 +63,15 @@ func (b *build) takeSpare(ctx context.Context) error {
 
 // refill begins the spares that are missing. The workspace does not depend on them.
 func (b *build) refill(ctx context.Context) {
-	pool, err := b.openPool(ctx)
-	if err == nil {
-		_, err = pool.Fill(ctx)
-	}
+	bounded, cancel := context.WithTimeout(ctx, await.Long)
+	defer cancel()
+	err := b.report.Step("begin", "spares", func() error {
+		pool, err := b.openPool(bounded)
+		if err == nil {
+			_, err = pool.Fill(bounded)
+		}
+		return err
+	})
 	if err != nil && ctx.Err() == nil && !errors.Is(err, cluster.ErrNoSpares) {
 		b.report.TellOperatorf("The spares of template %s were not filled: %v", b.wish().Template, err)
 	}

@@ -104,12 +104,14 @@ func (a startAction) apply(ctx context.Context, b *build) error {
 	}
 	planned := b.outcome.result
 	request := lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import, MissedSpare: b.missedSpare}
-	if b.spec.Cluster.VCluster.Spares > 0 && !b.record().Started().Completed {
-		request.Meanwhile = b.refill
-	}
+	isFirst := !b.record().Started().Completed
 	facts, err := b.workspace.Start(ctx, request)
 	if err != nil {
 		return err
+	}
+	// The agent is downloading itself now, so this delays nobody.
+	if isFirst && b.spec.Cluster.VCluster.Spares > 0 {
+		b.refill(ctx)
 	}
 	b.tellOfMove()
 	if b.state.Import = a.tokens; b.keepsRecord() {

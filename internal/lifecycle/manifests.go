@@ -11,6 +11,12 @@ import (
 
 // applyManifests prunes what has left the template, and applies all that does not depend on an agent.
 func (s *starter) applyManifests(ctx context.Context) error {
+	// The template's own pods and Services need the policies. The agents do not.
+	if len(s.Spec.Manifests)+len(s.Spec.Releases) > 0 {
+		if err := s.applyPolicies(ctx); err != nil {
+			return err
+		}
+	}
 	var together []*kube.Object
 	spared := s.spared()
 	for _, manifest := range s.Spec.Manifests {

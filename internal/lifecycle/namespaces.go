@@ -34,16 +34,23 @@ func (s *starter) applyInnerNamespace(ctx context.Context) error {
 	if err := s.Write.Apply(ctx, s.inner.Client, []*kube.Object{namespace}, nil); err != nil {
 		return err
 	}
-	if live != nil {
-		if err := s.protectAgain(ctx, key, live, &metav1.ObjectMeta{}); err != nil {
-			return err
-		}
+	if live == nil {
+		return nil
 	}
+	return s.protectAgain(ctx, key, live, &metav1.ObjectMeta{})
+}
+
+// applyPolicies gives the cluster its admission policies, once in a start. No webhook can refuse those.
+func (s *starter) applyPolicies(ctx context.Context) error {
+	if s.hasPolicies {
+		return nil
+	}
+	s.hasPolicies = true
 	// The template's own flags may have switched these policies off again.
 	if err := s.Write.Replace(ctx, s.inner.Client, slices.Concat(s.Render.Limits(), s.Render.InternalServices())...); err != nil && !errors.Is(err, kube.ErrNotServed) {
 		return err
 	}
-	err = s.Write.Replace(ctx, s.inner.Client, slices.Concat(s.Render.Protection(), s.Render.Unpublished())...)
+	err := s.Write.Replace(ctx, s.inner.Client, slices.Concat(s.Render.Protection(), s.Render.Unpublished())...)
 	if errors.Is(err, kube.ErrNotServed) {
 		s.Report.Warnf("Before Kubernetes 1.30 a cluster has no admission policies, so nothing keeps `kubectl delete` from the volumes and the agent.")
 		return nil

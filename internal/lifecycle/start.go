@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +28,8 @@ type starter struct {
 	inner   *cluster.Connection
 	// scaledDown says that the agents were stopped to free a claim.
 	scaledDown bool
+	// hasPolicies says that this start has applied the admission policies.
+	hasPolicies bool
 	// madeAnew holds the volumes whose claim this start has made.
 	madeAnew map[string]bool
 	rollout  rollout
@@ -46,8 +47,6 @@ type Request struct {
 	Tokens, LastTokens *record.Tokens
 	// MissedSpare says that no spare was ready for this new workspace.
 	MissedSpare bool
-	// Meanwhile, if set, runs while the start waits for the agents' pods.
-	Meanwhile func(context.Context)
 }
 
 // newStarter refuses a workspace whose namespace is somebody else's, or whose record is damaged.
@@ -120,25 +119,24 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 	if err := s.move(ctx); err != nil {
 		return spec.Facts{}, err
 	}
-	for _, step := range []struct {
+	type stage struct {
 		action, resource string
 		work             func(context.Context) error
-	}{
-		{"apply", "manifests", s.applyManifests},
-		{"apply", "kubeconfig", needed(func(ctx context.Context) (err error) {
+	}
+	first, second := stage{"apply", "agents", needed(s.deliverAgents)}, stage{"apply", "kubeconfig", func(ctx context.Context) error {
+		if err := s.applyPolicies(ctx); err != nil {
+			return err
+		}
+		return needed(func(ctx context.Context) (err error) {
 			facts, err = s.publish(ctx)
 			return err
-		})},
-		{"apply", "agents", needed(s.deliverAgents)},
-		{"wait", "agent pods", func(ctx context.Context) error {
-			var beside sync.WaitGroup
-			defer beside.Wait()
-			if work := s.request.Meanwhile; work != nil {
-				beside.Go(func() { work(ctx) })
-			}
-			return s.awaitAgents(ctx)
-		}},
-	} {
+		})(ctx)
+	}}
+	// The kubeconfig is made during whichever wait comes first: that for Cluster API's delivery, or that for the pods.
+	if s.handle.Delivery != nil && s.Build.SpareID == "" {
+		first, second = second, first
+	}
+	for _, step := range []stage{{"apply", "manifests", s.applyManifests}, first, second, {"wait", "agent pods", s.awaitAgents}} {
 		if err := s.Report.Step(step.action, step.resource, func() error { return step.work(ctx) }); err != nil {
 			return spec.Facts{}, err
 		}

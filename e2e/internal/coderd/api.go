@@ -137,8 +137,9 @@ func (s *Server) routeTemplates() {
 		}
 	}
 	s.get("templateversions/{id}", active(func(v *version) any {
-		return codersdk.TemplateVersion{ID: v.id, Job: codersdk.ProvisionerJob{Tags: v.tags}}
+		return codersdk.TemplateVersion{ID: v.id, Name: v.name, Job: codersdk.ProvisionerJob{Tags: v.tags, FileID: v.id}}
 	}))
+	s.get("files/{id}", active(func(v *version) any { return v.archive }))
 	s.get("templateversions/{id}/variables", active(func(v *version) any { return redacted(v.variables) }))
 	s.get("templateversions/{id}/resources", active(func(v *version) any { return v.resources }))
 	s.get("organizations/{organization}/provisionerjobs", func(r *http.Request) (int, any) {

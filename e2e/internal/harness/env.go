@@ -179,8 +179,8 @@ func (e *Env) WithOwnCoder(t T, options coderd.Options) *Env {
 	return &own
 }
 
-// WithOwnHost returns the same Coder with a second, bare sandbox as its management cluster.
-func (e *Env) WithOwnHost(t T) *Env {
+// WithOwnHost returns the same Coder with a second sandbox as its management cluster.
+func (e *Env) WithOwnHost(t T, stack sandbox.Stack) *Env {
 	t.Helper()
 	scope, err := process.NewScope("")
 	must(t, err)
@@ -190,7 +190,7 @@ func (e *Env) WithOwnHost(t T) *Env {
 		must(t, scope.Close())
 	})
 	own := &Env{Binary: e.Binary, Checkout: e.Checkout, Scope: scope}
-	must(t, own.startSandbox(ctx, Options{Stack: sandbox.Bare, Progress: io.Discard}))
+	must(t, own.startSandbox(ctx, Options{Stack: stack, Progress: io.Discard}))
 	own.Coder, own.Coderd, own.URL, own.Token = e.Coder, e.Coderd, e.URL, e.Token
 	return own
 }

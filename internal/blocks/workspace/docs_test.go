@@ -24,7 +24,7 @@ func TestBlocksPageIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString("# The workspace blocks\n\n<!-- Generated from the schemas by `make docs`. -->\n")
 	for _, name := range []string{TypeCluster, TypeVolume, TypePod, TypeManifest} {
-		describe(t, &page, "##", name, Types("", nil)[eval.TypeName{Mode: eval.Managed, Name: name}].Schema(), "")
+		describe(t, &page, "##", name, Types("", "", nil)[eval.TypeName{Mode: eval.Managed, Name: name}].Schema(), "")
 	}
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(page.String()), 0o644))
