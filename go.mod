@@ -22,6 +22,7 @@ require (
 	github.com/hashicorp/terraform-plugin-sdk/v2 v2.40.1
 	github.com/hashicorp/terraform-registry-address v0.4.0
 	github.com/hashicorp/terraform-svchost v0.1.1
+	github.com/klauspost/compress v1.19.1
 	github.com/mitchellh/go-wordwrap v1.0.1
 	github.com/natefinch/atomic v1.0.1
 	github.com/opencontainers/image-spec v1.1.1
@@ -62,8 +63,6 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 	storj.io/drpc v0.0.34
 )
-
-require github.com/klauspost/compress v1.19.1
 
 require (
 	cloud.google.com/go/compute/metadata v0.9.0 // indirect

@@ -27,7 +27,7 @@ func decodeOn(t *testing.T, record record.Record, kubernetes, size string) (spec
 		}`, kubernetes, size)
 	config, diags := eval.Load(t.Context(), fstest.MapFS{"main.tf": {Data: []byte(main)}}, nil)
 	require.Empty(t, diags)
-	result, diags := config.Evaluate(t.Context(), eval.Input{Types: workspace.Types("1", nil)})
+	result, diags := config.Evaluate(t.Context(), eval.Input{Types: workspace.Types("1", "", nil)})
 	require.Empty(t, diags)
 	spec, diags = workspace.Decode(result, workspace.Context{WorkspaceID: "1", Record: record})
 	for _, diag := range diags {

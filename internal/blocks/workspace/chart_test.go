@@ -38,7 +38,7 @@ func (s startOf) decode(t *testing.T) (*spec.Spec, hcl.Diagnostics) {
 	config, diags := eval.Load(t.Context(), s.files, nil)
 	require.Empty(t, diags)
 	types := coder.Types(req, func() string { return "" })
-	maps.Copy(types, workspace.Types(testWorkspaceID, nil))
+	maps.Copy(types, workspace.Types(testWorkspaceID, "", nil))
 	result, diags := config.Evaluate(t.Context(), eval.Input{Types: types, Variables: s.variables})
 	require.Empty(t, diags)
 	return workspace.Decode(result, workspace.Context{WorkspaceID: testWorkspaceID, Record: s.record})

@@ -43,7 +43,7 @@ func TestIgnoreChangesReadsARecordWithoutArguments(t *testing.T) {
 			output "generated" { value = random_string.a.result }`)
 		config, diags := eval.Load(t.Context(), fstest.MapFS{"main.tf": {Data: []byte(main)}}, nil)
 		require.Empty(t, diags)
-		types := workspace.Types("1", nil)
+		types := workspace.Types("1", "", nil)
 		maps.Copy(types, std.Types())
 		result, diags := config.Evaluate(t.Context(), eval.Input{Types: types, Memory: stored.Memory, Observed: func(blockType string, config cty.Value) map[string]cty.Value {
 			return workspace.Observed(stored, blockType, config)
