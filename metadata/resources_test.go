@@ -26,7 +26,7 @@ func convert(t *testing.T, main string, options metadata.Options) ([]*proto.Reso
 	require.Empty(t, diags)
 	types := coder.Types(&proto.PlanRequest{Metadata: &proto.Metadata{CoderUrl: "https://coder.example.com"}}, func() string { return "" })
 	maps.Copy(types, std.Types())
-	maps.Copy(types, workspace.Types("id", nil))
+	maps.Copy(types, workspace.Types("id", "", nil))
 	result, diags := config.Evaluate(t.Context(), eval.Input{Types: types})
 	require.Empty(t, diags)
 	graph, diags := metadata.Convert(result, options)

@@ -50,7 +50,7 @@ func TestWhichTemplatesAreOurs(t *testing.T) {
 
 func TestEveryResourceTypeMakesATemplateOurs(t *testing.T) {
 	t.Parallel()
-	for name := range workspace.Types("", nil) {
+	for name := range workspace.Types("", "", nil) {
 		require.Contains(t, ownTypes(), name.Name)
 	}
 }

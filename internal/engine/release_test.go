@@ -100,7 +100,7 @@ func listing(t *testing.T, r render.Renderer) string {
 		return text
 	}
 	account, binding := r.Access()
-	for _, object := range []*unstructured.Unstructured{account, binding, render.Grant(r.Build.WorkspaceID, "provisionerd-workspace", "system:serviceaccount:coder:provisionerd")} {
+	for _, object := range []*unstructured.Unstructured{account, binding, render.Grant(r.Build.Layout, "provisionerd-workspace", "system:serviceaccount:coder:provisionerd")} {
 		document, err := yaml.Marshal(object.Object)
 		require.NoError(t, err)
 		text += "---\n" + string(document)
