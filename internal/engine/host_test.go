@@ -83,7 +83,7 @@ func (h *host) answer(url string) (status int, body any) {
 			items = append(items, object)
 		}
 	}
-	if last := path.Base(url); last == "secrets" || last == "persistentvolumeclaims" {
+	if last := path.Base(url); last == "secrets" || last == "persistentvolumeclaims" || last == "namespaces" {
 		return http.StatusOK, map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 	}
 	return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "not found")
