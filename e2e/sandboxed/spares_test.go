@@ -58,7 +58,8 @@ func TestTakingASpareSurvivesAFaultAtAnyWrite(t *testing.T) {
 		return reached
 	}
 	require.True(t, takeKilledAt(write("patch namespaces/*")))
-	for n := 1; exhaustive() && takeKilledAt(nth(n)); n++ {
+	for n, reached := 1, exhaustive(); reached; n++ {
+		reached = takeKilledAt(nth(n))
 	}
 }
 

@@ -57,7 +57,7 @@ func archiveOf(t *testing.T, files []byte) []byte {
 
 func members(t *testing.T, archive []byte) (names []string) {
 	entries := tar.NewReader(bytes.NewReader(archive))
-	for entry, err := entries.Next(); err != io.EOF; entry, err = entries.Next() { //nolint:errorlint // Next returns it as it is.
+	for entry, err := entries.Next(); err != io.EOF; entry, err = entries.Next() {
 		require.NoError(t, err)
 		names = append(names, entry.Name)
 	}
