@@ -12,6 +12,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/cli"
 	"github.com/coder-vcluster/provisionerd/internal/dropin"
+	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
 )
 
 func main() { os.Exit(run()) }
@@ -24,7 +25,7 @@ func run() int {
 	// The first signal asks for an orderly end; a second one has its usual effect.
 	context.AfterFunc(ctx, stop)
 
-	if dropin.Named(os.Args[0]) {
+	if quick.Named(os.Args[0]) {
 		return dropin.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	}
 	return cli.Run(cli.Root().Invoke().WithOS().WithContext(ctx))

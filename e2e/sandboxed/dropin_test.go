@@ -98,3 +98,27 @@ func TestOtherTemplatesGoToTheRealTerraform(t *testing.T) {
 	require.Contains(t, refused.Told(), "Terraform cannot take it over")
 	require.Equal(t, ours, refused.State)
 }
+
+func TestTheDropInAnswersQuestionsBeforeItsLibrariesAreInitialized(t *testing.T) {
+	t.Parallel()
+	dropIn := env.InstallAsTerraform(t)
+	// The real Terraform is a script, which prints no trace of its own.
+	bin := env.WriteFiles(t, map[string]string{"terraform": "#!/bin/sh\necho real $*"})
+	require.NoError(t, os.Chmod(filepath.Join(bin, "terraform"), 0o700))
+	ours := env.WriteFiles(t, map[string]string{".terraform/provisionerd/graph.dot": "our graph", ".terraform/providers/any": ""})
+	theirs := env.WriteFiles(t, map[string]string{".terraform/providers/any": ""})
+	for _, c := range []struct {
+		dir, command, answer string
+		isQuick              bool
+	}{
+		{ours, "graph -type=plan", "our graph", true},
+		{ours, "show -json -no-color", "format_version", true},
+		{theirs, "version -json", "real version -json", true},
+		{theirs, "show -json plan", "real show -json plan", true},
+		{theirs, "plan", "real plan", false},
+	} {
+		ran := env.Exec(t, map[string]string{"GODEBUG": "inittrace=1", "PATH": bin}, "/bin/sh", "-c", `cd "$1" && exec "$0" `+c.command, dropIn, c.dir)
+		require.Contains(t, ran.Stdout, c.answer, c.command)
+		require.Equal(t, c.isQuick, !strings.Contains(ran.Stderr, "init k8s.io/client-go/kubernetes/scheme "), c.command)
+	}
+}

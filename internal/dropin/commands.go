@@ -16,6 +16,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/archive"
 	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
 )
 
@@ -24,28 +25,25 @@ var errByHand = errors.New("this template is served by provisionerd, which plans
 
 // A command is one run of the program on a template of ours.
 type command struct {
-	stdout io.Writer
-	log    *logger
-
-	json      bool
+	log       *logger
 	planPath  string
 	variables []*proto.VariableValue
 }
 
 func handlerFor(name string) func(*command, context.Context) error {
 	return map[string]func(*command, context.Context) error{
-		"init": (*command).init, "plan": (*command).plan, "apply": (*command).apply, "show": (*command).show, "graph": (*command).graph,
+		"init": (*command).init, "plan": (*command).plan, "apply": (*command).apply,
 	}[name]
 }
 
 func serve(ctx context.Context, name string, args []string, stdout io.Writer) (int, error) {
-	c := &command{stdout: stdout, log: &logger{out: stdout}}
+	c := &command{log: &logger{out: stdout}}
 	if err := c.parse(name, args); err != nil {
 		return 0, err
 	}
 	err := handlerFor(name)(c, ctx)
-	if err == nil || name == "show" || name == "graph" {
-		return 0, err
+	if err == nil {
+		return 0, nil
 	}
 	c.log.failure(err)
 	return 1, nil
@@ -54,7 +52,6 @@ func serve(ctx context.Context, name string, args []string, stdout io.Writer) (i
 func (c *command) parse(name string, args []string) error {
 	flags := flag.NewFlagSet(name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.BoolVar(&c.json, "json", false, "")
 	flags.StringVar(&c.planPath, "out", "", "")
 	flags.Func("var", "", func(assignment string) error {
 		name, value, _ := strings.Cut(assignment, "=")
@@ -62,10 +59,9 @@ func (c *command) parse(name string, args []string) error {
 		return nil
 	})
 	// These change nothing here. A destroy is told by the transition.
-	for _, inert := range []string{"no-color", "input", "refresh", "auto-approve", "lock", "destroy"} {
+	for _, inert := range []string{"json", "no-color", "input", "refresh", "auto-approve", "lock", "destroy"} {
 		flags.Bool(inert, false, "")
 	}
-	flags.String("type", "", "")
 	if err := flags.Parse(args); err != nil {
 		return fmt.Errorf("%w: %w", err, errByHand)
 	}
@@ -155,7 +151,7 @@ func (c *command) plan(ctx context.Context) error {
 	}
 	c.log.timings(planned.GetTimings())
 	v := newView(job.Graph(), job.Result())
-	saved := savedPlan{Replacements: describeReplacements(planned)}
+	saved := quick.Plan{Replacements: describeReplacements(planned)}
 	if saved.Shown, err = v.planJSON(planned); err != nil {
 		return err
 	}
@@ -166,11 +162,14 @@ func (c *command) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(writePrivate(c.planPath, text), writePrivate(graphFile, v.dot()))
+	return errors.Join(writePrivate(c.planPath, text), writePrivate(quick.GraphFile, v.dot()))
 }
 
 func (c *command) apply(ctx context.Context) error {
-	saved, err := readPlan(c.planPath)
+	if c.planPath == "" {
+		return errByHand
+	}
+	saved, err := quick.ReadPlan(c.planPath)
 	if err != nil {
 		return err
 	}
@@ -202,40 +201,7 @@ func (c *command) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(writePrivate(shownStateFile, shown), writePrivate(graphFile, v.dot()))
-}
-
-func (c *command) show(context.Context) error {
-	if c.planPath == "" {
-		return c.print(shownStateFile, `{"format_version": "1.0"}`)
-	}
-	saved, err := readPlan(c.planPath)
-	if err != nil {
-		return err
-	}
-	if c.json {
-		_, err = c.stdout.Write(saved.Shown)
-	} else {
-		_, err = io.WriteString(c.stdout, saved.Replacements)
-	}
-	return err
-}
-
-func (c *command) graph(context.Context) error {
-	return c.print(graphFile, "digraph {}")
-}
-
-// print copies what plan or apply left. For a delete with no state, Coder runs
-// neither, and still asks.
-func (c *command) print(name, otherwise string) error {
-	text, err := os.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = []byte(otherwise), nil
-	}
-	if err == nil {
-		_, err = c.stdout.Write(text)
-	}
-	return err
+	return errors.Join(writePrivate(quick.ShownStateFile, shown), writePrivate(quick.GraphFile, v.dot()))
 }
 
 func failure(result interface{ GetError() string }) error {

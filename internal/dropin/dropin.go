@@ -9,41 +9,31 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
 )
 
 const stateFile = "terraform.tfstate"
 
-// Named tells whether a program was started under Terraform's name.
-func Named(program string) bool {
-	return strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe") == "terraform"
-}
-
-// Run does what `terraform args...` asks in the current folder, and returns the
-// exit code. If the real Terraform takes over the process, it does not return.
+// Run does what `terraform args...` asks in the current folder, unless package quick has answered it
+// already, and returns the exit code. If the real Terraform takes over the process, it does not return.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	code, err := dispatch(ctx, args, stdout)
-	if err != nil {
-		fmt.Fprintln(stderr, "Error:", err)
-		return 1
-	}
-	return code
+	return quick.Conclude(stderr, func() (int, error) { return dispatch(ctx, args, stdout) })
 }
 
 func dispatch(ctx context.Context, args []string, stdout io.Writer) (int, error) {
-	if slices.Equal(args, []string{"version", "-json"}) {
-		return version(ctx, stdout)
-	}
 	dir, command := ".", args
 	if len(args) > 0 && strings.HasPrefix(args[0], "-chdir=") {
 		dir, command = strings.TrimPrefix(args[0], "-chdir="), args[1:]
 	}
-	if len(command) > 0 && handlerFor(command[0]) != nil && isOurs(os.DirFS(dir)) {
+	if len(command) > 0 && (handlerFor(command[0]) != nil || quick.IsQuestion(command[0])) && isOurs(os.DirFS(dir)) {
 		if err := os.Chdir(dir); err != nil {
 			return 0, err
+		}
+		if quick.IsQuestion(command[0]) {
+			return 0, quick.Show(command, stdout)
 		}
 		return serve(ctx, command[0], command[1:], stdout)
 	}
@@ -53,9 +43,9 @@ func dispatch(ctx context.Context, args []string, stdout io.Writer) (int, error)
 		return 0, errors.New("this workspace was built by provisionerd, and Terraform cannot take it over: its cluster and data would be lost track of. " +
 			"Go back to a template version with a workspace_* resource, or create a new workspace")
 	}
-	terraform, err := findReal()
-	if err != nil {
-		return 0, err
+	code, err := quick.RunReal(ctx, args)
+	if errors.Is(err, quick.ErrNoReal) {
+		err = fmt.Errorf("this terraform is provisionerd, which serves only templates whose root module has one of the resources %s. For any other, %w", strings.Join(ownTypes(), ", "), err)
 	}
-	return handOver(ctx, terraform, args)
+	return code, err
 }

@@ -8,6 +8,8 @@ import (
 	"runtime"
 
 	"github.com/natefinch/atomic"
+
+	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
 )
 
 // Install copies this program into dir under Terraform's name, and returns the
@@ -17,7 +19,7 @@ func Install(dir string) (string, error) {
 	if runtime.GOOS == "windows" {
 		target += ".exe"
 	}
-	if _, err := os.Lstat(target); err == nil && !isProvisionerd(target) {
+	if _, err := os.Lstat(target); err == nil && !quick.IsProvisionerd(target) {
 		return "", fmt.Errorf("%s exists and is not provisionerd; choose a folder that comes before it on Coder's PATH", target)
 	}
 	path, err := os.Executable()

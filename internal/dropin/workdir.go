@@ -3,7 +3,6 @@ package dropin
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -16,33 +15,10 @@ import (
 // What one command leaves for the next, in the folder that Coder makes for the
 // job and removes after it.
 const (
-	modulesDir     = ".terraform/modules"
-	graphFile      = ".terraform/provisionerd/graph.dot"
-	shownStateFile = ".terraform/provisionerd/state.json"
+	modulesDir = ".terraform/modules"
 	// unloadableFile holds the reason why init could not load the template.
 	unloadableFile = ".terraform/provisionerd/unloadable.txt"
 )
-
-// savedPlan is the content of the plan file.
-type savedPlan struct {
-	// Request is a PlanRequest, since Coder gives parameters to plan alone.
-	Request []byte
-	// Shown and Replacements are the output of show, with and without -json.
-	Shown        json.RawMessage
-	Replacements string
-}
-
-func readPlan(path string) (savedPlan, error) {
-	var saved savedPlan
-	if path == "" {
-		return saved, errByHand
-	}
-	text, err := os.ReadFile(path)
-	if err == nil && (json.Unmarshal(text, &saved) != nil || len(saved.Request) == 0) {
-		err = fmt.Errorf("%s is not a plan of provisionerd", path)
-	}
-	return saved, err
-}
 
 // writePrivate replaces a file in one step. A new one is for its owner alone.
 func writePrivate(path string, content []byte) error {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package dropin
+package quick
 
 import (
 	"context"

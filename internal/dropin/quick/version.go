@@ -1,4 +1,4 @@
-package dropin
+package quick
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ const (
 // decides the flags that it gives to every template.
 func version(ctx context.Context, stdout io.Writer) (int, error) {
 	terraform, err := findReal()
-	if errors.Is(err, errNoReal) {
+	if errors.Is(err, ErrNoReal) {
 		return 0, json.NewEncoder(stdout).Encode(map[string]any{
 			"terraform_version": assumedVersion, "platform": runtime.GOOS + "_" + runtime.GOARCH,
 			"provider_selections": struct{}{}, "terraform_outdated": false,

@@ -1,6 +1,7 @@
-package dropin
+package quick
 
 import (
+	"context"
 	"debug/buildinfo"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
-	"strings"
 )
 
 const (
@@ -20,9 +20,17 @@ const (
 	maxDepth      = 8
 )
 
-var errNoReal = errors.New("this terraform is provisionerd, which serves only templates whose root module has one of the resources " +
-	strings.Join(ownTypes(), ", ") + ". " +
-	"For any other, install Terraform or OpenTofu further along the PATH, or name it in " + realVariable)
+// ErrNoReal says that there is no real Terraform.
+var ErrNoReal = errors.New("install Terraform or OpenTofu further along the PATH, or name it in " + realVariable)
+
+// RunReal leaves a command to the real Terraform. If that takes over the process, it does not return.
+func RunReal(ctx context.Context, args []string) (int, error) {
+	terraform, err := findReal()
+	if err != nil {
+		return 0, err
+	}
+	return handOver(ctx, terraform, args)
+}
 
 // findReal returns the Terraform, or failing that the OpenTofu, that would run
 // if this program were not installed.
@@ -32,7 +40,7 @@ func findReal() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", realVariable, err)
 		}
-		if isProvisionerd(found) {
+		if IsProvisionerd(found) {
 			return "", fmt.Errorf("%s names provisionerd itself; set it to the real Terraform or OpenTofu", realVariable)
 		}
 		return found, nil
@@ -43,16 +51,16 @@ func findReal() (string, error) {
 			if !filepath.IsAbs(dir) {
 				continue
 			}
-			if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !isProvisionerd(found) {
+			if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !IsProvisionerd(found) {
 				return found, nil
 			}
 		}
 	}
-	return "", errNoReal
+	return "", ErrNoReal
 }
 
-// isProvisionerd knows a link, a copy and another release alike.
-func isProvisionerd(path string) bool {
+// IsProvisionerd knows a link, a copy and another release alike.
+func IsProvisionerd(path string) bool {
 	own, ok := debug.ReadBuildInfo()
 	other, err := buildinfo.ReadFile(path)
 	return ok && err == nil && other.Path == own.Path
