@@ -15,26 +15,38 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
 
-// BenchmarkSnapshot needs a real stack. It sets snapshot and restore against tar and gzip in `kubectl exec`, through the same tunnel.
+// connect writes a kubeconfig that takes the route of [harness.Env.Route].
+func connect(t *scoped, env *harness.Env, w *harness.Workspace, kubeconfig string) {
+	args := []string{"kubeconfig", w.Name, "--merge", "--file", kubeconfig}
+	if env.Sandbox != nil {
+		written := env.Exec(t, nil, env.Binary, args...)
+		require.Zero(t, written.Code, written.Stderr)
+		return
+	}
+	tunnel := exec.CommandContext(t.Context(), env.Binary, append(args, "--tunnel")...)
+	tunnel.Env = env.Environ(nil)
+	messages, err := tunnel.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, tunnel.Start())
+	for lines := bufio.NewScanner(messages); !strings.Contains(lines.Text(), "is open"); {
+		require.True(t, lines.Scan(), "the tunnel has ended")
+	}
+}
+
+// BenchmarkSnapshot sets snapshot and restore against tar and gzip in `kubectl exec`, over the same connection.
 func BenchmarkSnapshot(b *testing.B) {
 	within(b, harness.Options{}, func(t *scoped, env *harness.Env) {
 		w := env.Push(t, harness.Minimal().Replace(t, `"1Gi"`, `"10Gi"`)).Workspace(t)
 		w.Start(t)
 		dir := env.WriteFiles(t, nil)
 		kubeconfig, file := filepath.Join(dir, "kubeconfig"), filepath.Join(dir, "archive")
-		tunnel := exec.CommandContext(t.Context(), env.Binary, "kubeconfig", w.Name, "--tunnel", "--merge", "--file", kubeconfig)
-		tunnel.Env = env.Environ(nil)
-		messages, err := tunnel.StderrPipe()
-		require.NoError(t, err)
-		require.NoError(t, tunnel.Start())
-		for lines := bufio.NewScanner(messages); !strings.Contains(lines.Text(), "is open"); {
-			require.True(t, lines.Scan(), "the tunnel has ended")
-		}
+		connect(t, env, w, kubeconfig)
+		home := w.Run(t, "cd && pwd")
 
 		// run returns a command's time, and its peak memory in MiB. That of the `coder ssh` which it starts is not counted.
 		run := func(args ...string) (_ time.Duration, peak float64) {
 			command := exec.CommandContext(t.Context(), args[0], args[1:]...)
-			command.Env = env.Environ(map[string]string{"KUBECONFIG": kubeconfig, "FILE": file, "KUBECTL": harness.Tool(t, "kubectl")})
+			command.Env = env.Environ(map[string]string{"KUBECONFIG": kubeconfig, "FILE": file, "DIR": home, "KUBECTL": harness.Tool(t, "kubectl")})
 			var said strings.Builder
 			command.Stderr = &said
 			began, ended := time.Now(), make(chan error)
@@ -57,10 +69,10 @@ func BenchmarkSnapshot(b *testing.B) {
 		for _, megabytes := range []int{200, 2000} {
 			// Programs compress as a home's files do, to about a third.
 			w.Run(t, fmt.Sprintf(`cd && rm -rf data && mkdir data && for i in $(seq %d); do head -c 20000000 "$(command -v kubectl)" >data/$i; done`, megabytes/20))
-			packing, _ := run("sh", "-c", inPod+`tar -C /home/coder -czf - data >"$FILE"`)
-			unpacking, _ := run("sh", "-c", inPod+`sh -c 'cd && rm -rf data && tar -xzpf - && sync -f .' <"$FILE"`)
-			taking, takingPeak := run(env.Binary, "snapshot", w.Name, "--file", file)
-			restoring, restoringPeak := run(env.Binary, "restore", w.Name, "--file", file, "--yes")
+			packing, _ := run("sh", "-c", inPod+`tar -C "$DIR" -czf - data >"$FILE"`)
+			unpacking, _ := run("sh", "-c", inPod+`sh -c 'cd "$0" && rm -rf data && tar -xzpf - && sync -f .' "$DIR" <"$FILE"`)
+			taking, takingPeak := run(env.Binary, "snapshot", w.Name, "--file", file, env.Route())
+			restoring, restoringPeak := run(env.Binary, "restore", w.Name, "--file", file, "--yes", env.Route())
 			compare(fmt.Sprintf("%d MB: snapshot, and tar -cz", megabytes), taking, packing)
 			compare(fmt.Sprintf("%d MB: restore, and tar -xz", megabytes), restoring, unpacking)
 			fmt.Printf("%d MB: the snapshot's peak is %.0f MiB, and the restore's %.0f\n", megabytes, takingPeak, restoringPeak)
