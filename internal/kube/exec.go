@@ -57,19 +57,19 @@ func (c *Client) Exec(ctx context.Context, command Command) error {
 			}
 		}()
 	}
-	if err := receive(ctx, socket, command); err != nil {
+	if err := receive(ctx, socket.Conn, command); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil
 }
 
 // feed returns only the input's own error. A command that has failed stops reading, and its status says why.
-func feed(ctx context.Context, socket *websocket.Conn, input io.Reader) error {
+func feed(ctx context.Context, socket socket, input io.Reader) error {
 	message := make([]byte, 1+32<<10)
 	message[0] = remotecommand.StreamStdIn
 	for {
 		n, err := input.Read(message[1:])
-		sent := n == 0 || socket.Write(ctx, websocket.MessageBinary, message[:1+n]) == nil
+		sent := n == 0 || socket.sendWhole(ctx, message[:1+n]) == nil
 		switch {
 		case !sent:
 			return nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 
@@ -40,32 +39,8 @@ func PortForward(config *rest.Config, namespace, pod string, port int) DialFunc 
 		}
 		// The connection outlasts its dial.
 		ctx = context.WithoutCancel(ctx)
-		return &tunnel{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), socket: socket}, nil
+		return &tunnel{Conn: websocket.NetConn(ctx, socket.Conn, websocket.MessageBinary), socket: socket.Conn}, nil
 	}
-}
-
-func dialSocket(ctx context.Context, config *rest.Config, pod Key, subresource string, query url.Values, protocol string) (*websocket.Conn, error) {
-	server, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, err
-	}
-	location := server.JoinPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, subresource)
-	location.RawQuery = query.Encode()
-	config = rest.CopyConfig(config)
-	config.NextProtos = []string{"http/1.1"}
-	transport, err := rest.TransportFor(config)
-	if err != nil {
-		return nil, err
-	}
-	//nolint:bodyclose // The library has closed it, and keeps the start of a refusal.
-	socket, response, err := websocket.Dial(ctx, location.String(), &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: transport}, Subprotocols: []string{protocol},
-	})
-	if err != nil && response != nil && response.Body != nil {
-		text, _ := io.ReadAll(response.Body)
-		return nil, fmt.Errorf("%s: %s", response.Status, text)
-	}
-	return socket, err
 }
 
 // tunnel is the data channel of a port forward. Conn gives it addresses and deadlines.
