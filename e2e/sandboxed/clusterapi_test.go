@@ -96,6 +96,7 @@ func TestClusterFromATopologyInASharedNamespace(t *testing.T) {
 	published.AwaitRefusal(t)
 	w.Start(t, harness.State(nil))
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
+	requireRestores(t, own, w)
 	require.Regexp(t, w.Name+` +clusters +running`, own.Exec(t, settings, own.Binary, "list").Stdout)
 	template.Push(t, harness.Minimal())
 	require.Contains(t, w.Begin(t, harness.Start, harness.Update).Fail(t).Error, "cannot move to one of the kind vcluster")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,6 +20,20 @@ func somebodysCluster(t *testing.T) (*harness.Cluster, string) {
 	lender := env.Push(t, harness.Minimal()).Workspace(t)
 	kubeconfig := lender.Start(t).Kubeconfig()
 	return env.Connect(t, kubeconfig), kubeconfig
+}
+
+// requireRestores takes a snapshot, changes a file and an object, and gets both back.
+func requireRestores(t *testing.T, own *harness.Env, w *harness.Workspace) {
+	file := filepath.Join(own.WriteFiles(t, nil), "snapshot")
+	run := func(args ...string) {
+		result := own.Exec(t, nil, own.Binary, append(args, w.Name, "--file", file, own.Route())...)
+		require.Zero(t, result.Code, result.Stderr)
+	}
+	w.Run(t, "echo then >~/note && kubectl create configmap note --from-literal=time=then")
+	run("snapshot")
+	w.Run(t, "echo now >~/note && kubectl delete configmap note")
+	run("restore", "--yes")
+	require.Equal(t, "then then", w.Run(t, "echo $(cat ~/note) $(kubectl get configmap note -o jsonpath={.data.time})"))
 }
 
 func TestExistingClusterLendsOneNamespace(t *testing.T) {
@@ -53,6 +68,7 @@ func TestExistingClusterLendsOneNamespace(t *testing.T) {
 	published.AwaitRefusal(t)
 	w.Start(t)
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
+	requireRestores(t, own, w)
 
 	w.Delete(t)
 	require.Empty(t, w.Leftovers(t))

@@ -82,6 +82,7 @@ func TestASnapshotClonesAWorkspaceAndRestoresItsOwn(t *testing.T) {
 	require.Contains(t, restore(clone, `head -c -2000 "$FILE"`, "--file=-", "--yes").Stderr, "cut off")
 	require.Regexp(t, `(?s)DELETE all files of the claim coder/home.*create the claim data/data-db-0.*nothing was replaced`, restore(clone, "echo no", "--file", file).Stderr)
 	require.Equal(t, "old", clone.Run(t, "cat ~/old"))
+	clone.AwaitSuccess(t, `pods=$(kubectl get pods -A -l provisionerd/transfer -o name) && test -z "$pods"`)
 
 	restored := restore(clone, `cat "$FILE"`, "--file=-", "--yes")
 	require.Zero(t, restored.Code, restored.Stderr)

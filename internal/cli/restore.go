@@ -64,6 +64,8 @@ func (f *restoreFlags) run(inv *serpent.Invocation) error {
 	}
 	defer hangUp()
 	fmt.Fprintln(inv.Stderr, "Checking the snapshot")
+	unmount := cluster.MountAhead(inv.Context(), f.choice)
+	defer unmount()
 	archive, err := verified(inv.Context())
 	if err != nil {
 		return fmt.Errorf("%w. Nothing was replaced", err)

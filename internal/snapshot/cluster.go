@@ -26,6 +26,8 @@ type Cluster struct {
 	Token string
 	// Image replaces the agent's, for the pods that read and write files.
 	Image string
+
+	ahead []transfer.Volume
 }
 
 // scope returns the workspace's one namespace, or "" for all.
@@ -38,7 +40,7 @@ func (c Cluster) scope() string {
 
 // site takes the image from the agent, since the nodes can pull that one.
 func (c Cluster) site(ctx context.Context) (transfer.Site, error) {
-	site := transfer.Site{Client: c.Client, Report: c.Report, WorkspaceID: c.WorkspaceID, Image: c.Image}
+	site := transfer.Site{Client: c.Client, Report: c.Report, WorkspaceID: c.WorkspaceID, Image: c.Image, Ahead: c.ahead}
 	agents, err := kube.List[corev1.Pod](ctx, c.Client, kube.Pods.Key(c.scope(), ""), spec.LabelPod)
 	if err != nil {
 		return site, err

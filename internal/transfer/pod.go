@@ -5,6 +5,7 @@ package transfer
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,8 @@ type Site struct {
 	Image string
 	// Like is a pod that can run there. The transfer's pods get its tolerations, node selector and pull secrets.
 	Like corev1.PodSpec
+	// Ahead holds volumes whose pods [Site.Start] has made already.
+	Ahead []Volume
 }
 
 // Mount says which claim a pod is to mount, and how.
@@ -77,15 +80,30 @@ func (s Site) pod(mount Mount) *kube.Object {
 	return kube.FromTyped("v1", "Pod", pod)
 }
 
-// Open starts a pod for each mount, and returns when all run. [Site.Remove] ends them, also after an error.
-func (s Site) Open(ctx context.Context, mounts ...Mount) ([]Volume, error) {
-	volumes, err := kube.InParallel(ctx, mounts, func(ctx context.Context, mount Mount) (Volume, error) {
-		pod := s.pod(mount)
-		if _, err := kube.Put(ctx, s.Client, pod); err != nil && !kube.IsConflict(err) {
-			return Volume{}, err
+// Start makes a pod for a mount, and does not wait for it. [Volume.Close] ends it, also after an error.
+func (s Site) Start(ctx context.Context, mount Mount) (Volume, error) {
+	pod := s.pod(mount)
+	_, err := kube.Put(ctx, s.Client, pod)
+	if kube.IsConflict(err) {
+		err = nil // The write was sent again.
+	}
+	return Volume{Claim: mount.Claim, client: s.Client, pod: kube.KeyOf(pod)}, err
+}
+
+// takeOrStart takes a pod that was started ahead, unless another transfer has ended it since.
+func (s Site) takeOrStart(ctx context.Context, mount Mount) (Volume, error) {
+	if i := slices.IndexFunc(s.Ahead, func(volume Volume) bool { return volume.Claim == mount.Claim }); i >= 0 {
+		pod, err := kube.Get[corev1.Pod](ctx, s.Client, s.Ahead[i].pod)
+		if err != nil || pod != nil && pod.DeletionTimestamp == nil && !kube.HasEnded(pod) {
+			return s.Ahead[i], err
 		}
-		return Volume{Claim: mount.Claim, client: s.Client, pod: kube.KeyOf(pod)}, nil
-	})
+	}
+	return s.Start(ctx, mount)
+}
+
+// Open has a pod for each mount, and returns when all run. [Site.Remove] ends them, also after an error.
+func (s Site) Open(ctx context.Context, mounts ...Mount) ([]Volume, error) {
+	volumes, err := kube.InParallel(ctx, mounts, s.takeOrStart)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +125,8 @@ func (s Site) awaitRunning(ctx context.Context, volume Volume) error {
 		case pod == nil || kube.HasEnded(pod):
 			return await.Progress{Troubles: []await.Trouble{await.NewTrouble(report.Blocked, volume.pod.String(), "it ended before its work",
 				"Its image, "+s.Image+", needs sh and sleep.", await.Short)}}, nil
-		case pod.Status.Phase == corev1.PodRunning:
+		// The event comes up to a second before the status.
+		case pod.Status.Phase == corev1.PodRunning || await.LatestEvent(events.All(), pod, "Started") != nil:
 			return await.Progress{Done: true}, nil
 		default:
 			return await.Progress{Troubles: await.PodTroubles(pod, events.All(), "Check the image "+s.Image+".")}, nil

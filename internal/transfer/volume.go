@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
@@ -26,6 +28,11 @@ type Volume struct {
 
 // Name returns the claim as NAMESPACE/NAME.
 func (v Volume) Name() string { return v.Claim.Namespace + "/" + v.Claim.Name }
+
+// Close deletes the volume's pod.
+func (v Volume) Close(ctx context.Context) error {
+	return v.client.Delete(ctx, v.pod, metav1.DeleteOptions{})
+}
 
 // lastWords keeps the end of a command's messages.
 type lastWords []byte
@@ -102,8 +109,11 @@ func (v Volume) Empty(ctx context.Context) error {
 }
 
 // Stage unpacks files beside the volume's own, which stay as they are until [Volume.Commit].
+// It has them written to disk as they come, which leaves the commit little to wait for.
 func (v Volume) Stage(ctx context.Context, from io.Reader, encoding Encoding) error {
-	_, err := v.run(ctx, "write", fmt.Sprintf("rm -rf %[2]s; mkdir %[2]s; tar -x%[1]spf - --numeric-owner -C %[2]s", encoding, staging), from, io.Discard)
+	_, err := v.run(ctx, "write", fmt.Sprintf(`rm -rf %[2]s; mkdir %[2]s
+(exec >/dev/null 2>&1; while sleep 1 && kill -0 $$; do sync -f .; done) &
+exec tar -x%[1]spf - --numeric-owner -C %[2]s`, encoding, staging), from, io.Discard)
 	return err
 }
 
