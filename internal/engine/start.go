@@ -104,14 +104,12 @@ func (a startAction) apply(ctx context.Context, b *build) error {
 	}
 	planned := b.outcome.result
 	request := lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import, MissedSpare: b.missedSpare}
-	isFirst := !b.record().Started().Completed
+	if !b.record().Started().Completed && b.spec.Cluster.VCluster.Spares > 0 {
+		request.Meanwhile = b.refill
+	}
 	facts, err := b.workspace.Start(ctx, request)
 	if err != nil {
 		return err
-	}
-	// The agent is downloading itself now, so this delays nobody.
-	if isFirst && b.spec.Cluster.VCluster.Spares > 0 {
-		b.refill(ctx)
 	}
 	b.tellOfMove()
 	if b.state.Import = a.tokens; b.keepsRecord() {

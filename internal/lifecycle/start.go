@@ -47,6 +47,8 @@ type Request struct {
 	Tokens, LastTokens *record.Tokens
 	// MissedSpare says that no spare was ready for this new workspace.
 	MissedSpare bool
+	// Meanwhile, if set, is other work of the build's. It runs while the agents' pods start, and so delays nobody.
+	Meanwhile func(context.Context)
 }
 
 // newStarter refuses a workspace whose namespace is somebody else's, or whose record is damaged.
@@ -136,10 +138,16 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 	if s.handle.Delivery != nil && s.Build.SpareID == "" {
 		first, second = second, first
 	}
-	for _, step := range []stage{{"apply", "manifests", s.applyManifests}, first, second, {"wait", "agent pods", s.awaitAgents}} {
+	for _, step := range []stage{{"apply", "manifests", s.applyManifests}, first, second} {
 		if err := s.Report.Step(step.action, step.resource, func() error { return step.work(ctx) }); err != nil {
 			return spec.Facts{}, err
 		}
+	}
+	if s.request.Meanwhile != nil {
+		s.request.Meanwhile(ctx)
+	}
+	if err := s.Report.Step("wait", "agent pods", func() error { return s.awaitAgents(ctx) }); err != nil {
+		return spec.Facts{}, err
 	}
 	if err := s.finishRollout(ctx, &facts); err != nil {
 		return spec.Facts{}, err
