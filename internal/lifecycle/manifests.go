@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"context"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
@@ -29,7 +31,7 @@ func (s *starter) applyManifests(ctx context.Context) error {
 		}
 	}
 	if len(together) > 0 {
-		s.Report.Infof("Applying the manifests (%d objects)", len(together))
+		s.Report.Infof("Applying the manifests (%s)", english.Plural(len(together), "object", ""))
 	}
 	s.rollout = newRollout(s.innerInventory(s.inner.Client))
 	if err := s.uninstallReleases(ctx); err != nil {

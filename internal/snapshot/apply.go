@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -87,7 +88,7 @@ func (c Cluster) applyAll(ctx context.Context, objects []*kube.Object, done func
 		return fmt.Errorf("%d of %d objects were not restored; mend the cause and run the restore again:\n%w",
 			len(pending), len(objects), errors.Join(failures[:min(len(failures), report.MaxNamed)]...))
 	}
-	c.Report.Infof("Restored %d objects", len(objects))
+	c.Report.Infof("Restored %s", english.Plural(len(objects), "object", ""))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -167,16 +168,16 @@ func (p *Plan) Show(to io.Writer) {
 	fmt.Fprintf(to, "Restoring the snapshot of %q, taken %s, into %s will:\n", p.archive.Workspace, p.archive.Created.Format(time.DateTime+" MST"), p.cluster.Workspace)
 	for _, claim := range p.claims {
 		if claim.exists {
-			line("DELETE all files of the claim %s, and put %d files (%s) in their place", nameOf(claim.object), claim.count, transfer.Size(claim.size))
+			line("DELETE all files of the claim %s, and put %s in their place", nameOf(claim.object), claim.describe())
 		} else {
-			line("create the claim %s, with %d files (%s)", nameOf(claim.object), claim.count, transfer.Size(claim.size))
+			line("create the claim %s, with %s", nameOf(claim.object), claim.describe())
 		}
 	}
 	for _, key := range p.replaced {
 		line("replace %s", key)
 	}
 	if created := len(p.objects) - len(p.replaced); created > 0 {
-		line("create %d more objects, where they are missing", created)
+		line("create %s, if missing", english.Plural(created, "more object", "more objects"))
 	}
 	for _, key := range p.withheld {
 		line("leave %s as it is, since it is the template's", key)

@@ -77,7 +77,7 @@ func (p *Plan) restoreFiles(ctx context.Context, from io.Reader, paused *pause, 
 		if err := volume.Commit(context.WithoutCancel(ctx)); err != nil {
 			return err
 		}
-		p.cluster.Report.Infof("Restored %s: %d files, %s", volume.Name(), p.claims[i].count, transfer.Size(p.claims[i].size))
+		p.cluster.Report.Infof("Restored %s: %s", volume.Name(), p.claims[i].describe())
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -54,7 +55,7 @@ func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets
 	if err := archive.add(objectsPart, func(part io.Writer) error { return writeObjects(part, objects) }); err != nil {
 		return false, err
 	}
-	c.Report.Infof("Read %d objects", len(objects))
+	c.Report.Infof("Read %s", english.Plural(len(objects), "object", ""))
 	return slices.ContainsFunc(objects, func(o *kube.Object) bool { return is(o, kube.Secrets) }),
 		c.withVolumes(ctx, kube.KeysOf(header.Claims), true, func(paused *pause, volumes []transfer.Volume) error {
 			for i, volume := range volumes {
@@ -92,6 +93,6 @@ func (c Cluster) readFiles(ctx context.Context, volume transfer.Volume, inUse bo
 	if remarks != "" {
 		c.Report.Warnf("While %s was read:\n%s", volume.Name(), remarks)
 	}
-	c.Report.Infof("Read %s: %d files, %s", volume.Name(), found.count, transfer.Size(found.size))
+	c.Report.Infof("Read %s: %s", volume.Name(), found.describe())
 	return nil
 }

@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/transfer"
 )
 
 // maxObjects bounds the objects of an archive, which a restore holds in memory.
@@ -31,6 +33,10 @@ type files struct {
 	count int
 	// size is about what they take of a volume, and packed what they take of the archive.
 	size, packed int64
+}
+
+func (f files) describe() string {
+	return fmt.Sprintf("%s (%s)", english.Plural(f.count, "file", ""), transfer.Size(f.size))
 }
 
 // Verify reads an archive, and refuses it unless all of it can be restored.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
@@ -54,7 +56,7 @@ func (s Stock) Tend(ctx context.Context, demand Demand, maxAge time.Duration, re
 	for _, pool := range demand.Pools {
 		begun, err := pool.Fill(ctx)
 		errs = append(errs, err)
-		reporter.Infof("Template %s asks for %d spares, and %d were begun", pool.Template, pool.Cluster.VCluster.Spares, begun)
+		reporter.Infof("Template %s asks for %s. Begun now: %d", pool.Template, english.Plural(pool.Cluster.VCluster.Spares, "spare", ""), begun)
 	}
 	return errors.Join(errs...)
 }
