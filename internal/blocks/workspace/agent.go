@@ -33,11 +33,17 @@ unset WORKSPACE_CA_CERTIFICATES
 //
 // It also shortens the first pauses between the script's attempts to download the agent. The first
 // attempt often fails, since the cluster's DNS and the pod's NetworkPolicy take a second or two.
+// A node refuses only a few queries to a DNS Service that has no pod yet, and drops the others. So those
+// attempts give a query one second instead of five, and shorter pauses would only lose more queries.
 const signalPrelude = `trap 'trap - EXIT; exit 143' TERM
 for tool in curl wget busybox; do
-  if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { command $tool \"\$@\" & wait \$!; }"; fi
+  if command -v "$tool" >/dev/null 2>&1; then eval "$tool() { coder_download $tool \"\$@\" & wait \$!; }"; fi
 done
 retries=20
+coder_download() {
+  if [ "$retries" -gt 0 ]; then export RES_OPTIONS="timeout:1 ${RES_OPTIONS:-}"; fi
+  command "$@"
+}
 sleep() {
   if [ "$*" = 30 ] && [ "$retries" -gt 0 ]; then retries=$((retries - 1)); set -- 1; fi
   command sleep "$@" & wait $!

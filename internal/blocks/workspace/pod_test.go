@@ -29,3 +29,15 @@ func TestOnlyTheFirstPausesBetweenDownloadsAreShortened(t *testing.T) {
 		require.Equal(t, c.slept, string(output), name)
 	}
 }
+
+func TestOnlyTheFirstDownloadsGiveUpOnAQuerySoon(t *testing.T) {
+	tools := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(tools, "sleep"), []byte("#!/bin/sh\n"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(tools, "curl"), []byte("#!/bin/sh\necho \"$1: $RES_OPTIONS\"\nexit 6\n"), 0o700))
+	script := "set -eu\ncurl 'the first' || echo $?\necho \"the agent: $RES_OPTIONS\"\n" + strings.Repeat("sleep 30\n", 20) + "curl later || true"
+	shell := exec.CommandContext(t.Context(), "sh", "-c", signalPrelude+script)
+	shell.Env = []string{"PATH=" + tools, "RES_OPTIONS=ndots:1"}
+	output, err := shell.CombinedOutput()
+	require.NoError(t, err, string(output))
+	require.Equal(t, "the first: timeout:1 ndots:1\n6\nthe agent: ndots:1\nlater: ndots:1\n", string(output))
+}
