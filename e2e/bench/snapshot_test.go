@@ -66,16 +66,23 @@ func BenchmarkSnapshot(b *testing.B) {
 			}
 		}
 		const inPod = `"$KUBECTL" -n coder exec -i deployment/dev -- `
-		for _, megabytes := range []int{200, 2000} {
+		for _, size := range []struct{ megabytes, rounds int }{{200, rounds}, {2000, 1}} {
 			// Programs compress as a home's files do, to about a third.
-			w.Run(t, fmt.Sprintf(`cd && rm -rf data && mkdir data && for i in $(seq %d); do head -c 20000000 "$(command -v kubectl)" >data/$i; done`, megabytes/20))
-			packing, _ := run("sh", "-c", inPod+`tar -C "$DIR" -czf - data >"$FILE"`)
-			unpacking, _ := run("sh", "-c", inPod+`sh -c 'cd "$0" && rm -rf data && tar -xzpf - && sync -f .' "$DIR" <"$FILE"`)
-			taking, takingPeak := run(env.Binary, "snapshot", w.Name, "--file", file, env.Route())
-			restoring, restoringPeak := run(env.Binary, "restore", w.Name, "--file", file, "--yes", env.Route())
-			compare(fmt.Sprintf("%d MB: snapshot, and tar -cz", megabytes), taking, packing)
-			compare(fmt.Sprintf("%d MB: restore, and tar -xz", megabytes), restoring, unpacking)
-			fmt.Printf("%d MB: the snapshot's peak is %.0f MiB, and the restore's %.0f\n", megabytes, takingPeak, restoringPeak)
+			w.Run(t, fmt.Sprintf(`cd && rm -rf data && mkdir data && for i in $(seq %d); do head -c 20000000 "$(command -v kubectl)" >data/$i; done`, size.megabytes/20))
+			times, peaks := map[string][]time.Duration{}, map[string]float64{}
+			measure := func(what string, args ...string) {
+				took, peak := run(args...)
+				times[what], peaks[what] = append(times[what], took), max(peaks[what], peak)
+			}
+			for range size.rounds {
+				measure("pack", "sh", "-c", inPod+`tar -C "$DIR" -czf - data >"$FILE"`)
+				measure("unpack", "sh", "-c", inPod+`sh -c 'cd "$0" && rm -rf data && tar -xzpf - && sync -f .' "$DIR" <"$FILE"`)
+				measure("snapshot", env.Binary, "snapshot", w.Name, "--file", file, env.Route())
+				measure("restore", env.Binary, "restore", w.Name, "--file", file, "--yes", env.Route())
+			}
+			compare(fmt.Sprintf("%d MB: snapshot, and tar -cz", size.megabytes), median(times["snapshot"]), median(times["pack"]))
+			compare(fmt.Sprintf("%d MB: restore, and tar -xz", size.megabytes), median(times["restore"]), median(times["unpack"]))
+			fmt.Printf("%d MB: the restores took %v. The snapshot's peak is %.0f MiB, and the restore's %.0f\n", size.megabytes, times["restore"], peaks["snapshot"], peaks["restore"])
 		}
 	})
 }
