@@ -16,6 +16,10 @@ type Choice struct {
 	// Claims lists those whose files to take, each as NAME or NAMESPACE/NAME.
 	Claims                        []string
 	NoFiles, NoObjects, NoSecrets bool
+	// Exclude lists patterns of paths that are neither copied nor replaced.
+	Exclude []string
+	// WithLogins lets a restore bring logins and keys to another owner.
+	WithLogins bool
 }
 
 func (c Choice) hasNamespace(name string) bool {

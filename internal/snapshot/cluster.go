@@ -1,12 +1,8 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -27,7 +23,7 @@ type Cluster struct {
 	// Image replaces the agent's, for the pods that read and write files.
 	Image string
 
-	ahead []transfer.Volume
+	mounting
 }
 
 // scope returns the workspace's one namespace, or "" for all.
@@ -36,26 +32,6 @@ func (c Cluster) scope() string {
 		return c.InnerNamespace()
 	}
 	return ""
-}
-
-// site takes the image from the agent, since the nodes can pull that one.
-func (c Cluster) site(ctx context.Context) (transfer.Site, error) {
-	site := transfer.Site{Client: c.Client, Report: c.Report, WorkspaceID: c.WorkspaceID, Image: c.Image, Ahead: c.ahead}
-	agents, err := kube.List[corev1.Pod](ctx, c.Client, kube.Pods.Key(c.scope(), ""), spec.LabelPod)
-	if err != nil {
-		return site, err
-	}
-	for _, agent := range agents {
-		for _, container := range agent.Spec.Containers {
-			if slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == spec.TokenVariable }) {
-				site.Image, site.Like = cmp.Or(site.Image, container.Image), agent.Spec
-			}
-		}
-	}
-	if site.Image == "" {
-		return site, errors.New("the cluster runs no agent whose image could copy the files; name one that has tar with --image")
-	}
-	return site, nil
 }
 
 // withVolumes pauses what uses some claims, mounts them, and calls work. Then it resumes the workloads, whatever has happened.

@@ -36,6 +36,8 @@ type Header struct {
 	Namespace string `json:"namespace"`
 	// Claims are those whose files follow, in this order.
 	Claims []*kube.Object `json:"claims"`
+	// Exclude lists the patterns of the paths that were left out, which a restore leaves as they are.
+	Exclude []string `json:"exclude,omitempty"`
 }
 
 func filesPart(claim *kube.Object) string { return "claims/" + nameOf(claim) + ".tar.gz" }

@@ -10,11 +10,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/transfer"
 )
 
 // Plan is what a restore is about to do.
@@ -30,15 +28,6 @@ type Plan struct {
 	homes []kube.Key
 }
 
-// claimPlan is a claim whose files are restored.
-type claimPlan struct {
-	// index is the claim's place in the archive, and object its form in this cluster.
-	index  int
-	object *kube.Object
-	exists bool
-	files
-}
-
 // Plan works out a restore, and refuses one that cannot succeed. It replaces nothing.
 func (c Cluster) Plan(ctx context.Context, archive *Archive, choice Choice) (*Plan, error) {
 	if err := choice.check(archive.objects, archive.Claims); err != nil {
@@ -51,33 +40,13 @@ func (c Cluster) Plan(ctx context.Context, archive *Archive, choice Choice) (*Pl
 	if err := p.planObjects(ctx, choice.objects(archive.objects)); err != nil {
 		return nil, err
 	}
-	for i, claim := range archive.Claims {
-		if !choice.hasFiles(claim) {
-			continue
-		}
-		planned := claimPlan{index: i, object: p.placed(claim), files: archive.files[i]}
-		live, err := kube.Get[corev1.PersistentVolumeClaim](ctx, c.Client, kube.KeyOf(planned.object))
-		if err != nil {
-			return nil, err
-		}
-		if planned.exists = live != nil; planned.exists {
-			if err := planned.checkSize(live); err != nil {
-				return nil, err
-			}
-		}
-		p.claims = append(p.claims, planned)
+	if err := p.planClaims(ctx, choice); err != nil {
+		return nil, err
 	}
 	paused := &pause{Cluster: c, claims: p.claimKeys()}
 	err := paused.plan(ctx)
 	p.paused, p.homes = paused.stops, slices.DeleteFunc(p.claimKeys(), func(key kube.Key) bool { return paused.open[key] == "" })
 	return p, err
-}
-
-func (p *Plan) claimKeys() (keys []kube.Key) {
-	for _, claim := range p.claims {
-		keys = append(keys, kube.KeyOf(claim.object))
-	}
-	return keys
 }
 
 func (p *Plan) planObjects(ctx context.Context, chosen []*kube.Object) error {
@@ -143,36 +112,11 @@ func (p *Plan) placed(stored *kube.Object) *kube.Object {
 	return object
 }
 
-// checkSize refuses a claim that is smaller than the files. Some storage enforces no size, so a
-// claim as large as the one that held them passes here. Its real room is measured once it is mounted.
-func (c claimPlan) checkSize(live *corev1.PersistentVolumeClaim) error {
-	source, err := kube.As[corev1.PersistentVolumeClaim](c.object)
-	if err != nil {
-		return err
-	}
-	size := max(live.Spec.Resources.Requests.Storage().Value(), live.Status.Capacity.Storage().Value())
-	if size < c.size && size < source.Spec.Resources.Requests.Storage().Value() {
-		return c.tooLarge(size)
-	}
-	return nil
-}
-
-func (c claimPlan) tooLarge(room int64) error {
-	return fmt.Errorf("the files of %s take %s, and that claim has room for %s; make it larger, or choose the other claims with --claim",
-		nameOf(c.object), transfer.Size(c.size), transfer.Size(room))
-}
-
 // Show says what the restore will replace.
 func (p *Plan) Show(to io.Writer) {
 	line := func(format string, args ...any) { fmt.Fprintf(to, "  "+format+"\n", args...) }
 	fmt.Fprintf(to, "Restoring the snapshot of %q, taken %s, into %s will:\n", p.archive.Workspace, p.archive.Created.Format(time.DateTime+" MST"), p.cluster.Workspace)
-	for _, claim := range p.claims {
-		if claim.exists {
-			line("DELETE all files of the claim %s, and put %s in their place", nameOf(claim.object), claim.describe())
-		} else {
-			line("create the claim %s, with %s", nameOf(claim.object), claim.describe())
-		}
-	}
+	p.showClaims(line)
 	for _, key := range p.replaced {
 		line("replace %s", key)
 	}

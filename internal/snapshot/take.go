@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,8 +13,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/transfer"
 )
-
-const progressEvery = 3 * time.Second
 
 // Take writes an archive of the chosen objects and files. It says whether that holds Secrets.
 func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets bool, _ error) {
@@ -38,6 +35,7 @@ func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets
 	}
 	objects = choice.objects(objects)
 	header := Header{Created: time.Now().UTC().Truncate(time.Second), Workspace: c.Workspace, WorkspaceID: c.WorkspaceID, Namespace: c.InnerNamespace()}
+	header.Exclude = choice.Exclude
 	for _, claim := range claims {
 		if !choice.hasFiles(claim) {
 			continue
@@ -60,7 +58,7 @@ func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets
 		c.withVolumes(ctx, kube.KeysOf(header.Claims), true, func(paused *pause, volumes []transfer.Volume) error {
 			for i, volume := range volumes {
 				_, inUse := paused.open[volume.Claim]
-				if err := archive.add(filesPart(header.Claims[i]), func(part io.Writer) error { return c.readFiles(ctx, volume, inUse, part) }); err != nil {
+				if err := archive.add(filesPart(header.Claims[i]), func(part io.Writer) error { return c.readFiles(ctx, volume, inUse, choice.Exclude, part) }); err != nil {
 					return err
 				}
 			}
@@ -69,30 +67,4 @@ func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets
 			}
 			return archive.finish()
 		})
-}
-
-// readFiles checks the stream as a restore would, so that a bad one fails now and not when it is needed.
-func (c Cluster) readFiles(ctx context.Context, volume transfer.Volume, inUse bool, to io.Writer) error {
-	stream, feed := io.Pipe()
-	var found files
-	scanned := make(chan error, 1)
-	go func() {
-		var err error
-		if found, err = scan(stream); err != nil {
-			err = fmt.Errorf("the files of %s did not arrive whole: %w", volume.Name(), err)
-		}
-		stream.CloseWithError(err)
-		scanned <- err
-	}()
-	progress := &transfer.Progress{Report: c.Report, What: "Reading " + volume.Name(), Every: progressEvery}
-	remarks, err := volume.Read(ctx, io.MultiWriter(to, feed, progress), transfer.TarGzip, inUse)
-	feed.Close()
-	if err := cmp.Or(err, <-scanned); err != nil {
-		return err
-	}
-	if remarks != "" {
-		c.Report.Warnf("While %s was read:\n%s", volume.Name(), remarks)
-	}
-	c.Report.Infof("Read %s: %s", volume.Name(), found.describe())
-	return nil
 }
