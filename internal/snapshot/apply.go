@@ -53,6 +53,11 @@ type applier struct {
 	uids map[types.UID]types.UID
 }
 
+// restoreObjects restores the plan's objects.
+func (p *Plan) restoreObjects(ctx context.Context, paused *pause) error {
+	return p.cluster.applyAll(ctx, p.objects, paused.forget)
+}
+
 // applyAll restores the objects, and calls done with each that it has restored.
 func (c Cluster) applyAll(ctx context.Context, objects []*kube.Object, done func(*kube.Object)) error {
 	a := &applier{Cluster: c, uids: map[types.UID]types.UID{}}

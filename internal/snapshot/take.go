@@ -14,6 +14,20 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/transfer"
 )
 
+// Summary describes an archive that has been written.
+type Summary struct {
+	// Secrets says that it holds Secrets.
+	Secrets bool
+	// Incomplete says that it lacks objects of the owner's that were chosen. Warnings have named them.
+	Incomplete bool
+}
+
+// Snapshot writes an archive of the chosen objects and files.
+func (c Cluster) Snapshot(ctx context.Context, choice Choice, to io.Writer) (Summary, error) {
+	secrets, err := c.Take(ctx, choice, to)
+	return Summary{Secrets: secrets}, err
+}
+
 // Take writes an archive of the chosen objects and files. It says whether that holds Secrets.
 func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets bool, _ error) {
 	if err := c.recover(ctx); err != nil {
