@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/render"
 )
@@ -22,7 +25,10 @@ func (w *Workspace) SurveyNetwork(ctx context.Context, s *Start, client *kube.Cl
 		return err
 	}
 	s.Render.Site.Network = render.Network{
-		APIServers: found.APIServers, APIPorts: found.APIPorts, Nodes: found.Nodes, Pods: found.Pods, Cilium: found.Cilium,
+		APIServers: found.APIServers, APIService: found.APIService, APIPorts: found.APIPorts, Nodes: found.Nodes, Pods: found.Pods, Cilium: found.Cilium,
+	}
+	if err := w.findServicesNearCoder(ctx, &s.Render.Site, client); err != nil {
+		return err
 	}
 	if len(found.Forbidden) == 0 {
 		return nil
@@ -38,6 +44,20 @@ func (w *Workspace) SurveyNetwork(ctx context.Context, s *Start, client *kube.Cl
 			"Grant it: %s.", missing)
 	}
 	return nil
+}
+
+// findServicesNearCoder reads the Services among which is the one that Coder's URL leads to.
+func (w *Workspace) findServicesNearCoder(ctx context.Context, site *render.Site, client *kube.Client) error {
+	found, err := kube.InParallel(ctx, site.CoderNamespaces, func(ctx context.Context, namespace string) ([]*corev1.Service, error) {
+		return kube.List[corev1.Service](ctx, client, kube.Services.Key(namespace, ""), "")
+	})
+	if apierrors.IsForbidden(err) {
+		w.Report.TellOperatorf("The provisioner may not list Services, so in the namespaces %s agents reach only the pods of Coder's, ingress-nginx's and Traefik's own Helm charts. "+
+			"Upgrade provisionerd's Helm chart.", strings.Join(site.CoderNamespaces, ", "))
+		return nil
+	}
+	site.ServicesNearCoder = slices.Concat(found...)
+	return err
 }
 
 const lookupTimeout = 2 * time.Second

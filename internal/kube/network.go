@@ -31,7 +31,9 @@ const (
 type Network struct {
 	// APIServers are the endpoints behind the Service "kubernetes".
 	APIServers []netip.AddrPort
-	// APIPorts are their ports, which may be known when their addresses are not.
+	// APIService holds that Service's own addresses.
+	APIService []netip.AddrPort
+	// APIPorts are the endpoints' ports, which may be known when their addresses are not.
 	APIPorts []uint16
 	Nodes    []netip.Addr
 	// Pods are the ranges from which pods get their addresses. Not every network plugin publishes them.
@@ -73,6 +75,7 @@ func (c *Client) readNetwork(ctx context.Context) (Network, error) {
 		read  func(context.Context, *Client) error
 	}{
 		{"get endpointslices.discovery.k8s.io kubernetes", n.readEndpoints},
+		{"get services kubernetes", n.readService},
 		{"get /api", n.readAdvertisedPort},
 		{"list nodes", n.readNodes},
 		{"list ippools.crd.projectcalico.org", n.readCalicoPools},
@@ -103,6 +106,21 @@ func (n *Network) readEndpoints(ctx context.Context, c *Client) error {
 				if address, err := netip.ParseAddr(text); err == nil {
 					n.APIServers = append(n.APIServers, netip.AddrPortFrom(address, uint16(*port.Port)))
 				}
+			}
+		}
+	}
+	return nil
+}
+
+func (n *Network) readService(ctx context.Context, c *Client) error {
+	service, err := Get[corev1.Service](ctx, c, Services.Key(metav1.NamespaceDefault, "kubernetes"))
+	if service == nil {
+		return err
+	}
+	for _, port := range service.Spec.Ports {
+		for _, text := range service.Spec.ClusterIPs {
+			if address, err := netip.ParseAddr(text); err == nil {
+				n.APIService = append(n.APIService, netip.AddrPortFrom(address, uint16(port.Port)))
 			}
 		}
 	}

@@ -21,13 +21,15 @@ func TestNetworkIsReadAsFarAsRightsAllow(t *testing.T) {
 	const (
 		endpoints = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 		nodes     = "/api/v1/nodes"
+		service   = "/api/v1/namespaces/default/services/kubernetes"
 	)
 	serves := func(kind, name string, namespaced bool) string {
 		return fmt.Sprintf(`{"resources": [{"kind": %q, "name": %q, "namespaced": %t}]}`, kind, name, namespaced)
 	}
 	plain := map[string]string{
 		"/api":                      `{"serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": "master.internal:7443"}]}`,
-		"/api/v1":                   serves("Node", "nodes", false),
+		"/api/v1":                   `{"resources": [{"kind": "Node", "name": "nodes"}, {"kind": "Service", "name": "services", "namespaced": true}]}`,
+		service:                     `{"apiVersion": "v1", "kind": "Service", "spec": {"clusterIPs": ["10.96.0.1"], "ports": [{"port": 443}]}}`,
 		"/apis/discovery.k8s.io/v1": serves("EndpointSlice", "endpointslices", true),
 		endpoints: `{"apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "ports": [{"port": 16443}],
 			"endpoints": [{"addresses": ["192.0.2.10"]}]}`,
@@ -37,16 +39,17 @@ func TestNetworkIsReadAsFarAsRightsAllow(t *testing.T) {
 	}
 	known := Network{
 		APIServers: []netip.AddrPort{netip.MustParseAddrPort("192.0.2.10:16443")}, APIPorts: []uint16{16443},
-		Nodes: []netip.Addr{netip.MustParseAddr("192.0.2.11")},
-		Pods:  []netip.Prefix{netip.MustParsePrefix("10.244.0.0/24"), netip.MustParsePrefix("2001:db8::/64")},
+		APIService: []netip.AddrPort{netip.MustParseAddrPort("10.96.0.1:443")},
+		Nodes:      []netip.Addr{netip.MustParseAddr("192.0.2.11")},
+		Pods:       []netip.Prefix{netip.MustParsePrefix("10.244.0.0/24"), netip.MustParsePrefix("2001:db8::/64")},
 	}
 	for name, c := range map[string]struct {
 		answers map[string]string
 		differs func(*Network)
 	}{
 		"all rights": {nil, func(*Network) {}},
-		"none": {map[string]string{endpoints: forbidden, nodes: forbidden}, func(n *Network) {
-			*n = Network{APIPorts: []uint16{7443}, Forbidden: []string{"get endpointslices.discovery.k8s.io kubernetes", "list nodes"}}
+		"none": {map[string]string{endpoints: forbidden, service: forbidden, nodes: forbidden}, func(n *Network) {
+			*n = Network{APIPorts: []uint16{7443}, Forbidden: []string{"get endpointslices.discovery.k8s.io kubernetes", "get services kubernetes", "list nodes"}}
 		}},
 		"Cilium": {map[string]string{"/apis/cilium.io/v2": serves("CiliumNode", "ciliumnodes", false)}, func(n *Network) { n.Cilium = true }},
 		"Calico": {map[string]string{

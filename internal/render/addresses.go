@@ -11,6 +11,7 @@ import (
 // Any of them may be unknown.
 type Network struct {
 	APIServers []netip.AddrPort
+	APIService []netip.AddrPort
 	APIPorts   []uint16
 	Nodes      []netip.Addr
 	Pods       []netip.Prefix
@@ -21,6 +22,9 @@ type Network struct {
 // is on AWS. Unlike a node's own range, it also holds the nodes that are added
 // later, and pods whose ranges the API does not tell.
 const siteBits = 56
+
+// vpcBits is the size of the largest IPv4 range that a VPC can have on AWS.
+const vpcBits = 16
 
 func prefixes(cidrs ...string) []netip.Prefix {
 	parsed := make([]netip.Prefix, len(cidrs))
@@ -64,11 +68,23 @@ func (n Network) podsOnly() []netip.Prefix {
 func (n Network) apiPorts() []uint16 {
 	ports := slices.Clone(n.APIPorts)
 	if len(n.APIServers) == 0 {
-		// Without its endpoints, the usual ones are a guess worth adding.
-		ports = append(ports, 443, 6443, 8443)
+		// Without its endpoints, the usual ones are a guess worth adding. 8443 is not, since admission webhooks use it.
+		ports = append(ports, 443, 6443)
 	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
+}
+
+// apiServerNetworks returns the networks within which the API server may move.
+func (n Network) apiServerNetworks() (networks []netip.Prefix) {
+	for _, server := range n.APIServers {
+		bits := siteBits
+		if server.Addr().Is4() {
+			bits = vpcBits
+		}
+		networks = append(networks, netip.PrefixFrom(server.Addr(), bits).Masked())
+	}
+	return networks
 }
 
 func hostPrefix(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }

@@ -99,9 +99,6 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 		trusted = append(trusted, named(isolation.AllowNamespaces...)...)
 	}
 	to := slices.Clone(trusted)
-	if len(r.Site.CoderNamespaces) > 0 {
-		to = append(to, named(r.Site.CoderNamespaces...)...)
-	}
 	if isolation.Internet {
 		to = append(to, everywhereExcept(network.internal(isolation.DenyCIDRs))...)
 	}
@@ -115,7 +112,10 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 		{To: to},
 		{To: resolvers, Ports: ports{port(corev1.ProtocolUDP, 53), port(corev1.ProtocolTCP, 53)}},
 	}
-	egress = append(egress, toEndpoints(slices.Concat(r.Site.Reachable, endpoints))...)
+	if r.Build.Kind.Confined() {
+		endpoints = slices.Concat(endpoints, network.APIService)
+	}
+	egress = slices.Concat(egress, r.toCoder(), toEndpoints(slices.Concat(r.Site.Reachable, endpoints)))
 	if published := r.Spec.Cluster.Ingresses; published != nil {
 		trusted = append(trusted, named(published.Namespace)...)
 	}
@@ -129,24 +129,33 @@ func (r Renderer) controlPlane() networkingv1.NetworkPolicySpec {
 	if r.Spec.Cluster.Expose != nil && !r.Build.IsSpare() {
 		clients = nil // everyone
 	}
-	// A managed cluster's API server changes its addresses while a workspace runs,
-	// so its port is open on every address but a pod's or a metadata service's.
-	network := r.Site.Network
-	apiServer := networkingv1.NetworkPolicyEgressRule{To: everywhereExcept(slices.Concat(metadataRanges(), network.podsOnly()))}
-	if network.Cilium {
-		apiServer.To = nil // Cilium matches neither a node nor the API server with an ipBlock.
-	}
-	for _, number := range network.apiPorts() {
-		apiServer.Ports = append(apiServer.Ports, port(corev1.ProtocolTCP, number))
-	}
-	// The endpoints themselves matter where the API server runs as a pod.
-	egress := append(toEndpoints(network.APIServers), apiServer)
-	if metrics := r.Site.MetricsServer; metrics != nil {
-		egress = append(egress, networkingv1.NetworkPolicyEgressRule{To: named(metrics.Namespace)})
-	}
+	egress := slices.Concat(r.Site.Network.toAPIServer(), r.toMetricsServer())
 	return networkingv1.NetworkPolicySpec{
 		PodSelector: metav1.LabelSelector{MatchLabels: spec.ControlPlaneLabels()},
 		Ingress:     []networkingv1.NetworkPolicyIngressRule{{From: clients, Ports: ports{port(corev1.ProtocolTCP, spec.ControlPlanePort)}}},
 		Egress:      egress,
 	}
+}
+
+// toAPIServer lets the control plane reach the host's API server. An owner's webhook or APIService
+// can make the control plane connect wherever these rules allow, so they open as little as they can.
+func (n Network) toAPIServer() []networkingv1.NetworkPolicyEgressRule {
+	// Some plugins see the Service's address, and others the endpoint's.
+	rules := toEndpoints(slices.Concat(n.APIServers, n.APIService))
+	var moved networkingv1.NetworkPolicyEgressRule
+	switch closed := slices.Concat(metadataRanges(), n.podsOnly()); {
+	case n.Cilium:
+		// Cilium matches neither a node nor the API server with an ipBlock.
+	case len(n.APIServers) == 0 || len(n.APIService) == 0:
+		moved.To = everywhereExcept(closed)
+	default:
+		// A managed cluster's API server changes its addresses while a workspace runs.
+		if moved.To = ipBlocks(subtract(n.apiServerNetworks(), closed)...); len(moved.To) == 0 {
+			return rules // A rule without peers would open every address.
+		}
+	}
+	for _, number := range n.apiPorts() {
+		moved.Ports = append(moved.Ports, port(corev1.ProtocolTCP, number))
+	}
+	return append(rules, moved)
 }

@@ -29,6 +29,8 @@ type Site struct {
 	// CoderNamespaces and Reachable say where Coder and the proxies are.
 	CoderNamespaces []string
 	Reachable       []netip.AddrPort
+	// ServicesNearCoder are all Services of the CoderNamespaces.
+	ServicesNearCoder []*corev1.Service
 	// CoderServices holds the addresses of each [ServiceHost] among [Renderer.CoderURLs].
 	CoderServices map[string][]netip.Addr
 	// Network is that of the management cluster, or of an existing one.
@@ -38,6 +40,8 @@ type Site struct {
 	// StorageClasses and MetricsServer are set if the template asks for them, and the management cluster has them.
 	StorageClasses []*storagev1.StorageClass
 	MetricsServer  *ServiceReference
+	// MetricsService is the Service that MetricsServer names, if it could be read.
+	MetricsService *corev1.Service
 }
 
 // ServiceReference names the port of a Service, as an APIService does.

@@ -11,8 +11,11 @@
   resources: [clusterroles]
   resourceNames: [provisionerd-workspace]
   verbs: [get, bind]
-# The addresses of the API server, the nodes and the pods, for the workspaces'
+# The addresses of the API server, Coder, the nodes and the pods, for the workspaces'
 # NetworkPolicies. Builds work without these, and warn.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   resourceNames: [kubernetes]
@@ -22,6 +25,10 @@
   verbs: [list]
 - apiGroups: [crd.projectcalico.org]
   resources: [ippools]
+  verbs: [list]
+# To name the volumes that a StorageClass with reclaimPolicy: Retain keeps after a delete. Builds work without it.
+- apiGroups: [""]
+  resources: [persistentvolumes]
   verbs: [list]
 # For `provisionerd doctor`, and to show storage classes and metrics in a vcluster. Builds work without the last two.
 - apiGroups: [storage.k8s.io]

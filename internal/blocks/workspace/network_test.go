@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
 	"github.com/coder-vcluster/provisionerd/internal/render"
@@ -87,16 +88,34 @@ func parseAll[T any](parse func(string) T, text string) []T {
 func networkOf(apiServer, nodes, pods string) render.Network {
 	server := netip.MustParseAddrPort(apiServer)
 	return render.Network{
-		APIServers: []netip.AddrPort{server}, APIPorts: []uint16{server.Port()},
+		APIServers: []netip.AddrPort{server}, APIService: []netip.AddrPort{netip.MustParseAddrPort("10.96.0.1:443")}, APIPorts: []uint16{server.Port()},
 		Nodes: parseAll(netip.MustParseAddr, nodes), Pods: parseAll(netip.MustParsePrefix, pods),
 	}
 }
 
 // A flowCase lists flows as "FROM TO PORT". An end is an address, or ROLE@ADDRESS for a pod.
+// A role is a namespace, with an entry of podLabels after a slash.
 type flowCase struct {
 	cluster      string
 	network      render.Network
+	services     string
 	open, closed []string
+}
+
+var podLabels = map[string]labels.Set{
+	"coderd":    {"app.kubernetes.io/name": "coder"},
+	"postgres":  {"app.kubernetes.io/name": "postgresql"},
+	"terraform": {"app.kubernetes.io/name": "coder-workspace", "app.kubernetes.io/part-of": "coder", spec.LabelWorkspaceID: "another"},
+	"lookalike": {"app.kubernetes.io/name": "coder", spec.LabelWorkspaceID: "another"},
+	"nginx":     {"app.kubernetes.io/name": "ingress-nginx", "app.kubernetes.io/component": "controller"},
+	"backend":   {"app.kubernetes.io/name": "ingress-nginx", "app.kubernetes.io/component": "default-backend"},
+	"traefik":   {"app.kubernetes.io/name": "traefik"},
+	"envoy":     {"app": "envoy"},
+}
+
+func (c flowCase) without(text string) flowCase {
+	c.services = strings.Replace(c.services, text, "", 1)
+	return c
 }
 
 func (c flowCase) check(t *testing.T, kind spec.Kind) {
@@ -105,8 +124,9 @@ func (c flowCase) check(t *testing.T, kind spec.Kind) {
 	layout := spec.Layout{WorkspaceID: testWorkspaceID, Home: wanted.Cluster.Home}
 	layout.Kind = kind
 	r := render.Renderer{Spec: wanted, Build: spec.Build{Layout: layout}, Site: render.Site{
-		Network: c.network, CoderNamespaces: []string{"coder"}, Reachable: []netip.AddrPort{netip.MustParseAddrPort("10.9.9.9:443")},
+		Network: c.network, CoderNamespaces: []string{"coder", "ingress"}, Reachable: parseAll(netip.MustParseAddrPort, "10.9.9.9:443 192.168.1.11:30443"),
 	}}
+	require.NoError(t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(c.services, "\t", " ")), &r.Site.ServicesNearCoder))
 	var rendered policies
 	for _, object := range append(kinds.Of(kind).HostObjects(r), kinds.Of(kind).InnerObjects(r)...) {
 		if object.GetKind() == "NetworkPolicy" {
@@ -122,7 +142,8 @@ func (c flowCase) check(t *testing.T, kind spec.Kind) {
 		if !isPod {
 			return endpoint{address: netip.MustParseAddr(text)}
 		}
-		e := endpoint{address: netip.MustParseAddr(address), namespace: role}
+		role, app, _ := strings.Cut(role, "/")
+		e := endpoint{address: netip.MustParseAddr(address), namespace: role, labels: podLabels[app]}
 		switch role {
 		case "pod":
 			e.namespace = own
@@ -153,6 +174,14 @@ func TestFlows(t *testing.T) {
 	private := networkOf("192.168.1.10:16443", "192.168.1.10 192.168.1.11", "10.244.0.0/24 10.244.1.0/24")
 	cilium := private
 	cilium.Cilium = true
+	behindEnvoy := func(service string) flowCase {
+		return flowCase{
+			network: private, services: `[{metadata: {namespace: ingress}, ` + strings.Replace(service, "PORTS", `selector: {app: envoy}, ports: [
+				{protocol: TCP, port: 443, nodePort: 30443, targetPort: 10443}, {protocol: TCP, port: 9901, nodePort: 30901, targetPort: 9901}]`, 1) + `}]`,
+			open:   []string{pod + "ingress/envoy@10.244.1.7 TCP/10443"},
+			closed: []string{pod + "ingress/envoy@10.244.1.7 TCP/9901", pod + "ingress/postgres@10.244.1.8 TCP/10443", pod + "coder/envoy@10.244.1.9 TCP/10443"},
+		}
+	}
 
 	for name, c := range map[string]flowCase{
 		"resolvers": {network: private, open: []string{
@@ -179,7 +208,7 @@ func TestFlows(t *testing.T) {
 		"private pods": {network: private, open: []string{
 			pod + "pod@10.244.1.5 TCP/5432",
 			pod + "control-plane@10.244.0.6 TCP/8443",
-			pod + "coder@10.244.1.7 TCP/8080", pod + "10.9.9.9 TCP/443",
+			pod + "coder/coderd@10.244.1.7 TCP/8080", pod + "10.9.9.9 TCP/443",
 			pod + "203.0.113.7 TCP/22", pod + "2001:db8:ffff::1 TCP/443",
 			"capi-system@10.244.1.8 control-plane@10.244.0.6 TCP/8443",
 		}, closed: []string{
@@ -188,8 +217,31 @@ func TestFlows(t *testing.T) {
 			"neighbour@10.244.1.10 control-plane@10.244.0.6 TCP/8443",
 			"203.0.113.7 control-plane@10.244.0.6 TCP/8443",
 		}},
+		"Coder's neighbours": {network: private, open: []string{
+			pod + "coder/coderd@10.244.1.7 TCP/8080", pod + "coder/coderd@10.244.1.7 TCP/8443",
+			pod + "ingress/nginx@10.244.1.8 TCP/80", pod + "ingress/nginx@10.244.1.8 TCP/443",
+			pod + "ingress/traefik@10.244.1.8 TCP/8000", pod + "ingress/traefik@10.244.1.8 TCP/8443",
+		}, closed: []string{
+			pod + "coder/coderd@10.244.1.7 TCP/2112", pod + "coder/coderd@10.244.1.7 TCP/6060", // metrics and pprof
+			pod + "coder/postgres@10.244.1.9 TCP/5432", controlPlane + "coder/postgres@10.244.1.9 TCP/5432",
+			pod + "coder/terraform@10.244.1.9 TCP/8080", pod + "coder/lookalike@10.244.1.9 TCP/8080", pod + "other/coderd@10.244.1.9 TCP/8080",
+			pod + "ingress/nginx@10.244.1.8 TCP/8443", controlPlane + "ingress/nginx@10.244.1.8 TCP/8443", // the admission webhook
+			pod + "ingress/nginx@10.244.1.8 TCP/10254", pod + "ingress/backend@10.244.1.9 TCP/80",
+			pod + "ingress/traefik@10.244.1.8 TCP/8080", pod + "ingress/traefik@10.244.1.8 TCP/9100", // the dashboard and metrics
+			pod + "ingress/envoy@10.244.1.7 TCP/10443",
+		}},
+		"Coder's URL at a cluster IP":    behindEnvoy(`spec: {clusterIPs: [10.9.9.9], PORTS}`).without("nodePort: 30443,"),
+		"Coder's URL at a load balancer": behindEnvoy(`spec: {PORTS}, status: {loadBalancer: {ingress: [{ip: 10.9.9.9}]}}`).without("nodePort: 30443,"),
+		"Coder's URL at a node port":     behindEnvoy(`spec: {PORTS}`),
+		"Services that are not Coder's way in": {network: private, services: `[
+			{metadata: {namespace: coder}, spec: {clusterIPs: [10.9.9.8], selector: {app: envoy}, ports: [{protocol: TCP, port: 443, targetPort: 5432}]}},
+			{metadata: {namespace: coder}, spec: {clusterIPs: [10.9.9.9], ports: [{protocol: TCP, port: 443, targetPort: 5432}]}}]`,
+			closed: []string{pod + "coder/envoy@10.244.1.9 TCP/5432"}},
+		"an API server on the port of HTTPS": {network: networkOf("10.1.2.3:443", "10.1.5.5", "10.1.128.0/17"),
+			open:   []string{controlPlane + "10.1.2.3 TCP/443", controlPlane + "10.1.70.9 TCP/443"},
+			closed: []string{controlPlane + "10.2.0.1 TCP/443", controlPlane + "172.16.0.1 TCP/443", controlPlane + "coder/terraform@10.1.130.9 TCP/443"}},
 		"the API server": {network: private, open: []string{
-			controlPlane + "192.168.1.10 TCP/16443",
+			controlPlane + "192.168.1.10 TCP/16443", controlPlane + "10.96.0.1 TCP/443",
 			controlPlane + "192.168.1.12 TCP/16443", // after it has moved
 		}, closed: []string{
 			controlPlane + "192.168.1.10 TCP/10250", controlPlane + "192.168.1.10 TCP/6443",
@@ -203,12 +255,12 @@ func TestFlows(t *testing.T) {
 		"no rights to read addresses": {network: render.Network{APIPorts: []uint16{16443}}, open: []string{
 			pod + "10.0.0.2 UDP/53", pod + "203.0.113.7 TCP/443",
 			controlPlane + "192.168.1.10 TCP/16443", controlPlane + "192.168.1.10 TCP/443", controlPlane + "192.168.1.10 TCP/6443",
-		}, closed: []string{pod + "other@10.244.1.9 TCP/80", controlPlane + "169.254.169.254 TCP/443"}},
+		}, closed: []string{pod + "other@10.244.1.9 TCP/80", controlPlane + "169.254.169.254 TCP/443", controlPlane + "ingress/nginx@10.244.1.8 TCP/8443"}},
 		"a pool that overlaps the nodes' network": {network: networkOf("192.168.1.10:6443", "192.168.1.10", "192.168.0.0/16"),
 			open: []string{pod + "192.168.1.1 UDP/53", controlPlane + "192.168.1.12 TCP/6443"}, closed: []string{pod + "192.168.1.1 TCP/80"}},
 
 		"public IPv6 pods": {network: networkOf("[2001:db8:0:200::10]:6443", "2001:db8:0:200::10", "2001:db8:0:101::/64"), open: []string{
-			pod6 + "pod@2001:db8:0:101::7 TCP/80", pod6 + "coder@2001:db8:0:101::8 TCP/8080", pod6 + "kube-system@2001:db8:0:101::2 UDP/53",
+			pod6 + "pod@2001:db8:0:101::7 TCP/80", pod6 + "coder/coderd@2001:db8:0:101::8 TCP/8080", pod6 + "kube-system@2001:db8:0:101::2 UDP/53",
 			pod6 + "2001:db8:0:200::53 UDP/53", // a resolver beside the nodes
 			pod6 + "2001:db8:ffff::1 TCP/443",
 			controlPlane6 + "2001:db8:0:200::10 TCP/6443",
@@ -221,14 +273,14 @@ func TestFlows(t *testing.T) {
 		"IPv6 pods that share the nodes' subnets": {network: networkOf("[2001:db8:0:101::10]:443", "2001:db8:0:101::11", ""),
 			open: []string{pod6 + "2001:db8:ffff::1 TCP/443"}, closed: []string{pod6 + "other@2001:db8:0:102:aaaa::9 TCP/80"}},
 		"public IPv4 pods and nodes": {network: networkOf("192.0.2.10:6443", "192.0.2.10 192.0.2.11", "198.51.100.0/25 198.51.100.128/25"), open: []string{
-			"pod@198.51.100.5 192.0.2.11 UDP/53", "pod@198.51.100.5 192.0.2.12 TCP/443", "pod@198.51.100.5 coder@198.51.100.7 TCP/8080",
+			"pod@198.51.100.5 192.0.2.11 UDP/53", "pod@198.51.100.5 192.0.2.12 TCP/443", "pod@198.51.100.5 coder/coderd@198.51.100.7 TCP/8080",
 		}, closed: []string{
 			"pod@198.51.100.5 other@198.51.100.200 TCP/80", "pod@198.51.100.5 other@198.51.100.200 TCP/53", "pod@198.51.100.5 192.0.2.11 TCP/10250",
 		}},
 
 		"no internet": {cluster: "isolation { internet = false }", network: private,
 			open:   []string{pod + "10.0.0.2 UDP/53", pod + "169.254.20.10 UDP/53", pod + "10.9.9.9 TCP/443"},
-			closed: []string{pod + "203.0.113.7 TCP/443", pod + "203.0.113.7 TCP/53", controlPlane + "203.0.113.7 TCP/443"}},
+			closed: []string{pod + "203.0.113.7 TCP/443", pod + "203.0.113.7 TCP/53", controlPlane + "203.0.113.7 TCP/443", controlPlane + "203.0.113.7 TCP/16443"}},
 		"ranges of the template": {
 			cluster: `isolation {
 				deny_cidrs       = ["203.0.113.0/24", "::/0"]
@@ -246,7 +298,7 @@ func TestFlows(t *testing.T) {
 	}
 
 	t.Run("only pods of an existing cluster reach its API server", func(t *testing.T) {
-		toServer := []string{pod + "192.168.1.10 TCP/16443"}
+		toServer := []string{pod + "192.168.1.10 TCP/16443", pod + "10.96.0.1 TCP/443"}
 		flowCase{network: private, open: toServer, closed: []string{pod + "192.168.1.11 TCP/16443"}}.check(t, spec.KindExisting)
 		flowCase{network: private, closed: toServer}.check(t, spec.KindVCluster)
 	})
