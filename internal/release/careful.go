@@ -1,6 +1,7 @@
 package release
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -11,6 +12,8 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/internal/workload"
@@ -46,6 +49,9 @@ func (c careful) deletable(leaving helmkube.ResourceList) (deletable helmkube.Re
 		switch {
 		case errors.Is(err, kube.ErrNotServed) || err == nil && live == nil:
 			continue
+		case err == nil && live.GetAnnotations()["meta.helm.sh/release-name"] != "" && !helm.InstalledBy(live, s.name.Namespace, s.name.Name):
+			// Another release has taken it over, which Helm (4.2) does not check.
+			continue
 		case err == nil && isKept(info):
 			s.Report.Warnf("%s is no longer part of %s. It is kept, since it may hold data.", key, s.name)
 			continue
@@ -71,8 +77,34 @@ func (c careful) Delete(resources helmkube.ResourceList, policy metav1.DeletionP
 	return result, errs
 }
 
-// Update deletes what original has and target lacks.
+// awaitDeletions waits for those of a release's objects that are being deleted, as its claims are right after an uninstall.
+// Helm would adopt such an object, which then goes, and no pod can use such a claim.
+func (c careful) awaitDeletions(resources helmkube.ResourceList) error {
+	s := c.session
+	ctx, cancel := context.WithTimeout(s.ctx, uninstallTimeout)
+	defer cancel()
+	going, err := kube.InParallel(ctx, resources, func(ctx context.Context, info *resource.Info) (bool, error) {
+		live, err := s.inner.Get(ctx, keyOf(info))
+		if errors.Is(err, kube.ErrNotServed) {
+			return false, nil
+		}
+		return live != nil && live.GetDeletionTimestamp() != nil, err
+	})
+	for i, info := range resources {
+		if key := keyOf(info); err == nil && going[i] {
+			err = await.Gone(ctx, s.Report, s.inner.Client, key, func(object *metav1.PartialObjectMetadata) []await.Trouble {
+				return await.FinalizerTroubles(key.Kind, object, "Delete the pods that use it, or remove its finalizers.")
+			})
+		}
+	}
+	return err
+}
+
+// Update deletes what original has and target lacks. An install calls it too, if some of its objects exist.
 func (c careful) Update(original, target helmkube.ResourceList, options ...helmkube.ClientUpdateOption) (*helmkube.Result, error) {
+	if err := c.awaitDeletions(target); err != nil {
+		return &helmkube.Result{}, err
+	}
 	deletable, err := c.deletable(original.Difference(target))
 	if err != nil {
 		return &helmkube.Result{}, err
