@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -32,6 +33,29 @@ func (c Cluster) scope() string {
 		return c.InnerNamespace()
 	}
 	return ""
+}
+
+// listKinds returns the workspace's objects of some kinds.
+func (c Cluster) listKinds(ctx context.Context, kinds ...kube.Kind) ([]*kube.Object, error) {
+	lists, err := kube.InParallel(ctx, kinds, func(ctx context.Context, kind kube.Kind) ([]kube.Object, error) {
+		return c.Client.List(ctx, kind.Key(c.scope(), ""), "")
+	})
+	return pointers(slices.Concat(lists...)), err
+}
+
+func pointers(list []kube.Object) (objects []*kube.Object) {
+	for i := range list {
+		objects = append(objects, &list[i])
+	}
+	return objects
+}
+
+func byKey(objects []*kube.Object) map[kube.Key]*kube.Object {
+	index := map[kube.Key]*kube.Object{}
+	for _, object := range objects {
+		index[kube.KeyOf(object)] = object
+	}
+	return index
 }
 
 // withVolumes pauses what uses some claims, mounts them, and calls work. Then it resumes the workloads, whatever has happened.

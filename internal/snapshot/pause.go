@@ -1,21 +1,24 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/internal/transfer"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 const (
@@ -24,18 +27,6 @@ const (
 	// pausePatience is how long a paused workload may keep a pod that is not ending.
 	pausePatience = time.Minute
 )
-
-// fields is a JSON merge patch of an object's spec.
-type fields = map[string]any
-
-// stop is how one workload is paused and resumed.
-type stop struct {
-	Ref    spec.Ref `json:"ref"`
-	Pause  fields   `json:"-"`
-	Resume fields   `json:"resume,omitempty"`
-	// Pod is set for a pod that has no controller. It is deleted, and made again.
-	Pod *kube.Object `json:"pod,omitempty"`
-}
 
 // pause keeps workloads from some claims.
 type pause struct {
@@ -47,7 +38,8 @@ type pause struct {
 	stops []stop
 	// open holds the node of each claim that a pod keeps mounted: an agent, or a reader.
 	open map[kube.Key]string
-	// endHeartbeat is set once the stops are stored.
+	// stored and endHeartbeat are set once the stops are stored.
+	stored       types.UID
 	endHeartbeat func()
 }
 
@@ -68,44 +60,88 @@ func (p *pause) mounted(namespace string, pod corev1.PodSpec) (claims []kube.Key
 
 // mustEnd says whether a pod is in the way.
 func (p *pause) mustEnd(pod *corev1.Pod) bool {
-	claims, writes := p.mounted(pod.Namespace, pod.Spec)
-	return len(claims) > 0 && (writes || !p.readOnly) && !kube.HasEnded(pod) && pod.Labels[spec.LabelPod] == "" && pod.Labels[transfer.Label] == ""
+	return p.isInTheWay(pod.Namespace, pod.Spec) && !kube.HasEnded(pod) && pod.Labels[spec.LabelPod] == "" && pod.Labels[transfer.Label] == ""
+}
+
+func (p *pause) isInTheWay(namespace string, pod corev1.PodSpec) bool {
+	claims, writes := p.mounted(namespace, pod)
+	return len(claims) > 0 && (writes || !p.readOnly)
 }
 
 // plan finds the workloads to pause, and changes nothing.
 func (p *pause) plan(ctx context.Context) error {
-	pods, err := kube.List[corev1.Pod](ctx, p.Client, kube.Pods.Key(p.scope(), ""), "!"+transfer.Label)
+	p.open = map[kube.Key]string{}
+	if len(p.claims) == 0 {
+		return nil
+	}
+	all, err := p.listKinds(ctx, kube.Pods, kube.Claims, kube.Deployments, kube.StatefulSets, kube.DaemonSets, kube.Jobs, cronJobs)
 	if err != nil {
 		return err
 	}
-	p.open = map[kube.Key]string{}
-	for _, pod := range pods {
-		if p.mustEnd(pod) {
-			err = p.planFor(ctx, pod)
-		} else if !kube.HasEnded(pod) {
-			err = p.planBeside(ctx, pod)
+	known := byKey(all)
+	for _, object := range all {
+		switch pod, isPod := workload.Typed(object).(*corev1.Pod); {
+		case !isPod:
+			if p.wouldMount(object) {
+				p.add(object)
+			}
+		case pod.Labels[transfer.Label] != "" || kube.HasEnded(pod):
+		case p.mustEnd(pod):
+			err = cmp.Or(checkKeepsClaims(pod, all), p.planFor(ctx, pod, known))
+		default:
+			err = p.planBeside(pod, known)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	schedules, err := kube.List[batchv1.CronJob](ctx, p.Client, cronJobs.Key(p.scope(), ""), "")
-	for _, schedule := range schedules {
-		if claims, _ := p.mounted(schedule.Namespace, schedule.Spec.JobTemplate.Spec.Template.Spec); len(claims) > 0 {
-			ref := spec.Ref{APIVersion: "batch/v1", Kind: cronJobs.Name(), Namespace: schedule.Namespace, Name: schedule.Name}
-			p.stops = append(p.stops, stop{Ref: ref, Pause: fields{"suspend": true}, Resume: fields{"suspend": schedule.Spec.Suspend}})
-		}
-	}
-	return err
+	return nil
 }
 
-const cronJobs kube.Kind = "batch/v1 CronJob"
+// podSpecs returns the pods that an object runs, or would run. Those of a StatefulSet have their own claims among their volumes.
+func podSpecs(object *kube.Object) (specs []corev1.PodSpec) {
+	typed := workload.Typed(object)
+	pods, ok := workload.Of(typed)
+	if !ok || pods.Count == 0 || hasFinished(object) {
+		return nil
+	}
+	set, ok := typed.(*appsv1.StatefulSet)
+	if !ok {
+		return []corev1.PodSpec{pods.Template.Spec}
+	}
+	for ordinal, end := ordinals(set); ordinal < end; ordinal++ {
+		pod := pods.Template.Spec.DeepCopy()
+		for _, claim := range pods.Claims {
+			pod.Volumes = append(pod.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fmt.Sprintf("%s-%s-%d", claim.Name, set.Name, ordinal)},
+			}})
+		}
+		specs = append(specs, *pod)
+	}
+	return specs
+}
+
+// wouldMount says that a workload's next pod is in the way. It may have none at the moment, as right after it was resumed.
+func (p *pause) wouldMount(object *kube.Object) bool {
+	return object.GetLabels()[spec.LabelPod] == "" && slices.ContainsFunc(podSpecs(object), func(pod corev1.PodSpec) bool {
+		return p.isInTheWay(object.GetNamespace(), pod)
+	})
+}
+
+// add pauses a workload too, and says whether its kind can be paused.
+func (p *pause) add(object *kube.Object) bool {
+	found, ok := stopOf(object)
+	if len(found.Pause) > 0 && !slices.ContainsFunc(p.stops, func(other stop) bool { return other.Ref == found.Ref }) {
+		p.stops = append(p.stops, found)
+	}
+	return ok
+}
 
 // planBeside notes where a pod that goes on has its claims.
-func (p *pause) planBeside(ctx context.Context, pod *corev1.Pod) error {
+func (p *pause) planBeside(pod *corev1.Pod, known map[kube.Key]*kube.Object) error {
 	claims, _ := p.mounted(pod.Namespace, pod.Spec)
 	for _, key := range claims {
-		claim, err := kube.Get[corev1.PersistentVolumeClaim](ctx, p.Client, key)
+		claim, err := kube.As[corev1.PersistentVolumeClaim](known[key])
 		if err != nil {
 			return err
 		}
@@ -117,59 +153,48 @@ func (p *pause) planBeside(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-func (p *pause) planFor(ctx context.Context, pod *corev1.Pod) error {
-	owner := metav1.GetControllerOf(pod)
-	if owner == nil && pod.DeletionTimestamp == nil {
-		again := portable(kube.FromTyped("v1", "Pod", pod))
-		again.SetUID("")
-		p.stops = append(p.stops, stop{Ref: spec.RefTo("", again), Pod: again})
-	}
-	for owner != nil {
-		workload, err := p.Client.Get(ctx, kube.KindOf(owner.APIVersion, owner.Kind).Key(pod.Namespace, owner.Name))
-		if err != nil || workload == nil {
-			return err
+// checkKeepsClaims refuses to end a pod that the garbage collector would take a claim along with.
+// An ephemeral volume is scratch space, which no pod expects to find again.
+func checkKeepsClaims(pod *corev1.Pod, all []*kube.Object) error {
+	for _, claim := range all {
+		owned := is(claim, kube.Claims) && slices.ContainsFunc(claim.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
+		if owned && pod.DeletionTimestamp == nil && !isEphemeral(claim, pod) {
+			return fmt.Errorf("%s cannot be paused, since it owns %s, which would be deleted with it; choose the claims that it does not use with --claim",
+				kube.Describe("Pod", pod), kube.KeyOf(claim))
 		}
-		if owner = metav1.GetControllerOf(workload); owner != nil && owner.Kind == kube.Deployments.Name() {
-			continue
-		}
-		found, ok := stopOf(workload)
-		if !ok {
-			return fmt.Errorf("%s uses a claim and cannot be paused; stop it yourself, or choose the other claims with --claim", kube.KeyOf(workload))
-		}
-		if !slices.ContainsFunc(p.stops, func(other stop) bool { return other.Ref == found.Ref }) {
-			p.stops = append(p.stops, found)
-		}
-		break
 	}
 	return nil
 }
 
-// stopOf returns how to pause a workload of one of Kubernetes' own kinds.
-func stopOf(workload *kube.Object) (_ stop, ok bool) {
-	found := stop{Ref: spec.RefTo("", workload)}
-	replicas, _, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas")
-	switch {
-	case is(workload, kube.Deployments), is(workload, kube.ReplicaSets), is(workload, kube.StatefulSets), is(workload, "v1 ReplicationController"):
-		found.Pause, found.Resume = fields{"replicas": 0}, fields{"replicas": replicas}
-		// Such a StatefulSet would delete its claims as it is scaled down.
-		if policy := "persistentVolumeClaimRetentionPolicy"; text(workload, "spec", policy, "whenScaled") == "Delete" {
-			found.Pause[policy], found.Resume[policy] = fields{"whenScaled": "Retain"}, fields{"whenScaled": "Delete"}
-		}
-	case is(workload, kube.Jobs):
-		found.Pause, found.Resume = fields{"suspend": true}, fields{"suspend": false}
-	case is(workload, kube.DaemonSets):
-		selecting := func(value any) fields {
-			return fields{"template": fields{"spec": fields{"nodeSelector": fields{"provisionerd/paused": value}}}}
-		}
-		found.Pause, found.Resume = selecting("true"), selecting(nil)
-	default:
-		return found, false
-	}
-	return found, true
+func isEphemeral(claim *kube.Object, pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.Ephemeral != nil && ephemeral.VolumeClaimName(pod, &volume) == claim.GetName()
+	})
 }
 
-func (s stop) key() kube.Key {
-	return kube.KindOf(s.Ref.APIVersion, s.Ref.Kind).Key(s.Ref.Namespace, s.Ref.Name)
+func (p *pause) planFor(ctx context.Context, pod *corev1.Pod, known map[kube.Key]*kube.Object) (err error) {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil && pod.DeletionTimestamp == nil {
+		again := portable(known[kube.Pods.Key(pod.Namespace, pod.Name)])
+		again.SetUID("")
+		p.stops = append(p.stops, stop{Ref: spec.RefTo("", again), Pod: again})
+	}
+	for owner != nil {
+		key := kube.KindOf(owner.APIVersion, owner.Kind).Key(pod.Namespace, owner.Name)
+		if known[key] == nil {
+			if known[key], err = p.Client.Get(ctx, key); err != nil || known[key] == nil {
+				return err
+			}
+		}
+		if owner = metav1.GetControllerOf(known[key]); owner != nil && owner.Kind == kube.Deployments.Name() {
+			continue
+		}
+		if !p.add(known[key]) {
+			return fmt.Errorf("%s uses a claim and cannot be paused; stop it yourself, or choose the other claims with --claim", key)
+		}
+		break
+	}
+	return nil
 }
 
 func (c Cluster) patchSpec(ctx context.Context, key kube.Key, change fields) error {
