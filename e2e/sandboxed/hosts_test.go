@@ -63,7 +63,7 @@ func TestPausedProviderAndRestartedAPIServerAreWaitedFor(t *testing.T) {
 	w.Stop(t)
 	own.Daemon.Kill()
 	awaitNoDaemon(t, own)
-	own.StartDaemon(t, env.Finding(t, harness.WithClusterAPI))
+	own.StartDaemon(t, env.Finding(t, harness.TakingOver))
 	<-abandoned
 	require.Contains(t, w.Start(t).Log(), "so it is kept")
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))

@@ -39,7 +39,7 @@ vcluster {
 	if asleep {
 		r.must(harness.Stop)
 	}
-	r.switchTo(harness.WithClusterAPI)
+	r.switchTo(harness.TakingOver)
 	return made
 }
 

@@ -26,7 +26,7 @@ expose {
 	spares := func() []spare {
 		return slices.DeleteFunc(harness.Rows[spare](t, env.Command(t, "spares", "--output=json")), func(s spare) bool { return s.Template != template.Name })
 	}
-	if env.Serves(t, harness.VClusters) {
+	if slices.Contains(env.Environ(nil), "PROVISIONERD_INSTALLER=provider") {
 		require.Contains(t, env.Exec(t, nil, env.Binary, "spares", "fill", "--template", template.Name).Stderr, "spares need the built-in installer")
 		return
 	}

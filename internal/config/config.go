@@ -65,7 +65,7 @@ func (s *Settings) Options() serpent.OptionSet {
 		{
 			Flag: "installer", YAML: "installer", Default: defaults.Installer,
 			Value:       serpent.EnumOf(&s.Engine.Installer, "auto", "builtin", "provider"),
-			Description: "Who installs a new vcluster: the provisioner itself, or Cluster API's vcluster provider. auto uses the provider where it is installed. builtin also takes over the provider's workspaces, each at its next start.",
+			Description: "Who installs a new vcluster: the provisioner itself, or Cluster API's vcluster provider. With auto the provisioner installs it, and the provider keeps the clusters that it has made. builtin also takes those over, each at its next start.",
 		},
 		{
 			Flag: "chart-cache", YAML: "chartCache", Value: serpent.StringOf(&s.Engine.ChartCache),

@@ -16,19 +16,28 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-const installerCheck = "installer"
+const (
+	installerCheck = "installer"
+	providerRisk   = "and destroys a workspace's data if its VCluster or Cluster is deleted"
+)
 
 // checkInstaller checks what the installer of new vclusters needs, and says whether that is the built-in one.
 func checkInstaller(ctx context.Context, host *kube.Client, options fleet.Options, chartRepos []string) (_ []Check, builtIn bool) {
 	provider := checkServed(ctx, host, "vcluster provider", vcluster.ProviderKind.GroupVersionKind().GroupKind(), installProviders, "v1alpha1")
 	core := checkServed(ctx, host, "Cluster API", schema.GroupKind{Group: clusterapi.Group, Kind: "Cluster"}, installProviders, "v1beta2", "v1beta1")
 	sets := checkServed(ctx, host, "ClusterResourceSet", schema.GroupKind{Group: clusterapi.AddonsGroup, Kind: "ClusterResourceSet"}, installProviders, "v1beta2", "v1beta1")
-	if options.Installer == spec.InstallerProvider || options.Installer != spec.InstallerBuiltIn && provider.Status == OK {
-		chosen := check(installerCheck, OK, "the vcluster provider installs new clusters; --installer builtin needs no provider")
+	if options.Installer == spec.InstallerProvider {
+		chosen := check(installerCheck, Warning, "the vcluster provider installs new clusters, %s", providerRisk).
+			mend("Set --installer builtin, which also takes each of its workspaces over at the next start; see docs/installer.md.")
 		return slices.Concat([]Check{chosen, core, sets, provider}, checkControllers(ctx, host, true)), false
 	}
 
 	checks := []Check{check(installerCheck, OK, "the provisioner installs new clusters itself"), checkChart(ctx, options.Charts, chartRepos)}
+	withProvider := options.Installer != spec.InstallerBuiltIn && provider.Status == OK
+	if withProvider {
+		checks = append(checks, check(provider.Name, Warning, "it keeps the workspaces that it has made, %s", providerRisk).
+			mend("`kubectl get vclusters.infrastructure.cluster.x-k8s.io --all-namespaces` lists them. Set --installer builtin, which takes each over at its next start; see docs/installer.md."))
+	}
 	if core.Status != OK {
 		return append(checks, check(core.Name, OK, "it is not installed, and only templates with a cluster_api block need it")), true
 	}
@@ -40,7 +49,7 @@ func checkInstaller(ctx context.Context, host *kube.Client, options fleet.Option
 		}
 		checks = append(checks, optional)
 	}
-	return append(checks, checkControllers(ctx, host, false)...), true
+	return append(checks, checkControllers(ctx, host, withProvider)...), true
 }
 
 func checkServed(ctx context.Context, host *kube.Client, name string, kind schema.GroupKind, remedy string, versions ...string) Check {

@@ -12,7 +12,7 @@ type Installer string
 
 // The values of --installer.
 const (
-	// InstallerAuto is InstallerProvider where the provider is installed, and else InstallerBuiltIn.
+	// InstallerAuto is InstallerBuiltIn for a new cluster, and leaves the provider those that it has made.
 	InstallerAuto Installer = "auto"
 	// InstallerBuiltIn is the provisioner itself.
 	InstallerBuiltIn Installer = "builtin"

@@ -51,9 +51,13 @@ func (e *Env) Environ(changes map[string]string) []string {
 		environ = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CODER_") })
 	} else {
 		environ = append(append(environ, e.Sandbox.ProxyEnv...), e.Sandbox.TrustEnv, "PROVISIONERD_WORKSPACE_ROLE="+WorkspaceRole)
+		if e.Sandbox.Provider != nil {
+			// The other stacks cover the default installer.
+			environ = append(environ, "PROVISIONERD_INSTALLER=provider")
+		}
 		if e.Sandbox.Instant != nil {
-			// The provider's CRD is there for Terraform alone. A cache that holds the real chart makes the figures true to that.
-			environ = append(environ, "PROVISIONERD_INSTALLER=builtin", "PROVISIONERD_CHART_CACHE="+os.Getenv("PROVISIONERD_CHART_CACHE"))
+			// A cache that holds the real chart makes the figures true to that.
+			environ = append(environ, "PROVISIONERD_CHART_CACHE="+os.Getenv("PROVISIONERD_CHART_CACHE"))
 		}
 	}
 	environ = append(environ, "CODER_URL="+e.URL, "CODER_SESSION_TOKEN="+e.Token, "KUBECONFIG="+e.Kubeconfig)

@@ -14,10 +14,11 @@ type Setup struct {
 	Hidden []string
 }
 
-// The three ways in which a vcluster is made.
+// The three ways in which a vcluster is made, and the setting that takes the provider's clusters over.
 var (
-	WithProvider   = Setup{"provider", "auto", nil}
-	WithClusterAPI = Setup{"Cluster API", "builtin", nil}
+	WithProvider   = Setup{"provider", "provider", nil}
+	WithClusterAPI = Setup{"Cluster API", "auto", nil}
+	TakingOver     = Setup{"takeover", "builtin", nil}
 	Bare           = Setup{"bare", "auto", []string{"cluster.x-k8s.io/", "addons.cluster.x-k8s.io/", "infrastructure.cluster.x-k8s.io/"}}
 )
 

@@ -58,25 +58,26 @@ func (c *virtual) installerNamed(name spec.Installer) installer {
 	return provider{c.Workspace}
 }
 
-// chooseInstaller returns the installer of a start, from the operator's setting and the workspace's record.
+// chooseInstaller returns the installer of a start, from the operator's setting and the workspace's record. The provider
+// gets a new cluster only if the operator asks for that, since it destroys all data when its VCluster or Cluster is deleted.
 func chooseInstaller(setting spec.Installer, stored record.Record, providerInstalled bool) (spec.Installer, error) {
 	switch {
 	case stored.Installer == spec.InstallerBuiltIn || setting == spec.InstallerBuiltIn:
+		return spec.InstallerBuiltIn, nil
+	case setting != spec.InstallerProvider && !stored.Ran():
 		return spec.InstallerBuiltIn, nil
 	case providerInstalled:
 		return spec.InstallerProvider, nil
 	case stored.Ran():
 		return "", &report.Failure{
 			Cause: report.MissingAPI, Object: ProviderKind.Name(), Reason: "the vcluster provider made this workspace's cluster, and its CRD is missing",
-			Remedy: "The operator must install the provider again, or set --installer builtin, which takes the cluster over.",
-		}
-	case setting == spec.InstallerProvider:
-		return "", &report.Failure{
-			Cause: report.MissingAPI, Object: ProviderKind.Name(), Reason: "--installer is provider, and the provider's CRD is missing",
-			Remedy: "The operator must install Cluster API and its vcluster provider, or set --installer auto.",
+			Remedy: "The operator must set --installer builtin, which takes the cluster over with the data that it still has.",
 		}
 	}
-	return spec.InstallerBuiltIn, nil
+	return "", &report.Failure{
+		Cause: report.MissingAPI, Object: ProviderKind.Name(), Reason: "--installer is provider, and the provider's CRD is missing",
+		Remedy: "The operator must install Cluster API and its vcluster provider, or set --installer auto.",
+	}
 }
 
 // findAny finds the release of a workspace whose record is lost. The provider comes first, since it keeps a cluster until its VCluster is gone.

@@ -26,7 +26,9 @@ func TestChooseInstaller(t *testing.T) {
 		want      spec.Installer
 		refusal   string
 	}{
-		"new, with the provider":               {auto, fresh, true, byProvider, ""},
+		"new, with the provider":               {auto, fresh, true, builtIn, ""},
+		"new, told to use the provider":        {byProvider, fresh, true, byProvider, ""},
+		"the provider's cluster was discarded": {auto, record.Record{ControlPlane: &record.ControlPlane{}}, true, builtIn, ""},
 		"new, without it":                      {auto, fresh, false, builtIn, ""},
 		"new, told to use the built-in one":    {builtIn, fresh, true, builtIn, ""},
 		"new, told to use a missing provider":  {byProvider, fresh, false, "", "--installer auto"},
