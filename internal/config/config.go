@@ -78,7 +78,7 @@ func (s *Settings) Options() serpent.OptionSet {
 		list("host-kinds", "hostKinds", &s.Engine.HostKinds, defaults.HostKinds,
 			"The kinds, as Kind or Kind.group, that a template's manifests may create in the workspace's host namespace."),
 		list("chart-repos", "chartRepos", &s.Engine.ChartRepos, defaults.ChartRepos,
-			"The chart repositories that templates may use. Empty allows any."),
+			"The chart repositories that templates may use, for vclusters and for helm_release blocks. Empty allows any."),
 		list("coder-namespaces", "coderNamespaces", &s.Engine.CoderNamespaces, defaults.CoderNamespaces,
 			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to their pods."),
 		list("given-namespaces", "givenNamespaces", &s.Engine.GivenNamespaces, nil,
