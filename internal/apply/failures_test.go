@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -59,6 +61,26 @@ func TestOnlyALenientStartGoesOnAndOnlyWithoutOneObject(t *testing.T) {
 			require.Equal(t, c.skipped, lenient.tolerate(t.Context(), failed, "applied") == nil)
 			require.Equal(t, c.skipped, lenient.Skipped[key])
 		})
+	}
+}
+
+func TestOnlyAMalformedObjectIsBlamedOnTheTemplate(t *testing.T) {
+	t.Parallel()
+	invalid := func(detail string) error {
+		return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, "web", field.ErrorList{field.Invalid(field.NewPath("spec"), "a", detail)})
+	}
+	for name, c := range map[string]struct {
+		err  error
+		want bool
+	}{
+		"a bad value":               {invalid("unsupported value"), true},
+		"an unknown field":          {apierrors.NewInternalError(errors.New("failed to create typed patch object: .spec.a: field not declared in schema")), true},
+		"a port that another holds": {invalid("provided port is already allocated"), false},
+		"the owner's policy":        {invalid("ValidatingAdmissionPolicy 'mine' with binding 'all' denied request"), false},
+		"a full quota":              {apierrors.NewForbidden(schema.GroupResource{}, "web", errors.New("exceeded quota")), false},
+		"no error":                  {nil, false},
+	} {
+		require.Equal(t, c.want, isMalformed(c.err), name)
 	}
 }
 

@@ -36,40 +36,35 @@ type failedObject struct {
 	err    error
 }
 
-// Sync applies a target's objects, and prunes those that it had before and that are not spared.
+// Sync applies a target's objects. If none fails, it then prunes those that the target had before and that are not spared.
 func (v *Inventory) Sync(ctx context.Context, objects []*kube.Object, spared []spec.Ref) error {
-	work, cancel := v.Budget(ctx)
-	defer cancel()
-	failed := v.applyAll(work, objects)
-	if err := v.tolerate(ctx, failed, "applied"); err != nil {
+	if err := v.Add(ctx, objects); err != nil || len(v.Skipped) > 0 {
 		return err
 	}
-	for _, object := range objects {
-		spared = append(spared, spec.RefTo(v.Target, object))
-	}
-	for _, f := range failed {
-		// It may have failed before it was known whether its kind has a namespace.
-		clusterWide := spec.RefTo(v.Target, f.object)
-		clusterWide.Namespace = ""
-		spared = append(spared, clusterWide)
-	}
+	return v.Prune(ctx, v.Leaving(append(spared, PossibleRefs(v.Target, objects)...)))
+}
+
+// Add applies objects, and prunes nothing.
+func (v *Inventory) Add(ctx context.Context, objects []*kube.Object) error {
+	work, cancel := v.Budget(ctx)
+	defer cancel()
+	return v.tolerate(ctx, v.applyAll(work, objects), "applied")
+}
+
+// Prune deletes objects that have left the template, apart from those that may hold data, and takes them off the inventory.
+func (v *Inventory) Prune(ctx context.Context, leaving []spec.Ref) error {
+	work, cancel := v.Budget(ctx)
+	defer cancel()
 	if v.Lenient {
 		work = kube.WithoutServerRetries(work)
 	}
-	gone, failed := v.prune(work, spared)
+	gone, failed := v.prune(work, leaving)
 	if err := v.tolerate(ctx, failed, "deleted"); err != nil {
 		return err
 	}
 	return v.Write.Store.Update(ctx, func(record *record.Record) {
 		record.Inventory = slices.DeleteFunc(record.Inventory, func(ref spec.Ref) bool { return gone[ref] })
 	})
-}
-
-// Add applies more objects after [Inventory.Sync], which must have spared them.
-func (v *Inventory) Add(ctx context.Context, objects []*kube.Object) error {
-	work, cancel := v.Budget(ctx)
-	defer cancel()
-	return v.tolerate(ctx, v.applyAll(work, objects), "applied")
 }
 
 // Budget returns the context for work that a lenient start can do without. However
@@ -99,7 +94,9 @@ func (v *Inventory) tolerate(ctx context.Context, failed []failedObject, verb st
 			failure = &report.Failure{Reason: f.err.Error()}
 		}
 		remedy := "Undo what was changed in the cluster or correct the template, then restart the workspace."
-		if failure.Cause == report.Foreign {
+		if _, invalid := errors.AsType[invalidObjectError](f.err); invalid || failure.Cause == report.Template {
+			remedy = "The template is at fault, so ask its author to correct it."
+		} else if failure.Cause == report.Foreign {
 			remedy = cmp.Or(failure.Remedy, remedy)
 		}
 		v.Report.Note(f.key.String()+" was not "+verb, failure.Reason, remedy)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -122,6 +123,8 @@ func (v *Inventory) applyOrSplit(ctx context.Context, objects []*kube.Object) []
 	}
 	if apierrors.IsInvalid(err) && RefusingHook(err.Error()) == "" {
 		err = v.recreate(ctx, objects[0], err)
+	} else if isMalformed(err) {
+		err = invalidObjectError{err}
 	}
 	if err != nil {
 		return failures(err, objects...)
@@ -132,14 +135,12 @@ func (v *Inventory) applyOrSplit(ctx context.Context, objects []*kube.Object) []
 // recreate replaces an object whose update was invalid, if that is for a field that cannot change.
 func (v *Inventory) recreate(ctx context.Context, object *kube.Object, invalid error) error {
 	key := kube.KeyOf(object)
-	if live, err := v.To.Get(ctx, key); err != nil || live == nil || !v.Write.Build.Owns(live) || !replaceable(live) {
+	if err := v.Validate(ctx, object); isMalformed(err) {
+		return invalidObjectError{err}
+	} else if err != nil {
 		return invalid
 	}
-	// An API server validates a new object before it finds that the name is taken.
-	if _, err := v.To.Create(ctx, key, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsAlreadyExists(err) {
-		if apierrors.IsInvalid(err) {
-			return err
-		}
+	if live, err := v.To.Get(ctx, key); err != nil || live == nil || !v.Write.Build.Owns(live) || !replaceable(live) {
 		return invalid
 	}
 	v.Report.Infof("Replacing %s, since a field that cannot be updated has changed", key)
@@ -147,6 +148,29 @@ func (v *Inventory) recreate(ctx context.Context, object *kube.Object, invalid e
 		return err
 	}
 	return v.Apply(ctx, []*kube.Object{object})
+}
+
+// Validate asks the API server in a dry run whether it would accept an object as a new one.
+func (v *Inventory) Validate(ctx context.Context, object *kube.Object) error {
+	// An API server validates a new object before it finds that the name is taken.
+	if _, err := v.To.Create(ctx, kube.KeyOf(object), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
+
+// invalidObjectError is the refusal of an object that no cluster would accept, so that nothing the owner did is the cause.
+type invalidObjectError struct{ error }
+
+func (e invalidObjectError) Unwrap() error { return e.error }
+
+// isMalformed says that an API server has refused a new object for its own fields. A port or an address
+// that another Service holds is reported as an invalid field too.
+func isMalformed(err error) bool {
+	if !kube.IsStatus(err) || RefusingHook(err.Error()) != "" || strings.Contains(err.Error(), "already allocated") {
+		return false
+	}
+	return apierrors.IsInvalid(err) || strings.Contains(err.Error(), "failed to create typed patch")
 }
 
 // scope takes the namespace from an object that has no use for one.

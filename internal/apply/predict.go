@@ -9,6 +9,9 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
+// Unpruned says why a start keeps something that it would otherwise delete.
+const Unpruned = "it has left the template, and stays until a start has applied all of the template"
+
 // Predict returns what [Inventory.Sync] would prune and keep, and writes nothing. If the inventory
 // has a client, it also makes the checks that Sync makes before it writes an object.
 func (v *Inventory) Predict(ctx context.Context, objects []*kube.Object, spared []spec.Ref) ([]report.Change, error) {
@@ -19,10 +22,12 @@ func (v *Inventory) Predict(ctx context.Context, objects []*kube.Object, spared 
 	}
 	spared = append(spared, PossibleRefs(v.Target, objects)...)
 	var changes []report.Change
-	for _, ref := range v.leaving(spared) {
+	for _, ref := range v.Leaving(spared) {
 		change := report.Change{Action: report.Prune, Object: KeyOfRef(ref).String()}
 		if HoldsData(ref.Kind) {
 			change.Action, change.Reason = report.Keep, "it has left the template, and may hold data"
+		} else if len(v.Skipped) > 0 {
+			change.Action, change.Reason = report.Keep, Unpruned
 		}
 		if v.Target == spec.TargetHost {
 			change.Object += " on the host"

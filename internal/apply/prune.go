@@ -11,12 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// leaving returns the objects of the inventory that are not spared, the newest first.
-func (v *Inventory) leaving(spared []spec.Ref) (refs []spec.Ref) {
+// Leaving returns the objects of the inventory that are not spared, the newest first.
+func (v *Inventory) Leaving(spared []spec.Ref) (refs []spec.Ref) {
 	wanted := map[spec.Ref]bool{}
 	for _, ref := range spared {
 		wanted[ref.Identity()] = true
@@ -29,18 +31,17 @@ func (v *Inventory) leaving(spared []spec.Ref) (refs []spec.Ref) {
 	return refs
 }
 
-// prune deletes the objects of the inventory that are not spared, and returns those that it could not.
-func (v *Inventory) prune(ctx context.Context, spared []spec.Ref) (gone map[spec.Ref]bool, failed []failedObject) {
+// prune deletes objects of the inventory, and returns those that it could not.
+func (v *Inventory) prune(ctx context.Context, leaving []spec.Ref) (gone map[spec.Ref]bool, failed []failedObject) {
 	gone = map[spec.Ref]bool{}
-	for _, ref := range v.leaving(spared) {
+	for _, ref := range leaving {
 		key := KeyOfRef(ref)
 		if HoldsData(ref.Kind) {
 			v.Report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
 			gone[ref] = true
 			continue
 		}
-		v.Report.Infof("Deleting %s, which is no longer in the template", key)
-		if err := v.deleteKeepingClaims(ctx, key); err != nil && !errors.Is(err, kube.ErrNotServed) {
+		if err := v.pruneOne(ctx, key); err != nil && !errors.Is(err, kube.ErrNotServed) {
 			if failed = append(failed, failedObject{key: key, err: err}); !isRefusal(err) {
 				break
 			}
@@ -49,6 +50,20 @@ func (v *Inventory) prune(ctx context.Context, spared []spec.Ref) (gone map[spec
 		gone[ref] = true
 	}
 	return gone, failed
+}
+
+func (v *Inventory) pruneOne(ctx context.Context, key kube.Key) error {
+	if live, err := v.To.Get(ctx, key); err != nil || live != nil && isTakenOver(live, v.Write.Store.Record.Releases) {
+		return err
+	}
+	v.Report.Infof("Deleting %s, which is no longer in the template", key)
+	return v.deleteKeepingClaims(ctx, key)
+}
+
+// isTakenOver says that an object which has left the manifests now belongs to an agent, or to one of the template's releases.
+func isTakenOver(live *kube.Object, releases []record.Release) bool {
+	return live.GetLabels()[spec.LabelPod] != "" ||
+		slices.ContainsFunc(releases, func(release record.Release) bool { return helm.InstalledBy(live, release.Namespace, release.Name) })
 }
 
 // deleteKeepingClaims deletes an object of the template's, but not the claims that the garbage collector would delete with it.

@@ -35,6 +35,18 @@ func TestOnlyWhatHoldsNoDataIsReplaced(t *testing.T) {
 	}
 }
 
+func TestWhatASuccessorHasTakenOverIsNotPruned(t *testing.T) {
+	releases := []record.Release{{ReleaseName: spec.ReleaseName{Namespace: "apps", Name: "db"}}}
+	for metadata, want := range map[string]bool{
+		"":                                    false,
+		"labels: {" + spec.LabelPod + ": dev}": true,
+		"annotations: {meta.helm.sh/release-namespace: apps, meta.helm.sh/release-name: db}":     true,
+		"annotations: {meta.helm.sh/release-namespace: apps, meta.helm.sh/release-name: copied}": false,
+	} {
+		require.Equal(t, want, isTakenOver(objectOf(t, "---\n{apiVersion: v1, kind: Secret, metadata: {name: a, "+metadata+"}}"), releases), metadata)
+	}
+}
+
 // The inventory has no client, so any attempt to delete would fail the test.
 func TestPruningLeavesDataAndWhatIsStillWanted(t *testing.T) {
 	ref := func(target spec.Target, apiVersion, kind string) spec.Ref {
@@ -50,7 +62,7 @@ func TestPruningLeavesDataAndWhatIsStillWanted(t *testing.T) {
 	var log []string
 	inventory := Inventory{Write: Writer{Store: store}, Target: spec.TargetCluster, Report: report.New(func(_ proto.LogLevel, line string) { log = append(log, line) })}
 
-	gone, failed := inventory.prune(t.Context(), []spec.Ref{ref(spec.TargetCluster, "example.com/v1", "Database")})
+	gone, failed := inventory.prune(t.Context(), inventory.Leaving([]spec.Ref{ref(spec.TargetCluster, "example.com/v1", "Database")}))
 	require.Empty(t, failed)
 	require.Equal(t, unlisted, gone)
 	require.Len(t, log, len(unlisted))

@@ -11,7 +11,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// applyManifests prunes what has left the template, and applies all that does not depend on an agent.
+// applyManifests applies all that does not depend on an agent. If that is all of the template, it then prunes.
 func (s *starter) applyManifests(ctx context.Context) error {
 	// The template's own pods and Services need the policies. The agents do not.
 	if len(s.Spec.Manifests)+len(s.Spec.Releases) > 0 {
@@ -20,28 +20,29 @@ func (s *starter) applyManifests(ctx context.Context) error {
 		}
 	}
 	var together []*kube.Object
-	spared := s.spared()
 	for _, manifest := range s.Spec.Manifests {
-		switch {
-		case manifest.Target != spec.TargetCluster:
-		case manifest.Order == nil:
+		if manifest.Target == spec.TargetCluster && manifest.Order == nil {
 			together = append(together, manifest.Placed()...)
-		default:
-			spared = append(spared, apply.PossibleRefs(spec.TargetCluster, manifest.Placed())...)
 		}
 	}
 	if len(together) > 0 {
 		s.Report.Infof("Applying the manifests (%s)", english.Plural(len(together), "object", ""))
 	}
 	s.rollout = newRollout(s.innerInventory(s.inner.Client))
-	if err := s.uninstallReleases(ctx); err != nil {
+	if err := s.makeWayForObjects(ctx); err != nil {
 		return err
 	}
-	if err := s.rollout.inventory.Sync(ctx, append(s.sharedObjects(), together...), spared); err != nil {
+	if err := s.rollout.inventory.Add(ctx, append(s.sharedObjects(), together...)); err != nil {
 		return err
 	}
 	if err := s.applyInOrder(ctx, s.steps(false)); err != nil {
 		return err
+	}
+	// What leaves may hold room or a volume that an agent needs, so it goes as early as it can.
+	if len(s.steps(true)) == 0 {
+		if err := s.prune(ctx); err != nil {
+			return err
+		}
 	}
 	return s.rememberSources(ctx, s.rollout.inventory.Skipped)
 }

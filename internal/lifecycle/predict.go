@@ -64,10 +64,7 @@ func (s *starter) predict(ctx context.Context, renders *cluster.Renders) ([]repo
 	if err != nil {
 		return nil, err
 	}
-	inCluster, err := s.innerInventory(client).Predict(ctx, s.Spec.ManifestObjects(spec.TargetCluster), s.spared())
-	for _, release := range s.leavingReleases() {
-		inCluster = append(inCluster, report.Change{Action: report.Prune, Object: release.String(), Reason: "its claims are kept"})
-	}
+	inCluster, err := s.predictPruning(ctx, client)
 	return slices.Concat(found.Changes, onHost, volumes, inCluster), err
 }
 

@@ -35,10 +35,10 @@ func (s *starter) leavingReleases() (leaving []spec.ReleaseName) {
 	return leaving
 }
 
-func (s *starter) uninstallReleases(ctx context.Context) error {
+func (s *starter) uninstallReleases(ctx context.Context, names ...spec.ReleaseName) error {
 	work, cancel := s.rollout.inventory.Budget(ctx)
 	defer cancel()
-	for _, name := range s.leavingReleases() {
+	for _, name := range names {
 		s.Report.Infof("Uninstalling %s, which is no longer in the template", name)
 		if err := s.tolerate(ctx, "The removal of "+name.String(), s.uninstall(work, s.inner, name)); err != nil {
 			return err

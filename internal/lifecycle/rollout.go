@@ -24,6 +24,8 @@ type rollout struct {
 	// claims holds the waits for claims, which come last: some are bound only once a pod uses them.
 	claims   []task
 	releases map[string]spec.InstalledRelease
+	// replaced holds the releases that were uninstalled to make way for another.
+	replaced []spec.ReleaseName
 }
 
 func newRollout(inventory *apply.Inventory) rollout {
@@ -72,9 +74,9 @@ func (s *starter) applyInOrder(ctx context.Context, pending []step, tasks ...tas
 	defer running.Wait()
 	defer cancel()
 	results := make(chan taskResult, len(pending)+len(tasks))
-	unfinished := map[string]bool{}
+	unfinished, steps := map[string]bool{}, map[string]step{}
 	for _, waiting := range pending {
-		unfinished[waiting.address] = true
+		unfinished[waiting.address], steps[waiting.address] = true, waiting
 	}
 	for busy := 0; ; {
 		for _, t := range tasks {
@@ -101,9 +103,15 @@ func (s *starter) applyInOrder(ctx context.Context, pending []step, tasks ...tas
 			tasks, err = s.begin(ctx, ready)
 		case busy > 0:
 			result := <-results
-			delete(unfinished, result.address)
-			busy, s.rollout.releases[result.address] = busy-1, result.installed
-			err = s.tolerate(ctx, result.address, result.err)
+			busy--
+			var again bool
+			if again, err = s.makeWayForRelease(ctx, steps[result.address].release, result.err); again {
+				pending = append(pending, steps[result.address])
+			} else if err == nil {
+				delete(unfinished, result.address)
+				s.rollout.releases[result.address] = result.installed
+				err = s.tolerate(ctx, result.address, result.err)
+			}
 		default:
 			return nil
 		}
@@ -198,6 +206,9 @@ func (s *starter) tolerate(ctx context.Context, address string, err error) error
 func (s *starter) finishRollout(ctx context.Context, facts *spec.Facts) error {
 	if followers := s.steps(true); len(followers) > 0 {
 		if err := s.Report.Step("apply", "objects that follow the agents", func() error { return s.applyInOrder(ctx, followers) }); err != nil {
+			return err
+		}
+		if err := s.prune(ctx); err != nil {
 			return err
 		}
 		if err := s.rememberSources(ctx, s.rollout.inventory.Skipped); err != nil {
