@@ -80,7 +80,7 @@ func (s *Settings) Options() serpent.OptionSet {
 		list("chart-repos", "chartRepos", &s.Engine.ChartRepos, defaults.ChartRepos,
 			"The chart repositories that templates may use, for vclusters and for helm_release blocks. Empty allows any."),
 		list("coder-namespaces", "coderNamespaces", &s.Engine.CoderNamespaces, defaults.CoderNamespaces,
-			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to their pods."),
+			"The namespaces in which Coder or its ingress controller runs. Workspaces may connect to the HTTP ports of those two, and to no other pod there."),
 		list("given-namespaces", "givenNamespaces", &s.Engine.GivenNamespaces, nil,
 			"Existing namespaces of the management cluster that templates may name, for a cluster_api cluster or the Secret of an existing one."),
 		list("terraform-namespaces", "terraformNamespaces", &s.Engine.TerraformNamespaces, nil,

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
 	"github.com/coder-vcluster/provisionerd/internal/engine"
 )
@@ -28,7 +29,7 @@ func dispatch(ctx context.Context, args []string, stdout io.Writer) (int, error)
 	if len(args) > 0 && strings.HasPrefix(args[0], "-chdir=") {
 		dir, command = strings.TrimPrefix(args[0], "-chdir="), args[1:]
 	}
-	if len(command) > 0 && (handlerFor(command[0]) != nil || quick.IsQuestion(command[0])) && isOurs(os.DirFS(dir)) {
+	if len(command) > 0 && (handlerFor(command[0]) != nil || quick.IsQuestion(command[0])) && workspace.IsDeclaredIn(os.DirFS(dir)) {
 		if err := os.Chdir(dir); err != nil {
 			return 0, err
 		}
@@ -45,7 +46,7 @@ func dispatch(ctx context.Context, args []string, stdout io.Writer) (int, error)
 	}
 	code, err := quick.RunReal(ctx, args)
 	if errors.Is(err, quick.ErrNoReal) {
-		err = fmt.Errorf("this terraform is provisionerd, which serves only templates whose root module has one of the resources %s. For any other, %w", strings.Join(ownTypes(), ", "), err)
+		err = fmt.Errorf("this terraform is provisionerd, which serves only templates whose root module has one of the resources %s. For any other, %w", strings.Join(workspace.OwnTypes(), ", "), err)
 	}
 	return code, err
 }

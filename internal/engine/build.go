@@ -54,6 +54,9 @@ func (b *build) plan(ctx context.Context) (err error) {
 	if err := b.readState(b.req.GetState(), meta.GetWorkspaceId()); err != nil {
 		return err
 	}
+	if b.fromTerraform && b.isTerraformsTemplate(ctx) {
+		return errMisrouted()
+	}
 	if b.fromTerraform && !starting(b.req) {
 		b.planned, err = b.planBesideTerraform(ctx)
 		return err

@@ -71,7 +71,7 @@ func (j *Job) Init(ctx context.Context, files *archive.Files, cachedModules []by
 	complete.Timings, complete.Error = j.stage(ctx, "init", func() error {
 		installer, err := j.load(ctx, files, cachedModules)
 		if err != nil && forBuild && ctx.Err() == nil {
-			j.unloadable = err
+			j.files, j.unloadable = files, err
 			return nil
 		}
 		if err != nil {

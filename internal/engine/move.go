@@ -143,6 +143,34 @@ func (b *build) tellOfMove() {
 	}
 }
 
+// isTerraformsTemplate says that the template has nothing of this provisioner's.
+func (b *build) isTerraformsTemplate(ctx context.Context) bool {
+	// Without the files, the drop-in has already looked at them.
+	if b.files == nil || workspace.IsDeclaredIn(b.files) {
+		return false
+	}
+	if b.unloadable != nil {
+		return true
+	}
+	// A module may declare the cluster.
+	result, _ := b.evaluate(ctx, pass{req: b.req, memory: b.state.Memory, record: b.record()})
+	return result == nil || len(instancesOf(result, workspace.TypeCluster)) == 0
+}
+
+// DefaultTag is the tag by which Coder tells this provisioner's jobs from Terraform's, unless the operator has chosen another.
+const DefaultTag = "provisioner=vcluster"
+
+// errMisrouted fails a build that only Terraform can do. A stop that succeeded would leave the workspace's machine running unseen.
+func errMisrouted() error {
+	return &report.Failure{
+		Cause: report.State, Object: "The workspace's state",
+		Reason: "it was written by Terraform, and the template has no workspace_cluster, so this job has reached the wrong provisioner. Nothing was started, stopped or deleted",
+		Remedy: "provisionerd's key must have the tag " + DefaultTag + ", since a key with no tag takes Terraform's jobs. " +
+			"The operator must give it a key from `coder provisioner keys create NAME --tag " + DefaultTag + "`. " +
+			"If its key has a tag, push this template without that tag, with --provisioner-tag=-. Then run the build again.",
+	}
+}
+
 // planBesideTerraform plans a stop or a delete of a workspace whose state is still Terraform's.
 func (b *build) planBesideTerraform(ctx context.Context) (action, error) {
 	if b.req.GetMetadata().GetWorkspaceTransition() != proto.WorkspaceTransition_STOP {

@@ -50,6 +50,12 @@ func IsState(data []byte) bool {
 	return json.Unmarshal(data, &header) == nil && header.Format > 0
 }
 
+// HasMoved says whether data is the state of a workspace that has come from Terraform with its files, and has not gone back.
+func HasMoved(data []byte) bool {
+	var parsed state
+	return IsState(data) && json.Unmarshal(data, &parsed) == nil && parsed.Moved
+}
+
 func isTerraformState(data []byte) bool {
 	var header stateHeader
 	return json.Unmarshal(data, &header) == nil && header.Terraform != ""

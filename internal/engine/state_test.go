@@ -51,6 +51,22 @@ func TestStateThatIsNotOursIsHandedBack(t *testing.T) {
 	}
 }
 
+func TestTerraformsJobFailsAndNamesTheTag(t *testing.T) {
+	const state = `{"version": 4, "terraform_version": "1.11.4"}`
+	for name, main := range map[string]string{
+		"another provider's resource": `resource "aws_instance" "dev" {}`,
+		"a template that evaluates":   `resource "random_uuid" "a" {}`,
+		"one that cannot be loaded":   `module "a" { source = "./absent" }`,
+	} {
+		for transition := range proto.WorkspaceTransition_name {
+			refused := build(t, main, proto.WorkspaceTransition(transition), []byte(state))
+			require.Contains(t, refused.err, "must have the tag provisioner=vcluster", name)
+			require.Equal(t, state, string(refused.state), name)
+		}
+	}
+	require.Empty(t, build(t, block("cluster", "")+`;module "a" { source = "./absent" }`, stop, []byte(state)).err, "a broken template of ours does not block the way back")
+}
+
 func TestGeneratedValuesLastUntilTheirKeepersChange(t *testing.T) {
 	main := func(keeper string) string {
 		return `resource "random_password" "a" {;length = 20;keepers = { a = "` + keeper + `" };};resource "random_uuid" "a" {};resource "random_id" "a" { byte_length = 8 };` +

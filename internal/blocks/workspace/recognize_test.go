@@ -1,4 +1,4 @@
-package dropin
+package workspace
 
 import (
 	"strings"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/eval/syntax"
 )
 
@@ -44,13 +43,13 @@ func TestWhichTemplatesAreOurs(t *testing.T) {
 		"in an editor's file":           {".main.tf", ours, false},
 		"in a file of another kind":     {"README.md", ours, false},
 	} {
-		require.Equal(t, c.want, isOurs(fstest.MapFS{c.file: {Data: []byte(c.text)}}), name)
+		require.Equal(t, c.want, IsDeclaredIn(fstest.MapFS{c.file: {Data: []byte(c.text)}}), name)
 	}
 }
 
 func TestEveryResourceTypeMakesATemplateOurs(t *testing.T) {
 	t.Parallel()
-	for name := range workspace.Types("", "", nil) {
-		require.Contains(t, ownTypes(), name.Name)
+	for name := range Types("", "", nil) {
+		require.Contains(t, OwnTypes(), name.Name)
 	}
 }

@@ -1,4 +1,4 @@
-package dropin
+package workspace
 
 import (
 	"bytes"
@@ -11,20 +11,19 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 
-	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/document"
 )
 
-// ownTypes are the resource types that make a template ours. Their prefix is not
+// OwnTypes are the resource types that make a template ours. Their prefix is not
 // enough, since a Terraform provider may be named "workspace" too.
-func ownTypes() []string {
-	return []string{workspace.TypeCluster, workspace.TypePod, workspace.TypeVolume, workspace.TypeManifest}
+func OwnTypes() []string {
+	return []string{TypeCluster, TypePod, TypeVolume, TypeManifest}
 }
 
-// isOurs says whether a root module declares a resource of one of ownTypes. A
+// IsDeclaredIn says whether a root module declares a resource of one of OwnTypes. A
 // file that is too large or has mistakes counts too, so that the program that
 // it was written for gets to say what is wrong with it.
-func isOurs(module fs.FS) bool {
+func IsDeclaredIn(module fs.FS) bool {
 	entries, _ := fs.ReadDir(module, ".") // Terraform says why a folder cannot be read.
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		name, isJSON := strings.CutSuffix(entry.Name(), ".json")
@@ -36,7 +35,7 @@ func isOurs(module fs.FS) bool {
 			text = decoded
 		}
 		switch {
-		case !bytes.Contains(text, []byte(workspace.TypePrefix)):
+		case !bytes.Contains(text, []byte(TypePrefix)):
 			return false
 		case isJSON:
 			return slices.ContainsFunc(jsonResourceTypes(text), isOwnType)
@@ -46,7 +45,7 @@ func isOurs(module fs.FS) bool {
 	})
 }
 
-func isOwnType(name string) bool { return slices.Contains(ownTypes(), name) }
+func isOwnType(name string) bool { return slices.Contains(OwnTypes(), name) }
 
 var resourceHeader = regexp.MustCompile(`(?m)^[ \t]*resource[ \t"]+([\w-]+)`)
 
