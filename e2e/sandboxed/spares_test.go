@@ -17,7 +17,7 @@ type spare struct{ Template, Namespace, State string }
 
 // awaitSpares returns the namespaces of a template's spares, once that many run.
 func awaitSpares(t *testing.T, own *harness.Env, template *harness.Template, count int) (namespaces []string) {
-	own.Exec(t, nil, own.Binary, "spares", "fill", "--installer=builtin", "--template", template.Name)
+	own.Exec(t, nil, own.Binary, "spares", "fill", "--installer=auto", "--template", template.Name)
 	harness.Eventually(t, func(context.Context) error {
 		namespaces = nil
 		for _, s := range harness.Rows[spare](t, own.Command(t, "spares", "--output=json")) {
@@ -39,6 +39,8 @@ func TestTakingASpareSurvivesAFaultAtAnyWrite(t *testing.T) {
 	// takeKilledAt says whether the build made that write.
 	takeKilledAt := func(at point) bool {
 		namespace := awaitSpares(t, r.env, r.template, 1)[0]
+		require.Contains(t, r.env.Exec(t, map[string]string{"CODER_URL": env.URL, "CODER_SESSION_TOKEN": ""}, r.env.Binary, "spares", "drain", "--template", r.template.Name).Stderr,
+			"The spares of the Coder deployment at "+r.env.URL+" stay")
 		_, writes, reached := r.buildWithFault(killed, at, harness.Start)
 		require.Equal(t, namespace, r.must(harness.Start).Metadata("workspace_cluster", "namespace").Value, writes)
 		r.Namespace = namespace

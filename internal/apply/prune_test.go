@@ -38,7 +38,7 @@ func TestOnlyWhatHoldsNoDataIsReplaced(t *testing.T) {
 func TestWhatASuccessorHasTakenOverIsNotPruned(t *testing.T) {
 	releases := []record.Release{{ReleaseName: spec.ReleaseName{Namespace: "apps", Name: "db"}}}
 	for metadata, want := range map[string]bool{
-		"":                                    false,
+		"":                                     false,
 		"labels: {" + spec.LabelPod + ": dev}": true,
 		"annotations: {meta.helm.sh/release-namespace: apps, meta.helm.sh/release-name: db}":     true,
 		"annotations: {meta.helm.sh/release-namespace: apps, meta.helm.sh/release-name: copied}": false,

@@ -7,13 +7,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
 	"github.com/coder-vcluster/provisionerd/internal/operate"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spares"
 )
 
 type sparesFlags struct {
@@ -30,10 +33,10 @@ func sparesCommand() *serpent.Command {
 		Use:   "spares [list|fill|drain]",
 		Short: "List, fill or drain the clusters that wait for new workspaces.",
 		Long: "`fill` removes the spares that are broken, too old or no longer wanted, and begins those that Coder's templates ask for. " +
-			"It needs a template administrator's `coder login`, or CODER_URL and CODER_SESSION_TOKEN, and the provisioner's settings. `drain` removes all.",
+			"It needs a template administrator's `coder login`, or CODER_URL and CODER_SESSION_TOKEN, and the provisioner's settings. `drain` removes all spares of that Coder deployment.",
 		Options: slices.Concat(serpent.OptionSet{
-			{Flag: "template", Value: serpent.StringArrayOf(&f.templates), Description: "Fill or drain only the spares of these templates."},
-			{Flag: "max-age", Default: "168h", Value: serpent.DurationOf(&f.maxAge), Description: "The age at which `fill` replaces a spare. 0 keeps it for ever."},
+			{Flag: "template", Value: serpent.StringArrayOf(&f.templates), Description: "Fill or drain only the spares of these templates, given by name or id."},
+			{Flag: "max-age", Default: fmt.Sprintf("%.0fh", spares.DefaultMaxAge.Hours()), Value: serpent.DurationOf(&f.maxAge), Description: "The age at which `fill` replaces a spare. 0 keeps it for ever."},
 			f.out.option(),
 		}, ownLoginOptions(&f.login), settingsOptions(&f.settings,
 			"kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "max-spares", "chart-cache", "chart-repos", "coder-namespaces", "shared-objects")),
@@ -55,7 +58,7 @@ func (f *sparesFlags) run(inv *serpent.Invocation) error {
 	case "fill":
 		return f.fill(inv)
 	case "drain":
-		return scope(f.settings).DrainSpares(inv.Context(), f.templates, toStderr(inv))
+		return f.drain(inv)
 	}
 	return fmt.Errorf("%q is not list, fill or drain", strings.Join(inv.Args, " "))
 }
@@ -72,12 +75,28 @@ func (f *sparesFlags) list(inv *serpent.Invocation) error {
 	return errors.Join(missed, err)
 }
 
-func (f *sparesFlags) fill(inv *serpent.Invocation) error {
+func (f *sparesFlags) client() (*codersdk.Client, error) {
 	login, err := kubeconfig.FindLogin(f.login, "")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	api, err := login.Client(f.login)
+	return login.Client(f.login)
+}
+
+func (f *sparesFlags) drain(inv *serpent.Invocation) error {
+	api, err := f.client()
+	// The daemon's pod has Coder's URL and no session, which is enough here.
+	if err != nil && f.login.URL != "" {
+		api, err = daemon.NewClient(f.login.URL, "")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot tell which Coder deployment's spares to drain: %w", err)
+	}
+	return scope(f.settings).DrainSpares(inv.Context(), api, f.templates, toStderr(inv))
+}
+
+func (f *sparesFlags) fill(inv *serpent.Invocation) error {
+	api, err := f.client()
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 
 func (b *build) wish() spares.Wish {
 	meta := b.req.GetMetadata()
-	return spares.Wish{Cluster: b.spec.Cluster, Template: meta.GetTemplateName(), Version: meta.GetTemplateVersion(), CoderURL: meta.GetCoderUrl()}
+	return spares.Wish{Cluster: b.spec.Cluster, TemplateID: meta.GetTemplateId(), Template: meta.GetTemplateName(), Version: meta.GetTemplateVersion(), CoderURL: meta.GetCoderUrl()}
 }
 
 func (b *build) openPool(ctx context.Context) (*spares.Pool, error) {

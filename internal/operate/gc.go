@@ -64,9 +64,13 @@ func (e Scope) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding
 	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), errors.Join(err, ctx.Err())
 }
 
+func sameURL(a, b string) bool {
+	return strings.EqualFold(strings.TrimRight(a, "/"), strings.TrimRight(b, "/"))
+}
+
 // assess gives no verdict on a workspace that is alive.
 func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
-	if !strings.EqualFold(strings.TrimRight(w.CoderURL, "/"), strings.TrimRight(accessURL, "/")) {
+	if !sameURL(w.CoderURL, accessURL) {
 		return Finding{w, Keep, "made for another Coder deployment: " + cmp.Or(w.CoderURL, "unknown")}
 	}
 	id, err := uuid.Parse(w.ID)

@@ -50,26 +50,57 @@ func sparesOf(ctx context.Context, stock spares.Stock) ([]Spare, spares.Use, err
 	}), use, cmp.Or(listErr, useErr)
 }
 
-// DrainSpares begins to delete the spares that were made for some templates, or with none named all.
-func (e Scope) DrainSpares(ctx context.Context, templates []string, reporter *report.Reporter) error {
-	all, _, err := e.Spares(ctx)
-	errs := []error{err}
-	for _, spare := range all {
-		if len(templates) == 0 || slices.Contains(templates, spare.Template) {
-			removed, err := spares.Stock{Fleet: e.Fleet, Host: spare.Host}.Remove(ctx, spare.Spare)
-			if errs = append(errs, err); removed {
-				reporter.Infof("Removing the spare in %s", spare.Namespace)
-			}
+// DrainSpares begins to delete one Coder deployment's spares: those of some templates, or with none named all.
+func (e Scope) DrainSpares(ctx context.Context, api *codersdk.Client, templates []string, reporter *report.Reporter) error {
+	urls := []string{api.URL.String()}
+	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	// A deployment that is gone can still have its spares drained.
+	if info, err := daemon.Identify(asking, api); err == nil {
+		urls = append(urls, info.DashboardURL)
+	}
+	all, _, listErr := e.Spares(ctx)
+	drained, others, err := chooseDrained(all, urls, templates)
+	errs := []error{listErr, err}
+	for _, spare := range drained {
+		removed, err := spares.Stock{Fleet: e.Fleet, Host: spare.Host}.Remove(ctx, spare.Spare)
+		if errs = append(errs, err); removed {
+			reporter.Infof("Removing the spare in %s", spare.Namespace)
 		}
 	}
+	for _, other := range others {
+		reporter.Infof("The spares of the Coder deployment at %s stay. To drain those, set CODER_URL to that address.", other)
+	}
 	return errors.Join(errs...)
+}
+
+// chooseDrained returns the spares to remove, and the URLs of the other deployments that have some.
+// It refuses a name that several organizations' templates have.
+func chooseDrained(all []Spare, urls, templates []string) (drained []Spare, others []string, _ error) {
+	ids := map[string]string{}
+	for _, spare := range all {
+		switch {
+		case !spares.IsChosen(templates, spare.TemplateID, spare.Template):
+			continue
+		case !slices.ContainsFunc(urls, func(url string) bool { return sameURL(url, spare.CoderURL) }):
+			others = append(others, spare.CoderURL)
+			continue
+		case spare.TemplateID != "" && slices.Contains(templates, spare.Template):
+			if ids[spare.Template] = cmp.Or(ids[spare.Template], spare.TemplateID); ids[spare.Template] != spare.TemplateID {
+				return nil, nil, fmt.Errorf("several templates named %q have spares, so none was removed: give --template an id, such as %s or %s", spare.Template, ids[spare.Template], spare.TemplateID)
+			}
+		}
+		drained = append(drained, spare)
+	}
+	slices.Sort(others)
+	return drained, slices.Compact(others), nil
 }
 
 // SpareFill brings the spares in line with Coder's templates.
 type SpareFill struct {
 	Settings engine.Settings
 	API      *codersdk.Client
-	// Templates names those to look at, or is empty for all.
+	// Templates holds the names or ids of those to look at, or is empty for all.
 	Templates []string
 	MaxAge    time.Duration
 	Report    *report.Reporter
@@ -86,30 +117,32 @@ func (f SpareFill) Run(ctx context.Context) error {
 		return fmt.Errorf("list Coder's templates: %s", daemon.Describe(err))
 	}
 	for _, name := range f.Templates {
-		if !slices.ContainsFunc(templates, func(template codersdk.Template) bool { return template.Name == name }) {
+		if !slices.ContainsFunc(templates, func(template codersdk.Template) bool { return template.Name == name || template.ID.String() == name }) {
 			return fmt.Errorf("there is no template %q that you may read: see `coder templates list`", name)
 		}
 	}
-	unread := map[string]bool{}
-	chosen := func(name string) bool { return len(f.Templates) == 0 || slices.Contains(f.Templates, name) }
-	demand := spares.Demand{
-		CoderURL: cmp.Or(info.DashboardURL, f.API.URL.String()), Active: map[string]string{},
-		Unread: func(template string) bool { return unread[template] || !chosen(template) },
+	demand := spares.Demand{CoderURL: cmp.Or(info.DashboardURL, f.API.URL.String()), SeesAll: seesAllTemplates(ctx, f.API), Chosen: f.Templates}
+	if !demand.SeesAll {
+		f.Report.Infof("This token may not read every template, so the spares of those that it does not see are left as they are")
 	}
 	fleet, evaluator := f.Settings.Fleet(), engine.New(f.Settings, nil).ServeFor(f.API)
 	var errs []error
 	for _, template := range templates {
-		if !chosen(template.Name) {
+		known := spares.Template{ID: template.ID.String(), Name: template.Name}
+		if known.Unread = !spares.IsChosen(f.Templates, known.ID, known.Name); known.Unread {
+			demand.Templates = append(demand.Templates, known)
 			continue
 		}
 		wish, err := f.wishOf(ctx, evaluator, template, demand.CoderURL)
 		if err == nil && wish.Cluster.VCluster.Spares > 0 {
 			var pool *spares.Pool
 			if pool, err = spares.Open(ctx, spares.Stock{Fleet: fleet, Host: wish.Cluster.Host}, wish, f.Report); err == nil {
-				demand.Active[template.Name], demand.Pools = wish.Version, append(demand.Pools, pool)
+				known.Version, demand.Pools = wish.Version, append(demand.Pools, pool)
 			}
 		}
-		if unread[template.Name] = unread[template.Name] || err != nil; errors.Is(err, engine.ErrSecretWish) {
+		known.Unread = err != nil
+		demand.Templates = append(demand.Templates, known)
+		if errors.Is(err, engine.ErrSecretWish) {
 			f.Report.Infof("Template %s is left as it is: %v", template.Name, err)
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("template %s: %w", template.Name, err))
@@ -121,6 +154,15 @@ func (f SpareFill) Run(ctx context.Context) error {
 		errs = append(errs, spares.Stock{Fleet: fleet, Host: host}.Tend(ctx, own, f.MaxAge, f.Report))
 	}
 	return errors.Join(errs...)
+}
+
+// seesAllTemplates says whether the user may read the templates of every organization. Coder leaves the others out of its list without a word.
+func seesAllTemplates(ctx context.Context, api *codersdk.Client) bool {
+	const name = "all"
+	allowed, err := api.AuthCheck(ctx, codersdk.AuthorizationRequest{Checks: map[string]codersdk.AuthorizationCheck{
+		name: {Object: codersdk.AuthorizationObject{ResourceType: codersdk.ResourceTemplate}, Action: codersdk.ActionRead},
+	}})
+	return err == nil && allowed[name]
 }
 
 // wishOf evaluates a template's active version, if its import has shown that it asks for spares.

@@ -3,12 +3,12 @@ package spares
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -22,6 +22,8 @@ import (
 type Wish struct {
 	Cluster                     spec.Cluster
 	Template, Version, CoderURL string
+	// TemplateID tells apart the templates of one name in different organizations.
+	TemplateID string
 }
 
 // Pool is the spares that fit a wish.
@@ -96,27 +98,18 @@ func (p *Pool) Fill(ctx context.Context) (begun int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	own := slices.DeleteFunc(slices.Clone(all), func(spare Spare) bool { return !p.has(spare) })
-	missing := p.Cluster.VCluster.Spares - len(own)
-	if room := p.Fleet[p.Host].Options.MaxSpares - len(all); room < missing {
-		p.Report.TellOperatorf("Template %s has fewer spares than it asks for, since --max-spares allows %d.", p.Template, p.Fleet[p.Host].Options.MaxSpares)
-		missing = room
+	allowed := limits{inPool: p.has, wanted: p.Cluster.VCluster.Spares, total: p.Fleet[p.Host].Options.MaxSpares}
+	if missing, room := allowed.lacking(all); missing > max(room, 0) {
+		p.Report.TellOperatorf("Template %s has fewer spares than it asks for, since --max-spares allows %d.", p.Template, allowed.total)
 	}
-	for number, minute := 0, time.Now().Unix()/60; missing > 0; number++ {
-		// Builds that fill at once try the same names, and so do not each make all that is missing.
-		id := uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "%s %s %d %d", p.CoderURL, p.Key, minute, number)).String()
-		if slices.ContainsFunc(all, func(spare Spare) bool { return spare.ID == id }) {
-			continue
-		}
-		made, counts, err := p.begin(ctx, id)
-		if err != nil {
+	fill := filling{Pool: p, buildID: p.build("").ID}
+	for ; begun < allowed.wanted; begun++ {
+		id, err := reserve(ctx, fill, allowed, time.Now)
+		if err != nil || id == "" {
 			return begun, err
 		}
-		if made {
-			begun++
-		}
-		if counts {
-			missing--
+		if err := lifecycle.BeginSpare(ctx, p.Fleet, fill.build(id), p.Cluster, p.Report); err != nil {
+			return begun, err
 		}
 	}
 	return begun, nil
@@ -125,10 +118,9 @@ func (p *Pool) Fill(ctx context.Context) (begun int, _ error) {
 // prune returns the spares that remain.
 func (p *Pool) prune(ctx context.Context) (remaining []Spare, _ error) {
 	all, err := p.List(ctx)
-	errs := []error{err}
+	errs, now := []error{err}, time.Now()
 	for _, spare := range all {
-		outdated := spare.CoderURL == p.CoderURL && spare.Template == p.Template && spare.Version != p.Version && spare.Pool != p.Key
-		if outdated || spare.Pool == retired || p.has(spare) && time.Since(spare.Created) > installPatience && spare.IsBroken(p.Inspect(ctx, spare).State, time.Now()) {
+		if p.outdates(spare, now) || spare.Pool == retired || p.has(spare) && now.Sub(spare.Created) > installPatience && spare.IsBroken(p.Inspect(ctx, spare).State, now) {
 			_, err := p.Remove(ctx, spare)
 			errs = append(errs, err)
 		} else {
@@ -138,23 +130,49 @@ func (p *Pool) prune(ctx context.Context) (remaining []Spare, _ error) {
 	return remaining, errors.Join(errs...)
 }
 
-// begin makes the spare with an id. counts says that it is one, also if somebody else has just made it.
-func (p *Pool) begin(ctx context.Context, id string) (made, counts bool, _ error) {
-	client, err := p.client()
+// outdates says that a spare was made for another version of the pool's template, and does not fit this one.
+// One that has only a template's name may be another organization's, and so stays until it is old.
+func (p *Pool) outdates(spare Spare, now time.Time) bool {
+	return spare.CoderURL == p.CoderURL && spare.madeFor(p.TemplateID, p.Template) && spare.Version != p.Version && spare.Pool != p.Key &&
+		(spare.TemplateID != "" || now.Sub(spare.Created) > DefaultMaxAge)
+}
+
+// filling is the [shelf] of one fill.
+type filling struct {
+	*Pool
+	// buildID marks the namespaces that this fill has made.
+	buildID string
+}
+
+func (f filling) build(id string) spec.Build {
+	build := f.Pool.build(id)
+	build.ID = f.buildID
+	return build
+}
+
+func (f filling) create(ctx context.Context, id string) (bool, error) {
+	client, err := f.client()
 	if err != nil {
-		return false, false, err
+		return false, err
 	}
-	build := p.build(id)
-	namespace := render.Renderer{Spec: &spec.Spec{Cluster: p.Cluster}, Build: build}.Namespace()
-	namespace.SetLabels(spec.Overlay(namespace.GetLabels(), map[string]string{spec.LabelSparePool: p.Key}))
-	namespace.SetAnnotations(spec.Overlay(namespace.GetAnnotations(), map[string]string{annotationVersion: p.Version, spec.AnnotationBuild: build.ID}))
-	if _, err := kube.Put(ctx, client, namespace); kube.IsConflict(err) {
-		live, err := kube.Get[corev1.Namespace](ctx, client, kube.KeyOf(namespace))
-		if live == nil || live.Annotations[spec.AnnotationBuild] != build.ID {
-			return false, live != nil && isSpare(live) && live.Labels[spec.LabelSparePool] == p.Key, err
-		}
-	} else if err != nil {
-		return false, false, err
+	namespace := render.Renderer{Spec: &spec.Spec{Cluster: f.Cluster}, Build: f.build(id)}.Namespace()
+	namespace.SetLabels(spec.Overlay(namespace.GetLabels(), map[string]string{spec.LabelSparePool: f.Key}))
+	namespace.SetAnnotations(spec.Overlay(namespace.GetAnnotations(), map[string]string{
+		annotationTemplateID: f.TemplateID, annotationVersion: f.Version, spec.AnnotationBuild: f.buildID,
+	}))
+	if _, err := kube.Put(ctx, client, namespace); !kube.IsConflict(err) {
+		return err == nil, err
 	}
-	return true, true, lifecycle.BeginSpare(ctx, p.Fleet, build, p.Cluster, p.Report)
+	// A write whose answer was lost is sent again, and then conflicts with itself.
+	live, err := kube.Get[corev1.Namespace](ctx, client, kube.KeyOf(namespace))
+	return live != nil && isSpare(live) && live.Annotations[spec.AnnotationBuild] == f.buildID, err
+}
+
+func (f filling) withdraw(ctx context.Context, id string) error {
+	client, err := f.client()
+	if err != nil {
+		return err
+	}
+	// No workspace can have taken it, since it has never run.
+	return client.Delete(ctx, kube.Namespaces.Key("", spec.HostNamespace(id)), metav1.DeleteOptions{})
 }

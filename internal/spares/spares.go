@@ -22,8 +22,14 @@ import (
 // retired is the pool of a spare whose removal has begun.
 const retired = "retired"
 
-// annotationVersion holds the name of the template version that a spare was made for.
-const annotationVersion = "provisionerd/template-version"
+// The annotations that hold the id of the template that a spare was made for, and the name of its version.
+const (
+	annotationTemplateID = "provisionerd/template-id"
+	annotationVersion    = "provisionerd/template-version"
+)
+
+// DefaultMaxAge is the age at which a spare is replaced, unless the operator chooses another.
+const DefaultMaxAge = 7 * 24 * time.Hour
 
 // How long a spare may take to get its control plane's objects, and to run.
 const (
@@ -43,8 +49,18 @@ type Spare struct {
 	Version   string    `json:"template_version"`
 	CoderURL  string    `json:"coder_url"`
 	Created   time.Time `json:"created_at"`
+	// TemplateID is empty for a spare of release 5784a77.
+	TemplateID string `json:"template_id"`
 
 	namespace *corev1.Namespace
+}
+
+// madeFor says whether the spare is a template's. Without an id it can only go by the name.
+func (s Spare) madeFor(id, name string) bool {
+	if s.TemplateID == "" {
+		return s.Template == name
+	}
+	return s.TemplateID == id
 }
 
 func (s Spare) layout() spec.Layout { return layoutOf(s.ID, s.Host) }
@@ -79,7 +95,7 @@ func (s Stock) List(ctx context.Context) (spares []Spare, _ error) {
 		if isSpare(namespace) {
 			spares = append(spares, Spare{
 				ID: namespace.Labels[spec.LabelSpareID], Pool: namespace.Labels[spec.LabelSparePool], Host: s.Host, Namespace: namespace.Name,
-				Template: namespace.Labels[spec.LabelTemplate], Version: namespace.Annotations[annotationVersion],
+				Template: namespace.Labels[spec.LabelTemplate], TemplateID: namespace.Annotations[annotationTemplateID], Version: namespace.Annotations[annotationVersion],
 				CoderURL: namespace.Annotations[spec.AnnotationCoderURL], Created: namespace.CreationTimestamp.UTC(), namespace: namespace,
 			})
 		}

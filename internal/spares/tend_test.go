@@ -11,8 +11,8 @@ import (
 
 func TestWhichSparesAreRemoved(t *testing.T) {
 	demand := Demand{
-		CoderURL: "here", Pools: []*Pool{{Key: "default", Wish: Wish{CoderURL: "here"}}}, Active: map[string]string{"a": "2"},
-		Unread: func(template string) bool { return template == "unread" },
+		CoderURL: "here", Pools: []*Pool{{Key: "default", Wish: Wish{CoderURL: "here"}}}, SeesAll: true,
+		Templates: []Template{{ID: "id-a", Name: "a", Version: "2"}, {ID: "id-unread", Name: "unread", Unread: true}},
 	}
 	const broken, unused, old = "it does not run", "no template uses its values any more", "it is too old"
 	now := time.Now()
@@ -37,8 +37,37 @@ func TestWhichSparesAreRemoved(t *testing.T) {
 		"not readable":                   {"default", "a", "2", cluster.Unknown, time.Hour, ""},
 	} {
 		spare := Spare{Pool: c.pool, Template: c.template, Version: c.version, CoderURL: "here", Created: now.Add(-c.age)}
+		require.Equal(t, c.want, demand.objection(spare, c.state, 24*time.Hour, now), name+", with no template id")
+		spare.TemplateID = "id-" + c.template
 		require.Equal(t, c.want, demand.objection(spare, c.state, 24*time.Hour, now), name)
+		require.Empty(t, Demand{CoderURL: "here"}.objection(spare, c.state, 24*time.Hour, now), name+", for a user who sees no template")
 		spare.CoderURL = "another deployment"
 		require.Empty(t, demand.objection(spare, c.state, 24*time.Hour, now), name)
+	}
+}
+
+func TestAnotherOrganizationsSparesStay(t *testing.T) {
+	now := time.Now()
+	ours, theirs := Template{ID: "ours", Name: "dev", Version: "2"}, Template{ID: "theirs", Name: "dev", Version: "7"}
+	pool := &Pool{Key: "default", Wish: Wish{TemplateID: ours.ID, Template: ours.Name, Version: ours.Version}}
+	for name, c := range map[string]struct {
+		id, version string
+		age         time.Duration
+		// These say whether it is removed by a create, by the organization's administrator, and by the deployment's.
+		byCreate, byOrganization, byDeployment bool
+	}{
+		"our old version":            {"ours", "1", time.Hour, true, true, true},
+		"their active version":       {"theirs", "7", time.Hour, false, false, false},
+		"their old version":          {"theirs", "6", time.Hour, false, false, true},
+		"no id, and theirs":          {"", "7", time.Hour, false, false, false},
+		"no id, and outdated":        {"", "1", time.Hour, false, false, true},
+		"no id, outdated and so old": {"", "1", 2 * DefaultMaxAge, true, true, true},
+	} {
+		spare := Spare{Pool: "other", TemplateID: c.id, Template: "dev", Version: c.version, Created: now.Add(-c.age)}
+		removes := func(d Demand) bool { return d.objection(spare, cluster.Running, DefaultMaxAge, now) != "" }
+		require.Equal(t, c.byCreate, pool.outdates(spare, now), name)
+		require.Equal(t, c.byOrganization, removes(Demand{Templates: []Template{ours}}), name)
+		require.Equal(t, c.byDeployment, removes(Demand{Templates: []Template{ours, theirs}, SeesAll: true}), name)
+		require.False(t, removes(Demand{Templates: []Template{ours, theirs}, SeesAll: true, Chosen: []string{"another"}}), name)
 	}
 }
