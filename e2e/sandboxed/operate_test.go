@@ -1,13 +1,17 @@
 package sandboxed
 
 import (
+	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
@@ -30,6 +34,17 @@ func rowOf(t *testing.T, e *harness.Env, w *harness.Workspace, args ...string) r
 	}
 	return row{}
 }
+
+const retainedVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: disk-%s, annotations: {pv.kubernetes.io/provisioned-by: disks.example.com}}
+spec:
+  accessModes: [ReadWriteOnce]
+  capacity: {storage: 1Gi}
+  csi: {driver: disks.example.com, volumeHandle: a}
+  persistentVolumeReclaimPolicy: Retain
+  claimRef: {namespace: %s, name: %s, uid: %s}`
 
 func TestListAndCollect(t *testing.T) {
 	t.Parallel()
@@ -54,9 +69,24 @@ func TestListAndCollect(t *testing.T) {
 	own.Coderd.Up()
 	require.Contains(t, w.Identity(t), harness.HomeClaim)
 
-	require.Equal(t, "deleted", rowOf(t, own, w, "gc", "--delete").Verdict)
+	require.Zero(t, rowOf(t, own, w, "gc", "--delete", "--workspace", broken.ID))
+	require.Contains(t, w.Identity(t), harness.HomeClaim)
+
+	// The sandbox has nothing that makes or releases PersistentVolumes.
+	env.Host.Apply(t, fmt.Sprintf(retainedVolume, w.ID, w.Namespace, path.Base(harness.HomeClaim), w.Identity(t)[harness.HomeClaim]))
+	deleted := own.Exec(t, nil, own.Binary, "gc", "--delete", "--workspace", w.ID)
+	require.Regexp(t, w.Namespace+` .* deleted `, deleted.Stdout)
+	require.Contains(t, deleted.Stderr, "kubectl patch pv disk-"+w.ID)
+	require.NotContains(t, deleted.Stderr, "Nothing remains")
+	_, err := env.Host.CoreV1().PersistentVolumes().Patch(t.Context(), "disk-"+w.ID, types.MergePatchType, []byte(`{"status": {"phase": "Released"}}`), metav1.PatchOptions{}, "status")
+	require.NoError(t, err)
+	retained := rowOf(t, own, w, "gc")
+	require.Equal(t, "retained", retained.Verdict)
+	require.Contains(t, retained.Reason, "disk-"+w.ID)
+	require.NoError(t, env.Host.CoreV1().PersistentVolumes().Delete(t.Context(), "disk-"+w.ID, metav1.DeleteOptions{}))
 	require.Empty(t, w.Leftovers(t))
 	require.NotEmpty(t, broken.Leftovers(t))
+	require.Contains(t, broken.Delete(t).Log(), "Nothing remains")
 }
 
 func TestDoctorFindsEachFault(t *testing.T) {

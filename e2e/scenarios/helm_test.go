@@ -89,4 +89,13 @@ func TestReleasesAreHelmsOwnAndKeepTheirClaims(t *testing.T) {
 	require.Equal(t, "b1:superseded b2:failed b3:deployed", strings.TrimSpace(w.Run(t, revisions)))
 	require.Equal(t, "deployment.apps/b\npersistentvolumeclaim/a\npersistentvolumeclaim/b",
 		w.Run(t, "kubectl -n apps get deployments,pvc -o name; kubectl -n apps get pvc -o 'jsonpath={..deletionTimestamp}'"))
+
+	// A release stays while its successor fails, and gives way to one that needs its objects' names.
+	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {no spaces: a}}"))
+	require.Regexp(t, "is kept until.*Helm release apps/b", w.Start(t, harness.Update).Metadata("workspace_pod", "trouble").Value)
+	claim := w.Run(t, "kubectl -n apps get deployment/b >/dev/null && kubectl -n apps get pvc b -o jsonpath={.metadata.uid}")
+	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", strings.ReplaceAll(chartObjects, "{{ .Release.Name }}", "b")))
+	w.Start(t, harness.Update)
+	require.Equal(t, "c1:superseded c2:deployed", strings.TrimSpace(w.Run(t, revisions)))
+	require.Equal(t, claim, w.Run(t, "kubectl -n apps get deployment/b >/dev/null && kubectl -n apps get pvc b -o jsonpath={.metadata.uid}"))
 }

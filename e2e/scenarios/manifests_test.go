@@ -65,6 +65,15 @@ resource "workspace_manifest" "host" {
 	w.Start(t)
 	require.Equal(t, `{"colour":"red","mine":"yes"}`, w.Run(t, "kubectl -n app get configmap settings -o jsonpath={.data}"))
 
+	// Only the API server finds the fault of the renamed object.
+	template.Push(t, harness.Minimal().With("manifests.tf", `
+resource "workspace_manifest" "app" {
+  content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "renamed", namespace = "app" }, data = { "no spaces" = "red" } })
+}`))
+	require.Regexp(t, `(?s)app/renamed was not applied.*The template is at fault.*is kept until.*ConfigMap app/settings`,
+		w.Start(t, harness.Update).Metadata("workspace_pod", "trouble").Value)
+	require.Equal(t, "widget.example.com/one\nconfigmap/settings", w.Run(t, "kubectl -n app get widget/one configmap/settings -o name"))
+
 	template.Push(t, harness.Minimal())
 	pruned := w.Start(t, harness.Update)
 	require.Equal(t, "persistentvolumeclaim/data\nnamespace/app\ncustomresourcedefinition.apiextensions.k8s.io/widgets.example.com",

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
+	"github.com/google/uuid"
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
@@ -16,10 +17,11 @@ import (
 )
 
 type gcFlags struct {
-	login    daemon.Login
-	settings config.Settings
-	out      output
-	delete   bool
+	login      daemon.Login
+	settings   config.Settings
+	out        output
+	delete     bool
+	workspaces []string
 }
 
 func gcCommand() *serpent.Command {
@@ -31,6 +33,7 @@ func gcCommand() *serpent.Command {
 		Options: slices.Concat(apiOptions(&f.login), settingsOptions(&f.settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces", "workspace-role"), serpent.OptionSet{
 			f.out.option(),
 			{Flag: "delete", Value: serpent.BoolOf(&f.delete), Description: "Delete the orphans, with all their data."},
+			{Flag: "workspace", Value: serpent.StringArrayOf(&f.workspaces), Description: "Look only at the workspaces with these ids."},
 		}),
 		Middleware: takesArgs(0),
 		Handler:    f.run,
@@ -45,12 +48,22 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 	if api.SessionToken() == "" {
 		return errors.New("set CODER_SESSION_TOKEN to the token of a user who may read every workspace: a provisioner's key may not")
 	}
+	for _, id := range f.workspaces {
+		if uuid.Validate(id) != nil {
+			return fmt.Errorf("--workspace: %q is not a workspace's id; `provisionerd gc --output json` shows those", id)
+		}
+	}
 	findings, missed := scope(f.settings).FindOrphans(inv.Context(), api)
 	if len(findings) == 0 && missed != nil {
 		return missed
 	}
-	if f.delete {
+	if findings = f.chosen(findings); f.delete {
 		findings = f.deleteOrphans(inv, findings)
+	}
+	// These come last, so that they include the volumes of the orphans that were just deleted.
+	retained, unseen := scope(f.settings).FindRetained(inv.Context())
+	if findings = append(findings, f.chosen(retained)...); unseen != nil {
+		fmt.Fprintf(inv.Stderr, "Volumes whose reclaim policy is Retain may be missing from this list: %v\n", unseen)
 	}
 
 	header := []string{"OWNER", "WORKSPACE", "NAMESPACE", "AGE", "VERDICT", "REASON"}
@@ -69,6 +82,12 @@ func (f *gcFlags) run(inv *serpent.Invocation) error {
 		fmt.Fprintln(inv.Stderr, "Nothing was deleted. --delete removes the orphans, with all their data.")
 	}
 	return missed
+}
+
+func (f *gcFlags) chosen(findings []operate.Finding) []operate.Finding {
+	return slices.DeleteFunc(findings, func(found operate.Finding) bool {
+		return len(f.workspaces) > 0 && !slices.Contains(f.workspaces, found.ID)
+	})
 }
 
 func (f *gcFlags) deleteOrphans(inv *serpent.Invocation, findings []operate.Finding) []operate.Finding {

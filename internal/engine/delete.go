@@ -68,7 +68,8 @@ func (b *build) tellWhatRemains(ctx context.Context) {
 		b.report.Infof("%s The workspace has no namespace of its own; `provisionerd gc` finds a cluster in a shared one.", orphan)
 		return
 	}
-	b.report.Warnf("%s Namespace %s %s. To remove it, run `provisionerd gc --delete`.", orphan, b.state.Namespace, remains)
+	// Without --workspace, the command would also delete what others have orphaned on purpose.
+	b.report.Warnf("%s Namespace %s %s. To remove it, run `provisionerd gc --delete --workspace %s`.", orphan, b.state.Namespace, remains, workspaceID(b.req))
 	switch {
 	case b.state.Kind.Confined():
 	case b.workspace != nil && b.workspace.Store.Record.Installer == spec.InstallerBuiltIn:

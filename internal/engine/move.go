@@ -18,7 +18,7 @@ import (
 
 // readState parses a build's state. Terraform's is wrapped in one of our own, which Coder gets only if the plan succeeds.
 func (b *build) readState(data []byte, workspaceID string) (err error) {
-	if b.fromTerraform = isTerraformState(data); !b.fromTerraform {
+	if b.fromTerraform = IsTerraformState(data); !b.fromTerraform {
 		b.state, err = parseState(data, workspaceID)
 		return err
 	}

@@ -47,7 +47,7 @@ func (p *Predictor) Predict(ctx context.Context, update Update) Prediction {
 
 	predicted := Prediction{Verdict: verdictOf(changes, err)}
 	switch {
-	case isTerraformState(update.State) && report.CauseOf(err) == report.State:
+	case IsTerraformState(update.State) && report.CauseOf(err) == report.State:
 		predicted.Verdict, predicted.Reason = Terraform, j.report.Scrub(err.Error())
 	case err != nil:
 		predicted.Reason = j.report.Scrub(reasonOf(err))

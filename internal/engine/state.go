@@ -56,7 +56,8 @@ func HasMoved(data []byte) bool {
 	return IsState(data) && json.Unmarshal(data, &parsed) == nil && parsed.Moved
 }
 
-func isTerraformState(data []byte) bool {
+// IsTerraformState says whether data is a state that Terraform wrote.
+func IsTerraformState(data []byte) bool {
 	var header stateHeader
 	return json.Unmarshal(data, &header) == nil && header.Terraform != ""
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
@@ -38,7 +40,6 @@ func (w *Workspace) Delete(ctx context.Context) error {
 				return err
 			}
 			w.abandonMove(ctx)
-			w.tellOfOldClaims(ctx)
 			// The cluster goes first. Deleting only its namespace would leak what it has outside it.
 			if err := w.Report.Step("delete", "cluster", func() error { return w.DestroyCluster(ctx, w.cluster) }); err != nil {
 				return err
@@ -51,14 +52,31 @@ func (w *Workspace) Delete(ctx context.Context) error {
 		if err := w.Report.Step("delete", "namespace", func() error { return remove(ctx) }); err != nil {
 			return err
 		}
-		if w.Build.Shared() && w.Store.Record.Recovered {
-			w.Report.Warnf("The workspace's record was lost, so its host manifests' objects other than Secrets remain in namespace %s. They have the label %s=%s.",
-				w.Build.Namespace, spec.LabelWorkspaceID, w.Build.WorkspaceID)
-			return nil
-		}
-		w.Report.Infof("Nothing remains of the workspace in the management cluster at %s", w.Config.Host)
+		w.tellWhatRemains(ctx)
 		return nil
 	})
+}
+
+// tellWhatRemains ends a delete. It says that nothing remains only if it has looked, and found nothing.
+func (w *Workspace) tellWhatRemains(ctx context.Context) {
+	noVolumes := w.TellOfReleasedVolumes(ctx, w.Client, w.wasOwnClaim)
+	noOldClaims := w.tellOfFreeableClaims(ctx)
+	switch {
+	case w.Build.Shared() && w.Store.Record.Recovered:
+		w.Report.Warnf("The workspace's record was lost, so its host manifests' objects other than Secrets and claims remain in namespace %s. They have the label %s=%s.",
+			w.Build.Namespace, spec.LabelWorkspaceID, w.Build.WorkspaceID)
+	// A note names an object that the provisioner was not allowed to delete.
+	case noVolumes && noOldClaims && len(w.Report.Notes()) == 0:
+		w.Report.Infof("Nothing remains of the workspace in the management cluster at %s", w.Config.Host)
+	default:
+		w.Report.Infof("Apart from what is named above, the workspace is gone from the management cluster at %s", w.Config.Host)
+	}
+}
+
+// wasOwnClaim says whether a claim of the management cluster was the workspace's.
+func (w *Workspace) wasOwnClaim(claim *corev1.ObjectReference) bool {
+	return claim.Namespace == w.Build.Namespace && (!w.Build.Shared() ||
+		w.Store.Record.Lists(spec.Ref{Target: spec.TargetHost, APIVersion: "v1", Kind: kube.Claims.Name(), Namespace: claim.Namespace, Name: claim.Name}))
 }
 
 func (w *Workspace) removeNamespace(ctx context.Context) error {
@@ -90,11 +108,15 @@ func (w *Workspace) removeFromSharedNamespace(ctx context.Context) error {
 			keys = append(keys, apply.KeyOfRef(ref))
 		}
 	}
-	payloads, err := kube.ListKeys(ctx, w.Client, kube.Secrets.Key(w.Build.Namespace, ""), spec.LabelWorkspaceID+"="+w.Build.WorkspaceID+",!"+spec.LabelRecord)
-	if err != nil {
-		return err
+	// The inventory has neither the payloads, nor a claim that was kept when it left the template.
+	for _, kind := range []kube.Kind{kube.Secrets, kube.Claims} {
+		unlisted, err := kube.ListKeys(ctx, w.Client, kind.Key(w.Build.Namespace, ""), spec.LabelWorkspaceID+"="+w.Build.WorkspaceID+",!"+spec.LabelRecord)
+		if err != nil {
+			return err
+		}
+		keys = append(keys, unlisted...)
 	}
-	for _, key := range slices.Concat(keys, payloads, []kube.Key{w.Store.Key()}) {
+	for _, key := range append(keys, w.Store.Key()) {
 		if err := w.DeleteAndAwait(ctx, key, w.Build.Owns); err != nil && !errors.Is(err, kube.ErrNotServed) {
 			return err
 		}
@@ -110,6 +132,7 @@ func (w *Workspace) discardCluster(ctx context.Context, found claims.Inventory) 
 	if err := w.DestroyCluster(ctx, w.cluster); err != nil {
 		return err
 	}
+	w.TellOfRetainedVolumes(ctx)
 	w.Report.Infof("The cluster is deleted; the next start makes a new one")
 	return nil
 }

@@ -81,32 +81,66 @@ func (w *Workspace) abandonMove(ctx context.Context) {
 	}
 }
 
-// oldClaims returns those that are still there, or that cannot be looked at.
-func (w *Workspace) oldClaims(ctx context.Context, move *spec.Move) []spec.OldClaim {
-	if move == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(move.Claims), func(claim spec.OldClaim) bool {
+// unusedOldClaims returns the claims of a move that are still the ones that Terraform made, and that no pod uses.
+func (w *Workspace) unusedOldClaims(ctx context.Context, move *spec.Move) (unused []spec.OldClaim, all bool, _ error) {
+	all = true
+	for _, claim := range move.Claims {
 		live, err := w.Client.Get(ctx, oldKey(claim))
-		return err == nil && live == nil
-	})
+		if err != nil {
+			return nil, false, err
+		}
+		// A claim that has taken the name may be another workspace's.
+		if live == nil || claim.UID != "" && string(live.GetUID()) != claim.UID {
+			continue
+		}
+		pods, err := kube.List[corev1.Pod](ctx, w.Client, kube.Pods.Key(claim.Namespace, ""), "")
+		if err != nil {
+			return nil, false, err
+		}
+		if len(usersOf(oldKey(claim), pods)) > 0 {
+			all = false
+		} else {
+			unused = append(unused, claim)
+		}
+	}
+	return unused, all, nil
 }
 
-func (w *Workspace) tellOfOldClaims(ctx context.Context) {
-	for _, claim := range w.oldClaims(ctx, w.Store.Record.Move) {
+// tellOfOldClaims ends a move. It gives no command, since the log stays, and the way back makes the claims the live ones again.
+func (w *Workspace) tellOfOldClaims(context.Context) {
+	for _, claim := range w.Store.Record.Move.Claims {
+		w.Report.Infof("Terraform's claim %s/%s is kept as it was, for the way back. `provisionerd gc` gives the command that frees it, as long as nothing can use it.", claim.Namespace, claim.Name)
+	}
+}
+
+// tellOfFreeableClaims names the old claims of a deleted workspace, and says whether it has seen that there is none.
+func (w *Workspace) tellOfFreeableClaims(ctx context.Context) (none bool) {
+	if w.Store.Record.Move == nil {
+		return true
+	}
+	unused, all, err := w.unusedOldClaims(ctx, w.Store.Record.Move)
+	for _, claim := range unused {
 		w.Report.Infof("Terraform's claim %s/%s is kept as it was. To free it, the operator runs: %s", claim.Namespace, claim.Name, claim.DeleteCommand())
 	}
+	if err != nil {
+		w.Report.Infof("Terraform's claims are kept as they were, and could not be looked at: %v", err)
+	} else if !all {
+		w.Report.Infof("A claim of Terraform's is kept, and a pod still uses it")
+	}
+	return all && len(unused) == 0
 }
 
-// FreeableClaims returns the claims from which a workspace's finished move has copied, and that are still there.
-func FreeableClaims(ctx context.Context, h *fleet.Host, layout spec.Layout) ([]spec.OldClaim, error) {
+// FreeableClaims says whether a workspace has finished a move, and returns the old claims that are still there and that
+// no pod uses. Only Coder's state tells whether the workspace has since gone back to them.
+func FreeableClaims(ctx context.Context, h *fleet.Host, layout spec.Layout) (_ []spec.OldClaim, moved bool, _ error) {
 	w, err := newWorkspace(h, record.Build{Build: spec.Build{Layout: layout}}, report.New(report.Discard))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	stored, _, err := w.Store.Read(ctx)
-	if err != nil || stored.Move.Pending() {
-		return nil, err
+	if err != nil || stored.Move == nil || stored.Move.Pending() {
+		return nil, false, err
 	}
-	return w.oldClaims(ctx, stored.Move), nil
+	unused, _, err := w.unusedOldClaims(ctx, stored.Move)
+	return unused, true, err
 }

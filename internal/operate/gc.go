@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
 	"github.com/coder-vcluster/provisionerd/internal/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -28,6 +29,8 @@ const (
 	Keep         Verdict = "keep"
 	Deleted      Verdict = "deleted"
 	DeleteFailed Verdict = "failed"
+	// Retained is that on a volume which its reclaim policy keeps. Nothing here deletes one.
+	Retained Verdict = "retained"
 )
 
 // A Finding is a cluster whose workspace Coder does not show as alive, or that has left claims behind.
@@ -56,10 +59,7 @@ func (e Scope) FindOrphans(ctx context.Context, api *codersdk.Client) ([]Finding
 		if w.Spare == Waiting {
 			return Finding{w, Keep, "a spare, which `provisionerd spares` replaces or drains"}
 		}
-		if finding := assess(ctx, api, own, w); finding.Verdict != "" {
-			return finding
-		}
-		return e.assessMove(ctx, w)
+		return e.assess(ctx, api, own, w)
 	})
 	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == "" }), errors.Join(err, ctx.Err())
 }
@@ -68,8 +68,8 @@ func sameURL(a, b string) bool {
 	return strings.EqualFold(strings.TrimRight(a, "/"), strings.TrimRight(b, "/"))
 }
 
-// assess gives no verdict on a workspace that is alive.
-func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
+// assess gives no verdict on a workspace that is alive, and has nothing left from a move.
+func (e Scope) assess(ctx context.Context, api *codersdk.Client, accessURL string, w Workspace) Finding {
 	if !sameURL(w.CoderURL, accessURL) {
 		return Finding{w, Keep, "made for another Coder deployment: " + cmp.Or(w.CoderURL, "unknown")}
 	}
@@ -79,11 +79,11 @@ func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Works
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	_, err = api.Workspace(ctx, id)
+	alive, err := api.Workspace(ctx, id)
 	answer, answered := errors.AsType[*codersdk.Error](err)
 	switch {
 	case err == nil:
-		return Finding{Workspace: w}
+		return e.assessMove(ctx, api, w, alive.LatestBuild.ID)
 	// A proxy may answer 410 too, but not with Coder's message, which names the workspace.
 	case answered && answer.StatusCode() == http.StatusGone && strings.Contains(answer.Message, w.ID):
 		return Finding{w, Orphan, "Coder has deleted the workspace"}
@@ -94,18 +94,38 @@ func assess(ctx context.Context, api *codersdk.Client, accessURL string, w Works
 	}
 }
 
-// assessMove gives no verdict on a workspace that has left no claim of Terraform's behind.
-func (e Scope) assessMove(ctx context.Context, w Workspace) Finding {
+// assessMove gives no verdict on a workspace that has left nothing behind in a move, or on the way back.
+func (e Scope) assessMove(ctx context.Context, api *codersdk.Client, w Workspace, latestBuild uuid.UUID) Finding {
 	// `list` tells of a record that cannot be read.
-	claims, _ := lifecycle.FreeableClaims(ctx, e.Fleet[w.Host], w.layout())
-	if len(claims) == 0 {
+	claims, moved, _ := lifecycle.FreeableClaims(ctx, e.Fleet[w.Host], w.layout())
+	if !moved {
 		return Finding{Workspace: w}
+	}
+	state, err := api.WorkspaceBuildState(ctx, latestBuild)
+	if reason := moveAdvice(claims, state, err); reason != "" {
+		return Finding{w, Keep, reason}
+	}
+	return Finding{Workspace: w}
+}
+
+// moveAdvice tells what a moved workspace has left, from the state of its latest build. While that is
+// Terraform's, the old claims are the live ones, even if the workspace is stopped and no pod has them.
+func moveAdvice(claims []spec.OldClaim, state []byte, unread error) string {
+	switch {
+	case unread == nil && engine.IsTerraformState(state):
+		return "it has gone back to Terraform, and uses its old claims again; this cluster holds the files that it had after the move"
+	case len(claims) == 0:
+		return ""
+	case unread != nil:
+		return "it has moved from Terraform; cannot tell whether it has gone back to its old claims: " + daemon.Describe(unread)
+	case !engine.HasMoved(state):
+		return "it has moved from Terraform; its latest build does not tell whether it has gone back to its old claims"
 	}
 	var commands []string
 	for _, claim := range claims {
 		commands = append(commands, claim.DeleteCommand())
 	}
-	return Finding{w, Keep, "it has moved from Terraform; to free its old claims, run: " + strings.Join(commands, " && ")}
+	return "it has moved from Terraform; to free its old claims, and give up the way back, run: " + strings.Join(commands, " && ")
 }
 
 // DeleteOrphans deletes the orphans as a build would, and returns the findings
