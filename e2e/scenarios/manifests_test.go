@@ -41,14 +41,16 @@ spec:
 
 func TestManifestsAreAppliedInOrderAndPrunedOfAllButData(t *testing.T) {
 	t.Parallel()
-	template := env.Push(t, harness.Minimal().With("app.yaml", application).With("manifests.tf", `
+	source := harness.Minimal().Insert(t, "workspace_pod.dev", "env = { PASSWORD = random_password.app.result }").With("app.yaml", application).With("manifests.tf", `
+resource "random_password" "app" { length = 12 }
 resource "workspace_manifest" "app" {
   content = file("${path.module}/app.yaml")
 }
 resource "workspace_manifest" "host" {
   target  = "host"
   content = yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "outside" } })
-}`))
+}`)
+	template := env.Push(t, source)
 	w := template.Workspace(t)
 	w.Start(t)
 	require.Equal(t, "widget.example.com/one\nconfigmap/settings", w.Run(t, "kubectl -n app get widget/one configmap/settings -o name"))
@@ -65,6 +67,8 @@ resource "workspace_manifest" "host" {
 	w.Start(t)
 	require.Equal(t, `{"colour":"red","mine":"yes"}`, w.Run(t, "kubectl -n app get configmap settings -o jsonpath={.data}"))
 
+	password := w.Run(t, "printenv PASSWORD")
+
 	// Only the API server finds the fault of the renamed object.
 	template.Push(t, harness.Minimal().With("manifests.tf", `
 resource "workspace_manifest" "app" {
@@ -73,6 +77,9 @@ resource "workspace_manifest" "app" {
 	require.Regexp(t, `(?s)app/renamed was not applied.*The template is at fault.*is kept until.*ConfigMap app/settings`,
 		w.Start(t, harness.Update).Metadata("workspace_pod", "trouble").Value)
 	require.Equal(t, "widget.example.com/one\nconfigmap/settings", w.Run(t, "kubectl -n app get widget/one configmap/settings -o name"))
+	template.Push(t, source)
+	w.Start(t, harness.Update)
+	require.Equal(t, password, w.Run(t, "printenv PASSWORD"), "what was kept still needs it")
 
 	template.Push(t, harness.Minimal())
 	pruned := w.Start(t, harness.Update)

@@ -176,7 +176,12 @@ func (b *build) rememberStart(ctx context.Context, facts spec.Facts) error {
 	result := b.outcome.result
 	// Coder shows a build as canceled however late the cancel came, so its owner may go back to the old version.
 	memory := b.provisionalMemory(result)
-	if ctx.Err() == nil {
+	switch {
+	case ctx.Err() != nil:
+	case facts.Incomplete:
+		// An object that was not replaced or pruned may still use an old value, such as a database's password.
+		memory = memory.WithArgumentsOf(b.memoryAfterStart(result, facts)).Within(b.record().RoomForMemory(b.spec))
+	default:
 		memory = b.memoryAfterStart(result, facts)
 	}
 	if err := b.check(workspace.CheckRecordSize(b.record(), result, b.spec, memory)); err != nil {

@@ -72,7 +72,7 @@ func parseState(data []byte, workspaceID string) (state, error) {
 	refuse := func(reason, remedy string) (state, error) {
 		return state{}, &report.Failure{Cause: report.State, Object: "The workspace's state", Reason: reason + ", and is left unchanged", Remedy: remedy}
 	}
-	const restore = "Restore it from an earlier build, with `coder state pull --build N` and `coder state push`."
+	const restore = "Restore it from an earlier build, with `coder state pull WORKSPACE FILE --build N` and `coder state push WORKSPACE FILE`."
 	var header stateHeader
 	switch err := json.Unmarshal(data, &header); {
 	case err == nil && header.Format > spareStateFormat:

@@ -77,6 +77,15 @@ func (m Memory) Within(size int) Memory {
 	return rest
 }
 
+// WithArgumentsOf returns a copy that has another memory's last arguments.
+func (m Memory) WithArgumentsOf(other Memory) Memory {
+	merged := maps.Clone(m)
+	if last, ok := other[argumentsKey]; ok {
+		merged[argumentsKey] = last
+	}
+	return merged
+}
+
 // Provisional returns what to store before the build has completed: all that
 // the evaluation began with, and beside it what the evaluation has made.
 func (r *Result) Provisional() Memory {

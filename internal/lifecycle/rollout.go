@@ -242,7 +242,7 @@ func (s *starter) finishRollout(ctx context.Context, facts *spec.Facts) error {
 	if err != nil {
 		return err
 	}
-	facts.Objects, facts.Releases = map[string]*kube.Object{}, s.rollout.releases
+	facts.Objects, facts.Releases, facts.Incomplete = map[string]*kube.Object{}, s.rollout.releases, s.isIncomplete()
 	for i, object := range live {
 		facts.Objects[addresses[i]] = object
 	}

@@ -19,6 +19,8 @@ type Facts struct {
 	ImportCommand string
 	// Unapplied names what the start could not apply, or had to change for the agent to run.
 	Unapplied []string
+	// Incomplete says that the start went on without a part of the template, so what an earlier version made may still run.
+	Incomplete bool
 	// Objects holds the object of each kubernetes_* block as the cluster has it, and Releases each helm_release, by address.
 	Objects  map[string]*unstructured.Unstructured
 	Releases map[string]InstalledRelease
