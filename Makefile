@@ -4,7 +4,7 @@ TOOLS = go -C e2e run ./cmd/tools
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 each = set -e; for module in $(1); do (cd $$module && $(2)); done
 
-.PHONY: help build dist demo tools test unit e2e faults bench docs lint vet tidy clean
+.PHONY: help build dist demo tools test unit e2e node node-up faults bench docs lint vet tidy clean
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -36,7 +36,14 @@ unit: ## Run the unit tests, with the race detector if there is a C compiler
 # One package at a time, since each starts a sandbox. The results are never
 # cached: Go cannot see that they depend on the product's source.
 e2e: ## Run the e2e suite; RUN=regexp picks tests
-	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' ./...)
+	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' $$(go list ./... | grep -v /e2e/node$$))
+
+node: ## Run the tests on a real node, as root; RUN=regexp picks tests
+	cd e2e && go test -vet=off -count=1 -parallel=4 -timeout=30m -run='$(value RUN)' ./node
+
+NAME = dev
+node-up: ## Run a real node until Ctrl-C, as root; NAME=name tells several apart
+	@cd e2e && go build -ldflags=-w -o ../bin/e2e/node ./cmd/node && exec ../bin/e2e/node up $(NAME)
 
 faults: ## Fail and kill every transition at each of its writes
 	cd e2e && FAULTS=all go test -vet=off -count=1 -parallel=4 -timeout=8h -run='Fault|RandomHistories|Reaped' ./sandboxed

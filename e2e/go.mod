@@ -5,10 +5,13 @@ go 1.26.0
 require (
 	cdr.dev/slog/v3 v3.0.0
 	github.com/coder/coder/v2 v2.34.0-rc.0.0.20260505083626-1ba7139f2154
+	github.com/distribution/reference v0.6.0
 	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/google/go-cmp v0.7.0
 	github.com/hashicorp/go-version v1.9.0
 	github.com/hashicorp/hcl/v2 v2.24.0
+	github.com/opencontainers/go-digest v1.0.0
+	github.com/opencontainers/image-spec v1.1.1
 	github.com/stretchr/testify v1.11.1
 	github.com/zclconf/go-cty v1.18.1
 	go.etcd.io/etcd/server/v3 v3.6.14

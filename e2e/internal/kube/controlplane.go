@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,8 @@ type Options struct {
 	Prefix string
 	// Hosts go into the serving certificate, besides localhost.
 	Hosts []string
+	// Port is the API server's. Without it, a free one is taken.
+	Port int
 	// Flags are added to the API server's.
 	Flags []string
 }
@@ -90,6 +93,7 @@ func (r *Runtime) Start(ctx context.Context, options Options) (*ControlPlane, er
 	if err != nil {
 		return nil, err
 	}
+	port = cmp.Or(options.Port, port)
 	c := &ControlPlane{Address: process.Loopback(port), runtime: r, options: options, port: port}
 	if err := c.writeCredentials(); err != nil {
 		return nil, fmt.Errorf("write the credentials of %s: %w", options.Name, err)

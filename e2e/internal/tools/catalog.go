@@ -11,6 +11,8 @@ type source struct {
 	// name names the group in messages, and with version its folder in the cache.
 	name, version string
 	programs      []string
+	// nodePrograms are those that only the real node runs.
+	nodePrograms []string
 	// packages are conda-forge's, which are installed together.
 	packages []string
 	// fallback is nil for programs that only conda-forge supplies.
@@ -30,7 +32,9 @@ func catalog() []source {
 		{
 			name: "kubernetes", version: "1.34.3",
 			programs: []string{"kube-apiserver", "kube-controller-manager", "kubectl"},
-			packages: []string{"kubernetes-server=1.34.3", "kubernetes-client=1.34.3"},
+			// The server's package depends on kubernetes-node, which has the last two.
+			nodePrograms: []string{"kube-scheduler", "kubelet", "kube-proxy"},
+			packages:     []string{"kubernetes-server=1.34.3", "kubernetes-client=1.34.3"},
 			// Without a version, the API server cannot work out which features it has.
 			fallback: module{"k8s.io/kubernetes", "v1.36.3", []string{
 				kubernetesVersion + "gitVersion=v1.36.3", kubernetesVersion + "gitMajor=1", kubernetesVersion + "gitMinor=36",
@@ -54,6 +58,7 @@ func catalog() []source {
 		terraformProvider("http", "3.6.0"),
 		terraformProvider("null", "3.3.0"),
 		terraformProvider("random", "3.9.0"),
+		{name: "coredns", version: "1.8.4", nodePrograms: []string{"coredns"}, packages: []string{"coredns=1.8.4"}},
 		single("git", "2", nil),
 		single("curl", "8", nil),
 	}
@@ -79,7 +84,7 @@ func Programs() []string {
 
 func sourceOf(program string) (source, bool) {
 	for _, s := range catalog() {
-		if slices.Contains(s.programs, program) {
+		if slices.Contains(s.programs, program) || slices.Contains(s.nodePrograms, program) {
 			return s, true
 		}
 	}
