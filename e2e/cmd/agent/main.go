@@ -85,9 +85,12 @@ func (a *agent) serve(ctx context.Context) error {
 func run(ctx context.Context, manifest agentproto.Manifest, script string) agentproto.Result {
 	var stderr bytes.Buffer
 	// The sandbox has no DNS, mounts nothing, and keeps a container's files below a folder.
-	cmd := exec.CommandContext(ctx, "sh", "-c", strings.NewReplacer(
-		"=/var/run/secrets/", "="+os.Getenv("CONTAINER_ROOT")+"/var/run/secrets/", "//kubernetes.default.svc", "//"+os.Getenv("KUBERNETES_SERVICE_HOST"),
-	).Replace(script))
+	if root := os.Getenv("CONTAINER_ROOT"); root != "" {
+		script = strings.NewReplacer(
+			"=/var/run/secrets/", "="+root+"/var/run/secrets/", "//kubernetes.default.svc", "//"+os.Getenv("KUBERNETES_SERVICE_HOST"),
+		).Replace(script)
+	}
+	cmd := exec.CommandContext(ctx, "sh", "-c", script)
 	cmd.Dir, cmd.Env, cmd.Stderr = os.Getenv("HOME"), os.Environ(), &stderr
 	cmd.Env = append(cmd.Env, "CODER_SCRIPT_BIN_DIR="+os.TempDir(), "PATH="+os.TempDir()+":"+os.Getenv("PATH"))
 	for _, variable := range manifest.Env {

@@ -7,6 +7,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -44,6 +46,8 @@ type Options struct {
 	KeyTags map[string]string
 	// Agent is the path of the program that workspaces download.
 	Agent string
+	// IP is the address to listen on, if not loopback.
+	IP string
 }
 
 // Server is a deployment with one organization, and one user who owns it.
@@ -76,7 +80,7 @@ type Server struct {
 	limiter limiter
 }
 
-// Start serves on a loopback port until Close.
+// Start serves on a free port until Close.
 func Start(options Options) *Server {
 	options.APIVersion = cmp.Or(options.APIVersion, proto.CurrentVersion.String())
 	s := &Server{
@@ -89,7 +93,7 @@ func Start(options Options) *Server {
 	s.Mux.HandleFunc("GET /bin/{name}", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, options.Agent) })
 	s.Mux.HandleFunc("GET "+agentproto.Route, s.serveAgent)
 	s.routeAPI()
-	s.http = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.http = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		uptime := s.uptime
 		s.mu.Unlock()
@@ -99,6 +103,14 @@ func Start(options Options) *Server {
 		}
 		s.Mux.ServeHTTP(w, r.WithContext(uptime))
 	}))
+	if options.IP != "" {
+		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(options.IP, "0"))
+		if err := errors.Join(err, s.http.Listener.Close()); err != nil {
+			panic(err) // as httptest does when it cannot listen
+		}
+		s.http.Listener = listener
+	}
+	s.http.Start()
 	s.URL = s.http.URL
 	return s
 }

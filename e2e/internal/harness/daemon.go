@@ -13,6 +13,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -46,10 +47,13 @@ type Daemon struct{ *process.Process }
 // Env, with changes laid over it. An empty value unsets a variable.
 func (e *Env) Environ(changes map[string]string) []string {
 	environ := []string{"HOME=" + e.Scope.Dir, "TMPDIR=" + e.Scope.Dir}
-	if e.Sandbox == nil {
+	switch {
+	case e.Node != "":
+		environ = append(environ, "PROVISIONERD_WORKSPACE_ROLE="+WorkspaceRole, "PROVISIONERD_GIVEN_NAMESPACES="+loginNamespace)
+	case e.Sandbox == nil:
 		// A real kubeconfig may need its user's credential plugins.
 		environ = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CODER_") })
-	} else {
+	default:
 		environ = append(append(environ, e.Sandbox.ProxyEnv...), e.Sandbox.TrustEnv, "PROVISIONERD_WORKSPACE_ROLE="+WorkspaceRole)
 		if e.Sandbox.Provider != nil {
 			// The other stacks cover the default installer.
@@ -137,6 +141,7 @@ func (d *Daemon) await(ctx context.Context, text string) error {
 }
 
 // admitDaemon makes the daemons' account with the Helm chart's rules, and its kubeconfig.
+// A node that was left running has them from an earlier run. For RBAC's kinds, an update also creates.
 func (e *Env) admitDaemon(ctx context.Context) error {
 	meta := metav1.ObjectMeta{Name: daemonAccount}
 	for name, files := range map[string][]string{daemonAccount: {"daemon.yaml"}, WorkspaceRole: {"workspace.yaml", "installer.yaml"}} {
@@ -149,17 +154,20 @@ func (e *Env) admitDaemon(ctx context.Context) error {
 			}
 			role.Rules = append(role.Rules, rules...)
 		}
-		if _, err := e.Host.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{}); err != nil {
+		if _, err := e.Host.RbacV1().ClusterRoles().Update(ctx, role, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}
-	_, bindingErr := e.Host.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+	_, bindingErr := e.Host.RbacV1().ClusterRoleBindings().Update(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: meta,
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: daemonAccount},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: DaemonUser}},
-	}, metav1.CreateOptions{})
+	}, metav1.UpdateOptions{})
 	accounts := e.Host.CoreV1().ServiceAccounts(metav1.NamespaceDefault)
 	_, accountErr := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(accountErr) {
+		accountErr = nil
+	}
 	token, err := accounts.CreateToken(ctx, daemonAccount, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(7 * 24 * 3600))},
 	}, metav1.CreateOptions{})

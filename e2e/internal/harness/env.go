@@ -22,6 +22,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/network"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
+	"github.com/coder-vcluster/provisionerd/e2e/internal/realnode"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/sandbox"
 )
 
@@ -59,6 +60,8 @@ type Env struct {
 	// Sandbox and Coderd are nil on a real stack.
 	Sandbox *sandbox.Sandbox
 	Coderd  *coderd.Server
+	// Node is the real node, if that is the management cluster. Sandbox is then nil, and Coderd is not.
+	Node realnode.Instance
 
 	network network.Network
 }
@@ -72,6 +75,8 @@ type Options struct {
 	// ClusterOnly takes a real stack's cluster, with the stand-in for Coder.
 	ClusterOnly bool
 	Progress    io.Writer
+
+	node realnode.Instance
 }
 
 // Run brings up an Env with a daemon, calls f, and takes it all down.
@@ -91,13 +96,12 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 	if err := divertLibraryLogs(e.Scope); err != nil {
 		return err
 	}
-	if e.Binary = os.Getenv("E2E_BINARY"); e.Binary == "" {
-		fmt.Fprintln(options.Progress, "Building provisionerd")
-		if e.Binary, err = e.Checkout.Build(ctx, "cmd/provisionerd"); err != nil {
-			return err
-		}
+	if e.Binary, err = findBinary(ctx, e.Checkout, options.Progress); err != nil {
+		return err
 	}
 	switch {
+	case options.node != "":
+		err = e.joinNode(ctx, options.node)
 	case options.ClusterOnly:
 		e.useCoderd(coderd.Options{})
 		context.AfterFunc(ctx, e.Coderd.Close)
@@ -110,7 +114,7 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 	if err != nil {
 		return err
 	}
-	if e.Sandbox != nil || os.Getenv("E2E_DAEMON") != "none" && !builtIn() {
+	if e.Sandbox != nil || e.Node != "" || os.Getenv("E2E_DAEMON") != "none" && !builtIn() {
 		if e.Daemon, err = e.launchDaemon(DaemonOptions{Args: []string{"--concurrency=8"}}); err != nil {
 			return err
 		}
@@ -120,6 +124,15 @@ func Run(ctx context.Context, options Options, f func(*Env)) (err error) {
 	}
 	f(e)
 	return nil
+}
+
+// findBinary returns the provisionerd that E2E_BINARY names, or else builds the checkout's.
+func findBinary(ctx context.Context, checkout process.Checkout, progress io.Writer) (string, error) {
+	if binary := os.Getenv("E2E_BINARY"); binary != "" {
+		return binary, nil
+	}
+	fmt.Fprintln(progress, "Building provisionerd")
+	return checkout.Build(ctx, "cmd/provisionerd")
 }
 
 // divertLibraryLogs keeps what client-go and net/http log about the stand-ins out
@@ -165,6 +178,8 @@ func (e *Env) startSandbox(ctx context.Context, options Options) (err error) {
 func (e *Env) useCoderd(options coderd.Options) {
 	if e.Sandbox != nil {
 		options.Agent = e.Sandbox.Agent
+	} else if e.Node != "" {
+		options.Agent, options.IP = e.Checkout.Path(staticAgent), realnode.NodeIP
 	}
 	e.Coderd = coderd.Start(options)
 	e.Coder, e.URL, e.Token, e.Daemon = e.Coderd, e.Coderd.URL, e.Coderd.SessionToken, nil

@@ -182,5 +182,8 @@ func (w *Workspace) remove(ctx context.Context) error {
 		clusters.Namespace(w.Namespace).Delete(ctx, "workspace", metav1.DeleteOptions{}),
 		w.env.Host.CoreV1().Namespaces().Delete(ctx, w.Namespace, metav1.DeleteOptions{}),
 	}
+	if w.env.Node != "" {
+		errs = append(errs, w.env.Host.CoreV1().Namespaces().Delete(ctx, w.LentNamespace(), metav1.DeleteOptions{}))
+	}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) })...)
 }
