@@ -96,6 +96,6 @@ func TestReleasesAreHelmsOwnAndKeepTheirClaims(t *testing.T) {
 	claim := w.Run(t, "kubectl -n apps get deployment/b >/dev/null && kubectl -n apps get pvc b -o jsonpath={.metadata.uid}")
 	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", strings.ReplaceAll(chartObjects, "{{ .Release.Name }}", "b")))
 	w.Start(t, harness.Update)
-	require.Equal(t, "c1:superseded c2:deployed", strings.TrimSpace(w.Run(t, revisions)))
+	require.Equal(t, "c1:failed c2:deployed", strings.TrimSpace(w.Run(t, revisions)))
 	require.Equal(t, claim, w.Run(t, "kubectl -n apps get deployment/b >/dev/null && kubectl -n apps get pvc b -o jsonpath={.metadata.uid}"))
 }
