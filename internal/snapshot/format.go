@@ -16,7 +16,8 @@ import (
 )
 
 // Format is the version of the archives that this release writes, and the newest that it reads.
-const Format = 1
+// Format 2 added fields to the header, sparse files, and the template's Helm releases. An archive of format 1 is one that has none of them.
+const Format = 2
 
 // The members of an archive. A part whose size is not known beforehand is a folder of numbered pieces.
 const (
@@ -38,6 +39,10 @@ type Header struct {
 	Claims []*kube.Object `json:"claims"`
 	// Exclude lists the patterns of the paths that were left out, which a restore leaves as they are.
 	Exclude []string `json:"exclude,omitempty"`
+	// Missing says which of the owner's objects could not be taken, and why.
+	Missing []string `json:"missing,omitempty"`
+	// Passwords tells whether another workspace's template has the passwords that the claims' files expect.
+	Passwords []Password `json:"passwords,omitempty"`
 }
 
 func filesPart(claim *kube.Object) string { return "claims/" + nameOf(claim) + ".tar.gz" }

@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"flag"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,10 +41,15 @@ func packed(t *testing.T, entries ...tar.Header) []byte {
 	return buffer.Bytes()
 }
 
+var password = Password{Claim: "coder/home", Holder: spec.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "coder", Name: "db"}, Entry: "password", Check: "abcd"}
+
 func archiveOf(t *testing.T, files []byte) []byte {
 	var buffer bytes.Buffer
 	claims := parse(t, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: coder, name: home}}")
-	archive, err := newWriter(&buffer, Header{Created: time.Unix(1e9, 0).UTC(), Workspace: "owner/dev", WorkspaceID: "id", Namespace: "coder", Claims: claims})
+	archive, err := newWriter(&buffer, Header{
+		Created: time.Unix(1e9, 0).UTC(), Workspace: "owner/dev", WorkspaceID: "id", Namespace: "coder", Claims: claims,
+		Exclude: []string{".cache"}, Missing: []string{"a kind"}, Passwords: []Password{password},
+	})
 	require.NoError(t, err)
 	require.NoError(t, archive.add(objectsPart, func(to io.Writer) error {
 		return writeObjects(to, parse(t, "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: default, name: a}, data: {b: c}}"))
@@ -64,15 +71,19 @@ func members(t *testing.T, archive []byte) (names []string) {
 	return names
 }
 
-func TestAnArchiveOfFormat1OpensWhole(t *testing.T) {
-	const golden = "testdata/format-1.tar"
+func TestAnArchiveOfEachFormatOpensWhole(t *testing.T) {
+	golden := func(format int) string { return fmt.Sprintf("testdata/format-%d.tar", format) }
 	files := packed(t, tar.Header{Name: "./", Typeflag: tar.TypeDir}, tar.Header{Name: "./file", Size: 5}, tar.Header{Name: "./link", Typeflag: tar.TypeSymlink, Linkname: "/etc"})
 	if *update {
-		require.NoError(t, os.WriteFile(golden, archiveOf(t, files), 0o600))
+		require.NoError(t, os.WriteFile(golden(Format), archiveOf(t, files), 0o600))
 	}
-	stored, err := os.ReadFile(golden)
-	require.NoError(t, err)
-	for _, data := range [][]byte{stored, archiveOf(t, files)} {
+	archives := [][]byte{archiveOf(t, files)}
+	for format := 1; format <= Format; format++ {
+		stored, err := os.ReadFile(golden(format))
+		require.NoError(t, err)
+		archives = append(archives, stored)
+	}
+	for _, data := range archives {
 		archive, err := Verify(bytes.NewReader(data))
 		require.NoError(t, err)
 		require.Equal(t, []string{"provisionerd-snapshot.json", "objects.jsonl.gz/00000000", "claims/coder/home.tar.gz/00000000", "sha256"}, members(t, data))
@@ -80,6 +91,10 @@ func TestAnArchiveOfFormat1OpensWhole(t *testing.T) {
 		require.Equal(t, "c", text(archive.objects[0], "data", "b"))
 		require.Equal(t, 3, archive.files[0].count)
 		require.EqualValues(t, 2*blockSize, archive.files[0].size)
+		if archive.Format > 1 {
+			require.Equal(t, []string{".cache", "a kind"}, slices.Concat(archive.Exclude, archive.Missing))
+			require.Equal(t, []Password{password}, archive.Passwords)
+		}
 	}
 }
 
@@ -109,7 +124,7 @@ func TestAnArchiveThatIsCutOrChangedAnywhereIsRefused(t *testing.T) {
 }
 
 func TestWhatIsNoArchiveOfThisReleaseIsNamed(t *testing.T) {
-	newer := bytes.Replace(archiveOf(t, packed(t)), []byte(`{"format":1,"created"`), []byte(`{"format":2,"claims" `), 1)
+	newer := bytes.Replace(archiveOf(t, packed(t)), fmt.Appendf(nil, `{"format":%d,"created"`, Format), fmt.Appendf(nil, `{"format":%d,"claims" `, Format+1), 1)
 	for refusal, data := range map[string][]byte{"newer release": newer, "not a snapshot": packed(t, tar.Header{Name: "a", Size: 999})} {
 		_, err := Verify(bytes.NewReader(data))
 		require.ErrorContains(t, err, refusal)

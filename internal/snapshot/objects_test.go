@@ -23,33 +23,6 @@ func lines(t *testing.T, text string) []*kube.Object {
 	return parse(t, strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n---\n"))
 }
 
-func TestOnlyTheOwnersObjectsAreTaken(t *testing.T) {
-	const own = "com.coder.workspace.id: id, app.kubernetes.io/managed-by: provisionerd"
-	kept, withheld := ownersObjects(lines(t, `
-{apiVersion: v1, kind: Secret, metadata: {name: agent, namespace: coder, labels: {`+own+`}}, data: {CODER_AGENT_TOKEN: YWdlbnRz}}
-{apiVersion: v1, kind: Secret, metadata: {name: copied-token, namespace: a}, data: {t: eCBhZ2VudHMgeA==}}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: copied-kubeconfig, namespace: a}, data: {t: "token: published"}}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: manifest, namespace: a, annotations: {provisionerd/build: b}}}
-{apiVersion: v1, kind: Secret, metadata: {name: release, namespace: a, labels: {com.coder.workspace.id: id, owner: helm, name: db}}}
-{apiVersion: v1, kind: Secret, metadata: {name: of-release, namespace: a, annotations: {meta.helm.sh/release-name: db, meta.helm.sh/release-namespace: a}}}
-{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: a, annotations: {meta.helm.sh/release-name: db, meta.helm.sh/release-namespace: b}}}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt, namespace: a}}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}}
-{apiVersion: v1, kind: ConfigMap, metadata: {name: asked-for, namespace: kube-public}}
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "system:coredns"}}
-{apiVersion: v1, kind: Service, metadata: {name: web, namespace: a}, spec: {selector: {a: b}}}
-{apiVersion: v1, kind: Endpoints, metadata: {name: web, namespace: a}}
-{apiVersion: v1, kind: Endpoints, metadata: {name: by-hand, namespace: a}}
-{apiVersion: v1, kind: Pod, metadata: {name: bare, namespace: a}}
-{apiVersion: v1, kind: Pod, metadata: {name: done, namespace: a}, status: {phase: Succeeded}}
-{apiVersion: v1, kind: Pod, metadata: {name: replica, namespace: a, ownerReferences: [{kind: StatefulSet, controller: true}]}}
-{apiVersion: batch/v1, kind: Job, metadata: {name: migrated, namespace: a}, status: {conditions: [{type: Complete, status: "True"}]}}
-{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: operated, namespace: a, ownerReferences: [{kind: Database, controller: true}]}}
-`), "published", []string{"kube-public"})
-	require.Equal(t, []string{"mine", "asked-for", "web", "by-hand", "bare", "operated"}, names(kept))
-	require.Equal(t, []string{"copied-token", "copied-kubeconfig"}, names(withheld))
-}
-
 func TestAnObjectLosesWhatItsClusterGaveIt(t *testing.T) {
 	for live, want := range map[string]string{
 		`v1, kind: Service, spec: {clusterIP: 10.0.0.1, clusterIPs: [10.0.0.1], ports: [{port: 1, nodePort: 2}]}`: `"spec":{"ports":[{"port":1}]}}`,

@@ -94,7 +94,7 @@ func (c Cluster) resumeWorkload(ctx context.Context, s stop) error {
 		return err
 	}
 	patch, paused := s.undo(live)
-	policy, hasPolicy := patch[claimsRetained.path[0]]
+	_, hasPolicy := patch[claimsRetained.path[0]]
 	delete(patch, claimsRetained.path[0])
 	if len(patch) > 0 {
 		change := &kube.Object{Object: fields{"spec": patch}}
@@ -105,10 +105,7 @@ func (c Cluster) resumeWorkload(ctx context.Context, s stop) error {
 		c.Report.Infof("Resumed %s", s.key())
 	}
 	if hasPolicy {
-		if err := c.awaitNoSurplus(ctx, s.key()); err != nil {
-			return err
-		}
-		if live, err = c.Client.Patch(ctx, s.key(), &kube.Object{Object: fields{"spec": fields{claimsRetained.path[0]: policy}}}, metav1.PatchOptions{}); err != nil {
+		if live, err = c.deleteClaimsWhenScaled(ctx, s.key()); err != nil {
 			return kube.IgnoreNotFound(err)
 		}
 	}

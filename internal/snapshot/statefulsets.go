@@ -38,7 +38,16 @@ func hasSurplus(set *appsv1.StatefulSet, pods []*corev1.Pod) bool {
 	})
 }
 
-// awaitNoSurplus returns once a StatefulSet can be given the policy whenScaled: Delete.
+// deleteClaimsWhenScaled gives a StatefulSet the policy whenScaled: Delete, as soon as that deletes nothing.
+func (c Cluster) deleteClaimsWhenScaled(ctx context.Context, key kube.Key) (*kube.Object, error) {
+	if err := c.awaitNoSurplus(ctx, key); err != nil {
+		return nil, err
+	}
+	policy := fields{}
+	claimsRetained.set(policy, string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType))
+	return c.Client.Patch(ctx, key, &kube.Object{Object: fields{"spec": policy}}, metav1.PatchOptions{})
+}
+
 func (c Cluster) awaitNoSurplus(ctx context.Context, key kube.Key) error {
 	for told := false; ; told = true {
 		set, err := kube.Get[appsv1.StatefulSet](ctx, c.Client, key)

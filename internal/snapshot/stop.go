@@ -94,7 +94,8 @@ func stopOf(workload *kube.Object) (_ stop, ok bool) {
 	found := stop{Ref: spec.RefTo("", workload), Pause: fields{}, Resume: fields{}}
 	all, changed := pausedFields(kindOf(workload)), fieldpath.NewSet()
 	for _, field := range all {
-		if now := field.of(workload); now != field.value {
+		// A StatefulSet with no policy retains its claims.
+		if now := field.of(workload); now != field.value && (field.value != claimsRetained.value || now != nil) {
 			field.set(found.Pause, field.value)
 			field.set(found.Resume, now)
 			changed = changed.Union(field.managed())
