@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
@@ -54,7 +55,10 @@ func TestWorkspaceOnARealNode(t *testing.T) {
 	w.Run(t, "kubectl delete pod web")
 
 	w.Stop(t)
-	require.Empty(t, env.Host.Pods(t, w.LentNamespace()))
+	// The kubelet removes a pod a moment after it has reported the pod's end.
+	for _, pod := range env.Host.Pods(t, w.LentNamespace()) {
+		require.Equal(t, corev1.PodSucceeded, pod.Status.Phase, pod.Name)
+	}
 	w.Start(t)
 	require.Equal(t, "kept", w.Run(t, "[ ! -e /tmp/file ] && cat ~/file"))
 

@@ -80,7 +80,7 @@ func restartOnNode(ctx context.Context) error {
 // keepLogs copies the logs of the node's programs to E2E_LOGS, if that is set.
 func keepLogs(ctx context.Context, instance realnode.Instance) (err error) {
 	if logs := os.Getenv("E2E_LOGS"); logs != "" {
-		_, err = process.Output(context.WithoutCancel(ctx), "", nil, "cp", "-R", instance.Path("logs/."), logs)
+		_, err = process.Output(context.WithoutCancel(ctx), "", nil, "cp", "-RT", instance.Path("logs"), logs)
 	}
 	return err
 }

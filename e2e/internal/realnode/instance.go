@@ -48,12 +48,16 @@ func (i Instance) Network() string { return i.Path("netns") }
 // Running returns the instance with this name, if it is ready for use.
 func Running(name string) (Instance, error) {
 	i := Instance(name)
-	for _, path := range []string{i.Network(), i.Kubeconfig()} {
-		if _, err := os.Stat(path); err != nil {
-			return "", fmt.Errorf("no node named %q is running; start one with `make node-up NAME=%s`: %w", name, name, err)
+	if _, err := os.Stat(i.Kubeconfig()); err == nil {
+		// The files of a killed instance remain, and its link may by now lead to another process's network.
+		lock, err := i.tryLock()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return i, nil
+		} else if err == nil {
+			_ = lock.Close()
 		}
 	}
-	return i, nil
+	return "", fmt.Errorf("no node named %q is running; start one with `make node-up NAME=%s`", name, name)
 }
 
 // Entered says whether this process is in the instance's network.
