@@ -123,9 +123,11 @@ env = { PASSWORD = var.password, GENERATED = random_password.database.result, SE
 
 	innerMaps, err := w.Inner(t).CoreV1().ConfigMaps("").List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
-	objects, err := json.Marshal([]any{
-		innerMaps, w.Objects(t, harness.VClusters), w.Objects(t, corev1.SchemeGroupVersion.WithResource("configmaps")), w.AgentPods(t),
-	})
+	values, pods := w.HelmValues(t), w.AgentPods(t)
+	require.Contains(t, values, "controlPlane")
+	require.NotEmpty(t, innerMaps.Items)
+	require.NotEmpty(t, pods)
+	objects, err := json.Marshal([]any{innerMaps, values, w.Objects(t, corev1.SchemeGroupVersion.WithResource("configmaps")), pods})
 	require.NoError(t, err)
 
 	// The API server quotes the Service's type, which a function made from the secret.
