@@ -19,49 +19,61 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/tools"
 )
 
+// The releases that users have.
 const (
-	releasedCommit = "7f03440782a04a3e79ca2ac35b2539ab51c169be"
-	// upgradeNamespace holds the ClusterClass, and the kubeconfig of the existing cluster.
-	upgradeNamespace = "upgrade"
+	firstRelease  = "7f03440782a04a3e79ca2ac35b2539ab51c169be"
+	secondRelease = "5784a77bdb2d429bdfff805c0d8093b3b2eb2a76"
 )
+
+// upgradeNamespace holds the ClusterClass, and the kubeconfig of the existing cluster.
+const upgradeNamespace = "upgrade"
+
+// An origin is how a release came to have a workspace.
+type origin string
+
+const (
+	created     origin = "created"
+	fromSpare   origin = "from a spare"
+	withRelease origin = "with a Helm release"
+	moved       origin = "moved from Terraform"
+)
+
+type builds = []codersdk.WorkspaceTransition
+
+// A history is the life of one workspace. The release runs the builds of before, and today's code those of after.
+type history struct {
+	release, kind string
+	origin        origin
+	before, after builds
+}
 
 func TestUpgradeLosesNothingAndRestartsNoControlPlane(t *testing.T) {
 	t.Parallel()
-	release, err := tools.Release(t.Context(), env.Checkout, releasedCommit)
-	require.NoError(t, err)
-	give(t, upgradeNamespace)
-	env.Host.Apply(t, providerKinds)
-	env.Host.Apply(t, strings.ReplaceAll(clusterClass, "NAMESPACE", upgradeNamespace))
-	// The management cluster is also the existing and the imported one, which saves starting another.
-	kubeconfig, err := os.ReadFile(env.Sandbox.Host.Kubeconfig)
-	require.NoError(t, err)
-	env.Host.Apply(t, fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: team, namespace: %s}\nstringData: {config: %q}", upgradeNamespace, kubeconfig))
-
-	// The release runs the builds of before, and today's code those of after.
-	type transitions = []codersdk.WorkspaceTransition
-	type history struct {
-		kind          string
-		before, after transitions
-	}
+	prepareUpgradeNamespace(t)
 	const start, stop, remove = harness.Start, harness.Stop, harness.Delete
-	running, sleeping := transitions{start}, transitions{start, stop}
+	running, sleeping := builds{start}, builds{start, stop}
 	histories := []history{
 		// A stop ends a vcluster's control plane, so only a start without one shows that it runs on.
-		{"vcluster", running, transitions{start, remove}},
+		{firstRelease, "vcluster", created, running, builds{start, remove}},
 		// These deletes find a record that today's code has never written to.
-		{"vcluster", sleeping, transitions{remove}},
-		{"existing", running, transitions{remove}},
+		{firstRelease, "vcluster", created, sleeping, builds{remove}},
+		{firstRelease, "existing", created, running, builds{remove}},
+
+		{secondRelease, "vcluster", fromSpare, running, builds{start, stop, start, remove}},
+		{secondRelease, "vcluster", withRelease, sleeping, builds{start, remove}},
+		{secondRelease, "existing", withRelease, running, builds{start, remove}},
+		{secondRelease, "vcluster", moved, running, builds{stop, start, remove}},
 	}
 	for _, kind := range []string{"vcluster", "cluster_api", "existing", "imported"} {
 		histories = append(histories,
-			history{kind, running, transitions{stop, start, remove}},
-			history{kind, sleeping, transitions{start, stop, remove}},
+			history{firstRelease, kind, created, running, builds{stop, start, remove}},
+			history{firstRelease, kind, created, sleeping, builds{start, stop, remove}},
 		)
 	}
 	for _, h := range histories {
-		t.Run(fmt.Sprint(h.kind, h.before, "upgrade", h.after), func(t *testing.T) {
+		t.Run(fmt.Sprint(h.release[:7], " ", h.kind, " ", h.origin, h.before, "upgrade", h.after), func(t *testing.T) {
 			t.Parallel()
-			u := newUpgrade(t, h.kind, release)
+			u := newUpgrade(t, h)
 			u.create()
 			for _, transition := range h.before[1:] {
 				u.Begin(t, transition).Succeed(t)
@@ -70,20 +82,38 @@ func TestUpgradeLosesNothingAndRestartsNoControlPlane(t *testing.T) {
 			for _, transition := range h.after {
 				u.check(transition, u.Begin(t, transition).Succeed(t))
 			}
+			if h.origin == fromSpare {
+				u.takeTheReleasesSpare()
+			}
 		})
 	}
+}
+
+func prepareUpgradeNamespace(t *testing.T) {
+	give(t, upgradeNamespace)
+	env.Host.Apply(t, providerKinds)
+	env.Host.Apply(t, strings.ReplaceAll(clusterClass, "NAMESPACE", upgradeNamespace))
+	// The management cluster is also the existing and the imported one, which saves starting another.
+	kubeconfig, err := os.ReadFile(env.Sandbox.Host.Kubeconfig)
+	require.NoError(t, err)
+	env.Host.Apply(t, fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: team, namespace: %s}\nstringData: {config: %q}", upgradeNamespace, kubeconfig))
 }
 
 // An upgrade is a workspace that the release made, and what it must keep.
 type upgrade struct {
 	*harness.Workspace
-	t       *testing.T
-	env     *harness.Env
-	options harness.DaemonOptions
-	kind    string
+	history
+	t        *testing.T
+	env      *harness.Env
+	options  harness.DaemonOptions
+	template *harness.Template
 
-	// contents is what readContents prints.
-	contents string
+	// contents is what the script readContents prints.
+	readContents, contents string
+	// spare is the namespace of the spare that the release left running.
+	spare string
+	// snapshot is the path of an archive that the release wrote, until today's code has restored it.
+	snapshot string
 	// releases and claims are those of the create.
 	releases map[types.UID]int64
 	claims   []types.UID
@@ -91,12 +121,19 @@ type upgrade struct {
 	controlPlane types.UID
 }
 
-const readContents = `echo "$(cat ~/file) $PASSWORD"`
+// movedNamespace is where Terraform had the workspace that is moved.
+const movedNamespace = "upgrade-terraform"
 
-func newUpgrade(t *testing.T, kind, release string) *upgrade {
-	u := &upgrade{t: t, kind: kind, env: env.WithOwnCoder(t, coderd.Options{})}
+func newUpgrade(t *testing.T, h history) *upgrade {
+	u := &upgrade{t: t, history: h, env: env.WithOwnCoder(t, coderd.Options{}), readContents: `echo "$(cat ~/file) $PASSWORD"`}
 	u.options = harness.DaemonOptions{Args: []string{"--concurrency=1", "--given-namespaces=" + upgradeNamespace}}
-	u.env.Binary = release
+	if h.release == secondRelease {
+		u.options.Args = append(u.options.Args, "--terraform-namespaces="+movedNamespace)
+		u.options.Env = map[string]string{"PROVISIONERD_INSTALLER": "builtin"}
+	}
+	var err error
+	u.env.Binary, err = tools.Release(t.Context(), env.Checkout, h.release)
+	require.NoError(t, err)
 	u.env.Daemon = u.env.StartDaemon(t, u.options)
 
 	source := harness.Minimal().With("password.tf", `resource "random_password" "db" { length = 20 }`).
@@ -108,33 +145,81 @@ func newUpgrade(t *testing.T, kind, release string) *upgrade {
 }`,
 			"existing": "existing {\nnamespace = \"NAMESPACE\"\nsecret = \"team\"\n}",
 			"imported": "imported {}",
-		}[kind], "NAMESPACE", upgradeNamespace))
-	if kind == "cluster_api" {
+		}[h.kind], "NAMESPACE", upgradeNamespace))
+	switch {
+	case h.kind == "cluster_api":
 		source = source.With("provider.tf", providerObjects)
+	case h.origin == fromSpare:
+		source = source.Insert(t, "workspace_cluster.main", "vcluster { spares = 1 }")
+	case h.origin == moved:
+		source = source.Insert(t, "workspace_cluster.main", "from_terraform {}").With("password.tf", `resource "random_password" "db" { length = 10 }`)
+	case h.origin == withRelease:
+		source = source.With("release.tf", "resource \"helm_release\" \"app\" {\n name = \"app\"\n chart = \"./chart\"\n}").
+			With("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}").
+			With("chart/templates/app.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {made: {{ randAlpha 9 }}}}")
+		u.readContents += `; kubectl get configmap/app -o jsonpath={.data.made}; kubectl get secrets -l owner=helm,status=deployed -o name`
 	}
-	u.Workspace = u.env.Push(t, source).Workspace(t)
+	u.template = u.env.Push(t, source)
+	u.Workspace = u.template.Workspace(t)
 	return u
 }
 
 func (u *upgrade) create() {
-	if started := u.Start(u.t); u.kind == "imported" {
-		u.runAsOwner(started.Metadata("workspace_cluster", "import command").Value)
+	t := u.t
+	switch u.origin {
+	case fromSpare:
+		spare := awaitSpares(t, u.env, u.template, 1)[0]
+		u.Namespace = u.Start(t).Metadata("workspace_cluster", "namespace").Value
+		require.Equal(t, spare, u.Namespace)
+		u.spare = awaitSpares(t, u.env, u.template, 1)[0]
+	case moved:
+		u.Start(t, harness.State(leftByTerraform(t, movedNamespace)))
+	default:
+		if started := u.Start(t); u.kind == "imported" {
+			u.runAsOwner(started.Metadata("workspace_cluster", "import command").Value)
+		}
 	}
-	u.contents = u.Run(u.t, "echo kept >~/file; "+readContents)
-	require.Regexp(u.t, `^kept .{20}$`, u.contents)
+	if u.origin != moved {
+		u.Run(t, "echo kept >~/file")
+	}
+	u.contents = u.Run(t, u.readContents)
+	require.Regexp(t, map[origin]string{
+		created: `^kept .{20}$`, fromSpare: `^kept .{20}$`, moved: `^kept terraforms$`, withRelease: `^kept .{20}\n\w{9}secret/sh.helm.release.v1.app.v1$`,
+	}[u.origin], u.contents)
+	if u.origin == withRelease && u.kind == "vcluster" {
+		u.Run(t, "kubectl create configmap own --from-literal=made=before")
+		u.snapshot = u.env.WriteFiles(t, nil) + "/snapshot"
+		u.env.Command(t, "snapshot", u.Name, "--file", u.snapshot, u.env.Route())
+	}
 	u.releases, u.claims = u.helmReleases(), u.hostClaims()
-	require.NotEmpty(u.t, u.claims)
+	require.NotEmpty(t, u.claims)
 	if u.kind == "vcluster" || u.kind == "cluster_api" {
-		require.Len(u.t, u.releases, 1)
-		require.NotEmpty(u.t, u.controlPlanePod())
+		require.Len(t, u.releases, map[string]int{firstRelease: 1}[u.release], "the first release has only the vcluster provider")
+		require.NotEmpty(t, u.controlPlanePod())
 	}
+}
+
+func (u *upgrade) restoreTheReleasesSnapshot() {
+	u.Run(u.t, "echo changed >~/file; kubectl delete configmap own")
+	u.env.Command(u.t, "restore", u.Name, "--file", u.snapshot, "--yes", u.env.Route())
+	require.Equal(u.t, u.contents, u.Run(u.t, u.readContents))
+	require.Equal(u.t, "before", u.Run(u.t, "kubectl get configmap own -o jsonpath={.data.made}"))
+	u.snapshot = ""
+}
+
+func (u *upgrade) takeTheReleasesSpare() {
+	next := u.template.Workspace(u.t)
+	next.Namespace = next.Start(u.t).Metadata("workspace_cluster", "namespace").Value
+	require.Equal(u.t, u.spare, next.Namespace)
+	require.Equal(u.t, "ran", next.Run(u.t, "echo ran"))
+	u.env.Command(u.t, "spares", "drain", "--template", u.template.Name)
 }
 
 func (u *upgrade) replaceDaemon() {
 	u.controlPlane = u.controlPlanePod()
 	u.env.Daemon.Stop(harness.Patience)
 	awaitNoDaemon(u.t, u.env)
-	u.env.Binary = env.Binary
+	u.env.Binary, u.options.Env = env.Binary, map[string]string{"PROVISIONERD_INSTALLER": "auto"}
 	u.env.StartDaemon(u.t, u.options)
 }
 
@@ -154,10 +239,13 @@ func (u *upgrade) check(transition codersdk.WorkspaceTransition, report coder.Re
 		}
 	case harness.Start:
 		// An imported cluster's agent is the release's, and connects only if its token was kept.
-		require.Equal(t, u.contents, u.Run(t, readContents))
+		require.Equal(t, u.contents, u.Run(t, u.readContents))
+		if u.snapshot != "" {
+			u.restoreTheReleasesSnapshot()
+		}
 		if u.kind == "imported" {
 			u.runAsOwner(report.Metadata("workspace_cluster", "import command").Value + " && kubectl -n workspace-" + u.ID + " rollout status deployment/dev")
-			require.Equal(t, u.contents, u.Run(t, readContents))
+			require.Equal(t, u.contents, u.Run(t, u.readContents))
 		} else {
 			u.shell(env.WriteFiles(t, map[string]string{"config": report.Kubeconfig()})+"/config", "kubectl get pods")
 		}
@@ -194,9 +282,9 @@ func (u *upgrade) shell(kubeconfig, command string) {
 	require.Zero(u.t, result.Code, result.Stderr)
 }
 
-// owns goes by the id, which every kind has in the namespace, name or labels of its objects on the host.
+// owns goes by the id, which every kind has in the namespace, name or labels of its objects on the host. A spare's namespace has another.
 func (u *upgrade) owns(object metav1.Object) bool {
-	return strings.Contains(fmt.Sprint(object.GetNamespace(), object.GetName(), object.GetLabels()), u.ID)
+	return object.GetNamespace() == u.Namespace || strings.Contains(fmt.Sprint(object.GetNamespace(), object.GetName(), object.GetLabels()), u.ID)
 }
 
 // helmReleases returns the generation of each VCluster.
