@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -45,7 +46,7 @@ func NewClient(rawURL, sessionToken string) (*codersdk.Client, error) {
 	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
 		return nil, errors.New("CODER_URL is not a URL such as https://coder.example.com")
 	}
-	api := codersdk.New(address)
+	api := codersdk.New(address, codersdk.WithHTTPClient(&http.Client{Transport: onlyCoder{address, http.DefaultTransport}}))
 	api.SetSessionToken(strings.TrimSpace(sessionToken))
 	return api, nil
 }

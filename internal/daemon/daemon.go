@@ -53,7 +53,7 @@ type Options struct {
 type Daemon struct {
 	opts    Options
 	tracer  trace.Tracer
-	metrics func() provisionerd.Metrics
+	metrics provisionerd.Metrics
 
 	connected     atomic.Int64
 	everConnected atomic.Bool

@@ -210,6 +210,8 @@ func TestJobIsObservable(t *testing.T) {
 	job := build("job")
 	job.TraceMetadata = map[string]string{"traceparent": "00-" + traceID + "-00f067aa0ba902b7-01"}
 	job.GetWorkspaceBuild().RichParameterValues = []*sdkproto.RichParameterValue{{Name: "password", Value: "hunter2"}}
+	described := job.GetWorkspaceBuild().GetMetadata()
+	described.WorkspaceOwner, described.WorkspaceName, described.TemplateName, described.TemplateVersion = "private-owner", "private-name", "go", "private-version"
 	s.jobs <- job
 	receive(t, s.completed)
 	require.Equal(t, http.StatusOK, get("/readyz").Code)
@@ -219,6 +221,8 @@ func TestJobIsObservable(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, get("/readyz").Code)
 	require.Equal(t, http.StatusOK, get("/healthz").Code)
 	require.Contains(t, get("/metrics").Body.String(), `coderd_provisionerd_job_timings_seconds_count{provisioner="terraform",status="success"} 1`)
+	require.Regexp(t, `coderd_workspace_builds_total\{status="success",template_name="go",.*\} 1`, get("/metrics").Body.String())
+	require.NotContains(t, get("/metrics").Body.String(), "private-")
 	require.NotEmpty(t, spans.Ended())
 	for _, span := range spans.Ended() {
 		require.Equal(t, traceID, span.SpanContext().TraceID().String(), span.Name())

@@ -54,7 +54,7 @@ func (w *worker) runJob(ctx context.Context, job *proto.AcquiredJob) {
 		LogDebounceInterval: logDebounce,
 		ForceCancelInterval: cancelTimeout,
 		Tracer:              w.daemon.tracer,
-		Metrics:             w.daemon.metrics().Runner,
+		Metrics:             w.daemon.metrics.Runner,
 	})
 	defer context.AfterFunc(canceled, func() { cancelRun(ctx, run) })()
 	run.Run()

@@ -69,17 +69,35 @@ func (m *Metrics) WatchSpares(host string, count func(context.Context) (int, err
 	})
 }
 
-// registerMetrics returns the source of Coder's standard metrics for each job.
-func (d *Daemon) registerMetrics(registry prometheus.Registerer) func() provisionerd.Metrics {
-	if registry == nil {
-		// They gain series with every workspace, so nothing is kept that nobody reads.
-		return func() provisionerd.Metrics { return provisionerd.NewMetrics(nil) }
-	}
+// registerMetrics returns Coder's standard metrics of jobs. registry may be nil.
+func (d *Daemon) registerMetrics(registry prometheus.Registerer) provisionerd.Metrics {
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "provisionerd_workers_connected",
 		Help: "The number of workers that have a connection to Coder.",
 	}, func() float64 { return float64(d.connected.Load()) })
-	metrics := provisionerd.NewMetrics(registry)
-	metrics.Runner.NumDaemons.Set(float64(len(d.opts.Workers)))
-	return func() provisionerd.Metrics { return metrics }
+
+	// The metrics are served without a login, and a series is kept for ever. So the labels that would
+	// name people, or give every workspace and every push series of their own, stay empty.
+	empty := func(name string) prometheus.ConstrainedLabel {
+		return prometheus.ConstrainedLabel{Name: name, Constraint: func(string) string { return "" }}
+	}
+	ofBuild := prometheus.ConstrainedLabels{{Name: "template_name"}, empty("template_version"), {Name: "workspace_transition"}, {Name: "status"}}
+	metrics := provisionerd.NewMetrics(nil)
+	jobs := &metrics.Runner
+	jobs.WorkspaceBuilds = prometheus.V2.NewCounterVec(prometheus.CounterVecOpts{
+		CounterOpts:    prometheus.CounterOpts{Name: "coderd_workspace_builds_total", Help: "The number of workspace builds that have ended."},
+		VariableLabels: append(prometheus.ConstrainedLabels{empty("workspace_owner"), empty("workspace_name")}, ofBuild...),
+	})
+	jobs.WorkspaceBuildTimings = prometheus.V2.NewHistogramVec(prometheus.HistogramVecOpts{
+		HistogramOpts: prometheus.HistogramOpts{
+			Name: "coderd_provisionerd_workspace_build_timings_seconds", Help: "The time that a workspace build took.",
+			Buckets: []float64{1, 10, 30, 60, 300, 600, 1800, 3600},
+		},
+		VariableLabels: ofBuild,
+	})
+	jobs.NumDaemons.Set(float64(len(d.opts.Workers)))
+	if registry != nil {
+		registry.MustRegister(jobs.ConcurrentJobs, jobs.NumDaemons, jobs.JobTimings, jobs.WorkspaceBuilds, jobs.WorkspaceBuildTimings)
+	}
+	return metrics
 }
