@@ -169,7 +169,7 @@ func TestAParameterWithNoDefaultMayFeedAnyArgument(t *testing.T) {
 		pod(`limits = { memory = "${P}Gi" }`), pod(`limits = { memory = "${P * 2}Gi" }`), pod(`cluster_admin = P`), pod(`name = P`), pod(`env = jsondecode(P)`),
 		patched(`volumes = [{ name = P, emptyDir = {} }]`), patched(`nodeSelector = { (P) = "a" }`),
 		cluster + block("volume", `name = P;size = P;storage_class = P;access_mode = P`),
-		cluster + block("manifest", `git { url = P }`), cluster + block("manifest", `content = P`), cluster + block("manifest", `content = "";target = P;namespace = P`),
+		cluster + block("manifest", `git { url = "https://example.com/${P}" }`), cluster + block("manifest", `content = P`), cluster + block("manifest", `content = "";target = P;namespace = P`),
 		cluster + block("manifest", `content = yamlencode({ apiVersion = "v1", kind = "Secret", metadata = { name = "${P}-a" } })`),
 		block("cluster", `on_stop = P;publish_kubeconfig = P;registry_mirror = P;management_cluster = P`),
 		block("cluster", `vcluster {;kubernetes_version = "1.${P}.0";values = P;chart { version = P };}`),

@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	protobuf "google.golang.org/protobuf/proto"
 
+	"github.com/coder-vcluster/provisionerd/internal/blocks/addresses"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/helm"
 	"github.com/coder-vcluster/provisionerd/internal/blocks/kubernetes"
@@ -58,9 +59,10 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 	for _, variable := range p.req.GetVariableValues() {
 		variables[variable.GetName()] = variable.GetValue()
 	}
+	guard := &addresses.Guard{CoderURL: p.req.GetMetadata().GetCoderUrl(), ChartRepos: j.engine.policy.ChartRepos}
 	return j.config.Evaluate(ctx, eval.Input{
 		Types: types, Variables: variables, Preview: p.preview, Secrets: j.report.Secrets(),
-		Memory: p.memory, Memo: &j.memo, ReadOnly: p.readOnly,
+		Memory: p.memory, Memo: &j.memo, ReadOnly: p.readOnly, Admit: guard.Admit,
 		Observed: func(blockType string, config cty.Value) map[string]cty.Value {
 			return workspace.Observed(p.record, blockType, config)
 		},

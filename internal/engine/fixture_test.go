@@ -59,8 +59,9 @@ func TestMain(m *testing.M) {
 
 // newEngine has no cluster and no chart in reach.
 func newEngine() *engine.Engine {
+	chartRepos := []string{"https://charts.loft.sh", "oci://example.com/charts", "oci://ghcr.io/stefanprodan/charts"}
 	settings := engine.DefaultSettings()
-	settings.Kubeconfig, settings.ChartRepos, settings.GivenNamespaces = "absent", []string{"https://charts.loft.sh"}, []string{"clusters"}
+	settings.Kubeconfig, settings.ChartRepos, settings.GivenNamespaces = "absent", chartRepos, []string{"clusters"}
 	settings.ChartCache = os.DevNull
 	settings.ManagementClusters = map[string]string{"eu": "absent", "us": "absent"}
 	return engine.New(settings, nil)

@@ -44,6 +44,7 @@ type vertex struct {
 	provider *vertex
 	needs    []*vertex
 	reads    []read
+	literals []literals
 	node     *Node
 
 	visiting, ordered, failed bool

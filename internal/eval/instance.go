@@ -73,6 +73,12 @@ func (r *resource) complete(f *frame, in *Instance, config cty.Value, req *Reque
 	plain, marks := config.UnmarkDeepWithPaths()
 	in.Provider = f.providerValue()
 	req.Address, req.Config, req.Provider, req.Preview, req.Memo = in.Address, plain, in.Provider, f.Preview, f.Memo
+	if f.Admit != nil {
+		if err := f.Admit(Candidate{Config: plain, Block: in.Block, vertex: f.vertex}); err != nil {
+			f.blockFailed(in, err, marks)
+			return cty.DynamicVal, nil
+		}
+	}
 	var response Response
 	var err error
 	f.meter.Wait(func() { response, err = r.kind.Evaluate(f.meter.Context(), req) })

@@ -64,6 +64,9 @@ func (l *linker) expression(expr *syntax.Expr, u use) {
 	if expr == nil {
 		return
 	}
+	if len(expr.Texts) > 0 {
+		l.vertex.literals = append(l.vertex.literals, literals{u.dotted, expr.Texts})
+	}
 	for _, c := range expr.Calls {
 		switch _, known := l.base.Functions[c.Name]; {
 		case known || l.errors >= maxDiagnostics:

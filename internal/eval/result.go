@@ -25,6 +25,8 @@ type Input struct {
 	// Observed returns, by dotted path, the arguments that the infrastructure has
 	// with another value than config. It serves ignore_changes, and may be nil.
 	Observed func(blockType string, config cty.Value) map[string]cty.Value
+	// Admit can refuse an instance before its block type acts on it, with an error as of [BlockType]. It may be nil.
+	Admit func(Candidate) error
 	// ReadOnly says that the evaluation's memory will not be stored, so that no
 	// remembered value may be replaced.
 	ReadOnly bool

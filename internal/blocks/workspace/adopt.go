@@ -191,6 +191,9 @@ func (a *adopter) addRelease(in *eval.Instance) {
 	if len(mistakes) > 0 || !a.needNamespace(b, "namespace", release.Namespace) {
 		return
 	}
+	if address := cmp.Or(release.Source.URL, release.Source.Repo); address != "" {
+		checkChartRepo(b, "chart", address, a.Policy.ChartRepos)
+	}
 	for _, other := range a.wanted.Releases {
 		if other.ReleaseName == release.ReleaseName {
 			b.invalid("name", "%s is also %s. Give each release its own name.", other.Address, release.ReleaseName)

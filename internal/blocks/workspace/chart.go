@@ -41,13 +41,22 @@ func checkChartSource(b body, chart spec.Chart, allowed []string) {
 		b.invalid("repo", "This is not a URL. Write one such as %q.", spec.DefaultChartRepo)
 	case repo.User != nil:
 		b.invalid("repo", "The URL holds credentials, which would be stored in the clear. Have the operator put them into the provisioner's netrc file.")
-	case len(allowed) > 0 && !slices.ContainsFunc(allowed, func(a string) bool {
-		return strings.TrimSuffix(a, "/") == strings.TrimSuffix(chart.Repo, "/")
-	}):
-		b.invalid("repo", "The operator does not allow charts from %s. Use one of %q, or ask for it to be added to --chart-repos.", chart.Repo, allowed)
+	default:
+		checkChartRepo(b, "repo", chart.Repo, allowed)
 	}
 	// Helm takes a name with a slash for a URL or path, and then ignores the repository.
 	b.valid("name", chart.Name, validation.IsDNS1123Subdomain(chart.Name))
+}
+
+// checkChartRepo refuses an address that is neither one of the allowed repositories nor below one.
+func checkChartRepo(b body, argument, address string, allowed []string) {
+	parsed, err := url.Parse(address)
+	climbs := err != nil || slices.Contains(strings.Split(parsed.Path, "/"), "..")
+	if len(allowed) > 0 && (climbs || !slices.ContainsFunc(allowed, func(repo string) bool {
+		return strings.HasPrefix(address+"/", strings.TrimSuffix(repo, "/")+"/")
+	})) {
+		b.invalid(argument, "The operator does not allow charts from %s. Use one of %q, or ask for it to be added to --chart-repos.", address, allowed)
+	}
 }
 
 // checkVersions warns of versions that nobody supports. They are not refused, since some do run.

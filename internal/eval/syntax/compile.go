@@ -16,6 +16,8 @@ type Expr struct {
 	hcl.Expression
 	Refs  []Ref
 	Calls []Call
+	// Texts are the literal strings, and the literal parts of templates.
+	Texts []string
 }
 
 // Ref is a reference, followed through indexes and splats as far as it goes:
@@ -91,6 +93,10 @@ func (c *compiler) compile(source hclsyntax.Expression) hclsyntax.Expression {
 // copy leaves the original as it is, which concurrent evaluations share.
 func (c *compiler) copy(source hclsyntax.Expression) hclsyntax.Expression {
 	switch e := source.(type) {
+	case *hclsyntax.LiteralValueExpr:
+		if e.Val.Type() == cty.String && e.Val.IsKnown() && !e.Val.IsNull() {
+			c.result.Texts = append(c.result.Texts, e.Val.AsString())
+		}
 	case *hclsyntax.ParenthesesExpr:
 		return &hclsyntax.ParenthesesExpr{Expression: c.compile(e.Expression), SrcRange: e.SrcRange}
 	case *hclsyntax.RelativeTraversalExpr:
@@ -149,7 +155,7 @@ func (c *compiler) copy(source hclsyntax.Expression) hclsyntax.Expression {
 		return c.loop(e)
 	case *hclsyntax.TemplateExpr:
 		if e.IsStringLiteral() {
-			return e.Parts[0]
+			return c.copy(e.Parts[0])
 		}
 		return &group{Expression: &hclsyntax.TemplateExpr{Parts: c.parts(e.Parts, true), SrcRange: e.SrcRange}}
 	case *hclsyntax.TemplateJoinExpr:
