@@ -36,6 +36,45 @@ func requireRestores(t *testing.T, own *harness.Env, w *harness.Workspace) {
 	require.Equal(t, "then then", w.Run(t, "echo $(cat ~/note) $(kubectl get configmap note -o jsonpath={.data.time})"))
 }
 
+// withMoreThanTheOwnersRights adds a release and a manifest that the role admin may not apply, and one of each that it may.
+func withMoreThanTheOwnersRights(source harness.Source) harness.Source {
+	return source.With("more.tf", `
+resource "helm_release" "narrow" {
+  name  = "narrow"
+  chart = "./narrow"
+}
+resource "helm_release" "wide" {
+  name  = "wide"
+  chart = "./wide"
+}
+resource "workspace_manifest" "more" {
+  content = "{apiVersion: v1, kind: ConfigMap, metadata: {name: manifest}}\n---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: more}}"
+}`).
+		With("narrow/Chart.yaml", "{apiVersion: v2, name: narrow, version: 1.0.0}").
+		With("narrow/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: narrow}}").
+		With("wide/Chart.yaml", "{apiVersion: v2, name: wide, version: 1.0.0}").
+		With("wide/templates/a.yaml", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: wide}}")
+}
+
+// requireOwnerIsConfined tries what the role admin would allow, and what would open the network.
+func requireOwnerIsConfined(t *testing.T, w *harness.Workspace) {
+	create := func(object string) string { return "echo '" + object + "' | kubectl create -f -" }
+	policy := func(egress string) string {
+		return create("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: own}, spec: {podSelector: {}, egress: [" + egress + "]}}")
+	}
+	for command, want := range map[string]string{
+		"kubectl delete networkpolicy workspace":                                         "only its template changes it",
+		`kubectl patch networkpolicy workspace --type=merge -p '{"spec":{"egress":[]}}'`: "only its template changes it",
+		policy("{}"): "only to the workspace's own pods",
+		policy("{to: [{namespaceSelector: {}}]}"):       "only to the workspace's own pods",
+		policy("{to: [{ipBlock: {cidr: 10.0.0.0/8}}]}"): "only to the workspace's own pods",
+		create("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {externalIPs: [192.0.2.1], ports: [{port: 80}]}}"): "may not have externalIPs",
+	} {
+		require.Contains(t, w.Refused(t, command), want)
+	}
+	w.Run(t, policy("{to: [{podSelector: {}}]}")+" && kubectl delete networkpolicy own")
+}
+
 func TestExistingClusterLendsOneNamespace(t *testing.T) {
 	t.Parallel()
 	const given = "logins"
@@ -45,7 +84,9 @@ func TestExistingClusterLendsOneNamespace(t *testing.T) {
 		env.Host.Apply(t, fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: team, namespace: %s}\nstringData: {config: %q}", given, text))
 	}
 	own := withDaemon(t, harness.DaemonOptions{Args: []string{"--given-namespaces=" + given}})
-	w := own.Push(t, own.Shipped(t, "existing").Set("namespace", given)).Workspace(t)
+	source := own.Shipped(t, "existing").Set("namespace", given)
+	template := own.Push(t, source)
+	w := template.Workspace(t)
 
 	require.Contains(t, w.Begin(t, harness.Start).Fail(t).Error, "Secret logins/team: there is no such Secret")
 	for user, want := range map[string]string{
@@ -69,6 +110,13 @@ func TestExistingClusterLendsOneNamespace(t *testing.T) {
 	w.Start(t)
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))
 	requireRestores(t, own, w)
+	requireOwnerIsConfined(t, w)
+
+	template.Push(t, withMoreThanTheOwnersRights(source))
+	log := w.Start(t, harness.Update).Log()
+	require.Regexp(t, `helm_release.wide.*provisionerd-template" cannot \w+ resource "clusterroles"`, log)
+	require.Regexp(t, `ResourceQuota \S+/more was not applied.*provisionerd-template" cannot`, log)
+	require.Equal(t, "configmap/manifest\nconfigmap/narrow", w.Run(t, "kubectl get configmap manifest narrow -o name"))
 
 	w.Delete(t)
 	require.Empty(t, w.Leftovers(t))

@@ -19,7 +19,9 @@ type Inventory struct {
 	Write  Writer
 	Report *report.Reporter
 	// To is the target's API server.
-	To     *kube.Client
+	To *kube.Client
+	// Author, if set, writes the objects with its own rights. What is pruned comes from the record, so To still deletes that.
+	Author *kube.Client
 	Target spec.Target
 	// Lenient makes the start go on without the objects that fail.
 	Lenient bool

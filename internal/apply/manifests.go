@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,7 +154,7 @@ func (v *Inventory) recreate(ctx context.Context, object *kube.Object, invalid e
 // Validate asks the API server in a dry run whether it would accept an object as a new one.
 func (v *Inventory) Validate(ctx context.Context, object *kube.Object) error {
 	// An API server validates a new object before it finds that the name is taken.
-	if _, err := v.To.Create(ctx, kube.KeyOf(object), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsAlreadyExists(err) {
+	if _, err := cmp.Or(v.Author, v.To).Create(ctx, kube.KeyOf(object), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil
@@ -228,7 +229,7 @@ func (v *Inventory) Apply(ctx context.Context, objects []*kube.Object) error {
 	}); err != nil {
 		return err
 	}
-	return v.Write.Apply(ctx, v.To, objects, func(key fmt.Stringer, live metav1.Object) error {
+	return v.Write.Apply(ctx, cmp.Or(v.Author, v.To), objects, func(key fmt.Stringer, live metav1.Object) error {
 		switch {
 		case live.GetDeletionTimestamp() != nil:
 			return &report.Failure{Cause: report.Blocked, Object: key.String(), Reason: "it is being deleted", Remedy: "Remove what holds it, such as a finalizer.", Err: errBeingDeleted}

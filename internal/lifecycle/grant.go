@@ -2,17 +2,14 @@ package lifecycle
 
 import (
 	"context"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/render"
 )
-
-// authorizerLag is how long the API server may take to honour a new RoleBinding.
-const authorizerLag = 10 * time.Second
 
 // Ungranted says that the record could not be read, since the provisioner has no rights in the workspace's
 // namespace yet. That happens after its account or role has changed. [OpenToChange] then reads it.
@@ -44,13 +41,5 @@ func (w *Workspace) grant(ctx context.Context) error {
 	if _, err := w.Client.Create(ctx, kube.KeyOf(binding), binding, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	for began, backoff := time.Now(), kube.Eager(); ; {
-		_, err := w.Client.Get(ctx, w.Store.Key())
-		if !apierrors.IsForbidden(err) || time.Since(began) > authorizerLag {
-			return err
-		}
-		if err := kube.Pause(ctx, backoff()); err != nil {
-			return err
-		}
-	}
+	return cluster.AwaitRight(ctx, w.Client, w.Store.Key())
 }

@@ -5,9 +5,6 @@ import (
 	"slices"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -28,19 +25,11 @@ func (s *starter) publish(ctx context.Context) (spec.Facts, error) {
 	if err := s.revoke(ctx, s.inner, account.GetName()); err != nil {
 		return spec.Facts{}, err
 	}
-	answer, err := s.inner.Create(ctx, kube.KeyOf(account), kube.FromTyped("authentication.k8s.io/v1", "TokenRequest", &authenticationv1.TokenRequest{
-		ObjectMeta: metav1.ObjectMeta{Name: account.GetName()},
-		Spec:       authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},
-	}), metav1.CreateOptions{}, "token")
+	token, err := s.shared.Token(ctx, s.inner, kube.KeyOf(account), tokenLifetime)
 	if err != nil {
 		return spec.Facts{}, err
 	}
-	granted, err := kube.As[authenticationv1.TokenRequest](answer)
-	if err != nil {
-		return spec.Facts{}, err
-	}
-	s.Report.Hide(granted.Status.Token)
-	return spec.Facts{Endpoint: s.inner.Server.Server, Kubeconfig: s.Render.Kubeconfig(s.inner.Server, granted.Status.Token)}, nil
+	return spec.Facts{Endpoint: s.inner.Server.Server, Kubeconfig: s.Render.Kubeconfig(s.inner.Server, token)}, nil
 }
 
 // revoke deletes the service account of every published kubeconfig but one.

@@ -29,6 +29,13 @@ func (s *starter) applyManifests(ctx context.Context) error {
 		s.Report.Infof("Applying the manifests (%s)", english.Plural(len(together), "object", ""))
 	}
 	s.rollout = newRollout(s.innerInventory(s.inner.Client))
+	if len(s.Spec.Manifests) > 0 {
+		owner, err := s.shared.AsOwner(ctx, s.inner)
+		if err != nil {
+			return err
+		}
+		s.rollout.inventory.Author = owner.Client
+	}
 	if err := s.makeWayForObjects(ctx); err != nil {
 		return err
 	}

@@ -16,8 +16,12 @@ func (s *starter) resumePaused(ctx context.Context) error {
 	// The owner's webhooks may have to start first.
 	work, cancel := context.WithTimeout(ctx, min(time.Minute, s.Spec.Cluster.Timeouts.Start/4))
 	defer cancel()
-	inner := snapshot.Cluster{Client: s.inner.Client, Report: s.Report, Layout: s.Build.Layout}
-	err := inner.ResumeLeft(work, func(ctx context.Context, _ metav1.Object) error {
+	owner, err := s.shared.AsOwner(ctx, s.inner)
+	if err != nil {
+		return err
+	}
+	inner := snapshot.Cluster{Client: owner.Client, Report: s.Report, Layout: s.Build.Layout}
+	err = inner.ResumeLeft(work, func(ctx context.Context, _ metav1.Object) error {
 		s.Report.Infof("A snapshot or restore has not come to its end. Resuming what it paused")
 		return s.Store.Fence(ctx)
 	})

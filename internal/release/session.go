@@ -32,6 +32,11 @@ type session struct {
 }
 
 func openSession(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, name spec.ReleaseName) (*session, error) {
+	// Helm acts on what its records say, and the owner can write those.
+	inner, err := w.AsOwner(ctx, inner)
+	if err != nil {
+		return nil, err
+	}
 	ctx, abandon := context.WithCancelCause(ctx)
 	s := &session{Workspace: w, ctx: ctx, inner: inner, name: name, config: action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))}
 	config := rest.CopyConfig(inner.Config)

@@ -30,6 +30,13 @@ func (r Renderer) Access() (account, binding *unstructured.Unstructured) {
 	return account, r.adminBinding(meta, r.Build.AccessNamespace(), account.GetName())
 }
 
+// TemplateAccess returns the service account that applies the template's objects and releases where the
+// owner has one namespace, and the binding that gives it the owner's role.
+func (r Renderer) TemplateAccess() (account, binding *unstructured.Unstructured) {
+	meta := r.meta(r.Build.InnerNamespace(), spec.TemplateAccount)
+	return kube.FromTyped("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: meta}), r.adminBinding(meta, meta.Namespace, meta.Name)
+}
+
 // adminBinding makes an account the administrator of all that is the workspace's own.
 func (r Renderer) adminBinding(meta metav1.ObjectMeta, namespace, account string) *unstructured.Unstructured {
 	kind, role := "ClusterRoleBinding", "cluster-admin"

@@ -132,3 +132,6 @@ const PullSecretName = "image-pull"
 
 // ControlPlanePolicy names the NetworkPolicy of a vcluster's control plane.
 const ControlPlanePolicy = "control-plane"
+
+// TemplateAccount is the service account that applies a template in an existing cluster, with the owner's rights.
+const TemplateAccount = "provisionerd-template"

@@ -1,5 +1,5 @@
 // Package existing is the kind existing: a cluster that was there before. The
-// workspace has one namespace in it, and touches nothing else.
+// workspace has one namespace in it. Outside that, there is only one admission policy for all workspaces.
 package existing
 
 import (
@@ -58,6 +58,11 @@ func (c existing) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle
 		}
 		if err := c.Store.Update(ctx, func(stored *record.Record) { stored.Login, stored.ClusterID = &login, id }); err != nil {
 			return err
+		}
+		if s.Spec.Cluster.Isolation.NetworkPolicy {
+			if err := c.confineOwners(ctx, inner); err != nil {
+				return err
+			}
 		}
 		if err := c.SurveyNetwork(ctx, s, inner.Client); err != nil {
 			return err
