@@ -152,7 +152,7 @@ func TestAnAgentsWorkloadGetsWhatAWorkspacePodGets(t *testing.T) {
 	require.Contains(t, text, "kind: RuntimeClass")
 	require.Contains(t, text, "podAntiAffinity")
 	require.True(t, strings.HasPrefix(pod.Containers[0].Command[2], "trap "))
-	require.Equal(t, "3Gi", pod.Containers[0].Resources.Limits.Memory().String())
+	require.Equal(t, "20Gi", pod.Containers[0].Resources.Limits.Memory().String())
 	var variables []string
 	for _, variable := range pod.Containers[0].Env {
 		variables = append(variables, variable.Name+"="+strings.Split(variable.Value, ",")[0])

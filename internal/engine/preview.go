@@ -61,6 +61,9 @@ func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, parameters u
 	findings := j.checkObjects(ctx, req, result, wanted, record.Record{})
 	// A dry run comes before every create, whose start renders the chart anyway.
 	if workspaceID(req) == noWorkspace {
+		if limits := workspace.DescribeLimits(wanted); limits != "" {
+			j.report.Infof("%s", limits)
+		}
 		findings = slices.Concat(findings, j.checkChart(ctx, req, result, wanted), j.checkReleases(ctx, result, wanted),
 			workspace.Advise(result, wanted, identify(req, wanted.Cluster.Home).Layout))
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -34,15 +35,32 @@ func (r Renderer) Hard() corev1.ResourceList {
 	if !r.Spec.Cluster.Isolation.ResourceQuota {
 		return nil
 	}
-	// This is the room for the owner's own work. All that the template runs comes on top.
-	hard := spec.Resources("requests.cpu", "4", "requests.memory", "8Gi", "limits.memory", "20Gi", "requests.storage", "50Gi",
-		"pods", "50", "services.loadbalancers", "0", "services.nodeports", "0")
-	hard = spec.Overlay(hard, r.Spec.Cluster.Isolation.Headroom)
+	hard := r.Spec.Cluster.Isolation.Room()
 	raise(hard, r.Usage(), 1)
+	r.leaveReserve(hard)
 	if expose := r.Spec.Cluster.Expose; expose != nil && expose.Type == spec.LoadBalancer {
 		hard = spec.Overlay(hard, spec.Resources("services.loadbalancers", "1", "services.nodeports", "1"))
 	}
 	return spec.Overlay(hard, r.Spec.Cluster.Isolation.Quota)
+}
+
+// reserve is how many objects of a kind a start may have to add: the agents' Secrets, a release's revision, and the like.
+const reserve = 10
+
+// leaveReserve raises the entries that count objects until a start's own fit beside those that are present.
+func (r Renderer) leaveReserve(hard corev1.ResourceList) {
+	for name, count := range r.Site.Present {
+		limit, counted := hard[name]
+		if !counted {
+			continue
+		}
+		needed := count.Value() + reserve
+		// An owner can take the reserve too, restart after restart. Only a vcluster's agent has another way in, by [Renderer.RaisedQuota].
+		if r.Build.Kind == spec.KindVCluster {
+			needed = min(needed, 2*limit.Value())
+		}
+		hard[name] = *resource.NewQuantity(max(limit.Value(), needed), resource.DecimalSI)
+	}
 }
 
 // InnerHard returns [Renderer.Hard] without the share of the control plane, which cannot be seen from inside.
@@ -87,5 +105,11 @@ func (r Renderer) RaisedQuota(times int, volumes []spec.Volume) *unstructured.Un
 		need.Add(workload.OfClaim(volume.Size), 1)
 	}
 	raise(hard, need, int64(times))
+	for name, count := range r.Site.Present {
+		// An earlier release may have let in more objects than a reserve can make up for.
+		if limit, counted := hard[name]; counted && times > 0 {
+			hard[name] = *resource.NewQuantity(max(limit.Value(), count.Value())+reserve*int64(times), resource.DecimalSI)
+		}
+	}
 	return r.quota(r.Build.Namespace, hard)
 }

@@ -35,6 +35,8 @@ type Site struct {
 	CoderServices map[string][]netip.Addr
 	// Network is that of the management cluster, or of an existing one.
 	Network Network
+	// Present holds how many objects of some kinds the quota's namespace has already, by the quota's name for them.
+	Present corev1.ResourceList
 	// ControlPlaneNode is set once a vcluster's control plane runs.
 	ControlPlaneNode string
 	// StorageClasses and MetricsServer are set if the template asks for them, and the management cluster has them.

@@ -16,6 +16,7 @@ func (r Renderer) AgentUsage() workload.Usage {
 	usage := workload.Usage{}
 	for _, pod := range r.Spec.Pods {
 		usage.Add(r.Spec.Cluster.Isolation.Defaults().OfPod(pod.Template.Spec), 1)
+		usage.Add(workload.Usage(spec.Resources("secrets", "1")), 1) // its env
 	}
 	return usage
 }
@@ -36,6 +37,8 @@ func (r Renderer) Usage() workload.Usage {
 	}
 	if r.Build.Kind == spec.KindVCluster {
 		values := r.Spec.Cluster.VCluster.Values
+		// The chart's objects, DNS, the record and the stored release.
+		usage.Add(workload.Usage(spec.Resources("services", "3", "secrets", "6", "configmaps", "3")), 1)
 		for _, pods := range []workload.Pods{controlPlanePods(values), etcdPods(values), dnsPods(values)} {
 			usage.Add(defaults.OfPods(pods), 1)
 		}

@@ -25,6 +25,8 @@ type Spec struct {
 	Namespaces []string
 	// RuntimeClasses lists those of the management cluster that pods in a vcluster name.
 	RuntimeClasses []string
+	// GivenRoom lists the blocks with a container whose memory limit is the workspace's room, since it states none.
+	GivenRoom []string
 
 	// Move is set if this start is to copy the claims that Terraform made.
 	Move *Move
@@ -179,6 +181,28 @@ type Isolation struct {
 	DenyCIDRs       []netip.Prefix
 	AllowNamespaces []string
 	ExternalIPs     bool
+	// GivesRoom says that the template leaves both the default memory limit and the quota's sum of such limits to be worked out.
+	GivesRoom bool
+}
+
+// Room returns the quota's room for the owner's own work. All that the template runs comes on top.
+func (i Isolation) Room() corev1.ResourceList {
+	room := Resources("requests.cpu", "4", "requests.memory", "8Gi", "limits.memory", "20Gi", "requests.storage", "50Gi",
+		// Unlike CPU and memory, a quota does not make containers state this.
+		"requests.ephemeral-storage", "50Gi",
+		"pods", "50", "persistentvolumeclaims", "50", "services", "100", "secrets", "200", "configmaps", "200", string(workload.Ingresses), "100",
+		"services.loadbalancers", "0", "services.nodeports", "0")
+	// Kubernetes has two names for these, and would enforce the lower entry.
+	stated := Overlay(i.Headroom, i.Quota)
+	for alias, name := range map[corev1.ResourceName]corev1.ResourceName{
+		"count/persistentvolumeclaims": corev1.ResourcePersistentVolumeClaims, "count/services": corev1.ResourceServices, "count/secrets": corev1.ResourceSecrets,
+		"count/configmaps": corev1.ResourceConfigMaps, corev1.ResourceEphemeralStorage: corev1.ResourceRequestsEphemeralStorage,
+	} {
+		if _, set := stated[alias]; set {
+			delete(room, name)
+		}
+	}
+	return Overlay(room, i.Headroom)
 }
 
 // Defaults returns what the workspace's LimitRange gives to containers, if it has one.

@@ -1,60 +1,12 @@
 package workload
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
-
-// Defaults are what a LimitRange gives to a container that states no request or no limit.
-type Defaults struct{ Requests, Limits corev1.ResourceList }
-
-// MissingLimits returns the limits that a container must state itself. Where it only
-// requests more than the default limit, it would get that limit and be refused.
-func (d Defaults) MissingLimits(resources corev1.ResourceRequirements) corev1.ResourceList {
-	missing := corev1.ResourceList{}
-	for name, fallback := range d.Limits {
-		request := resources.Requests[name]
-		if _, stated := resources.Limits[name]; !stated && request.Cmp(fallback) > 0 {
-			missing[name] = request
-		}
-	}
-	return missing
-}
-
-// Fit gives a pod's containers their [Defaults.MissingLimits].
-func (d Defaults) Fit(pod *corev1.PodSpec) {
-	for _, container := range containers(pod) {
-		container.Resources.Limits = fill(container.Resources.Limits, d.MissingLimits(container.Resources))
-	}
-}
-
-// FitObject is [Defaults.Fit] for a workload as it was written. It changes nothing else, and no other kind of object.
-func (d Defaults) FitObject(object *unstructured.Unstructured) {
-	if _, runsPods := Of(New(object.GroupVersionKind())); !runsPods {
-		return
-	}
-	pods, ok := Of(Typed(object))
-	if !ok {
-		return
-	}
-	for list, typed := range map[string][]corev1.Container{"initContainers": pods.Template.Spec.InitContainers, "containers": pods.Template.Spec.Containers} {
-		written, _, _ := unstructured.NestedFieldNoCopy(object.Object, slices.Concat(pods.Path, []string{"spec", list})...)
-		for i, container := range typed {
-			for name, limit := range d.MissingLimits(container.Resources) {
-				// It has a request, so the path to its resources is there.
-				resources := written.([]any)[i].(map[string]any)["resources"].(map[string]any)
-				if resources["limits"] == nil {
-					resources["limits"] = map[string]any{}
-				}
-				resources["limits"].(map[string]any)[string(name)] = limit.String()
-			}
-		}
-	}
-}
 
 func containers(pod *corev1.PodSpec) []*corev1.Container {
 	var all []*corev1.Container
@@ -136,20 +88,29 @@ func (d Defaults) OfPods(pods Pods) Usage {
 	return usage
 }
 
-// OfObjects returns what the workloads and claims among some objects take.
+// Ingresses is a quota's name for the number of Ingresses.
+const Ingresses corev1.ResourceName = "count/ingresses.networking.k8s.io"
+
+// CountedAs returns the entry under which a workspace's quota counts the objects of a kind, or "".
+func CountedAs(kind schema.GroupKind) corev1.ResourceName {
+	return map[schema.GroupKind]corev1.ResourceName{
+		{Kind: "Service"}: corev1.ResourceServices, {Kind: "Secret"}: corev1.ResourceSecrets, {Kind: "ConfigMap"}: corev1.ResourceConfigMaps,
+		{Group: "networking.k8s.io", Kind: "Ingress"}: Ingresses,
+	}[kind]
+}
+
+// OfObjects returns what some objects take.
 func (d Defaults) OfObjects(objects []*unstructured.Unstructured) Usage {
 	usage := Usage{}
 	for _, object := range objects {
-		empty := New(object.GroupVersionKind())
-		_, isClaim := empty.(*corev1.PersistentVolumeClaim)
-		if _, runsPods := Of(empty); !runsPods && !isClaim {
-			continue
-		}
-		typed := Typed(object)
-		if claim, ok := typed.(*corev1.PersistentVolumeClaim); ok {
-			usage.Add(OfClaim(*claim.Spec.Resources.Requests.Storage()), 1)
-		} else if pods, ok := Of(typed); ok {
+		if name := CountedAs(object.GroupVersionKind().GroupKind()); name != "" {
+			usage.Add(Usage{name: one()}, 1)
+		} else if pods, ok := OfObject(object); ok {
 			usage.Add(d.OfPods(pods), 1)
+		} else if _, isClaim := New(object.GroupVersionKind()).(*corev1.PersistentVolumeClaim); isClaim {
+			if claim, ok := Typed(object).(*corev1.PersistentVolumeClaim); ok {
+				usage.Add(OfClaim(*claim.Spec.Resources.Requests.Storage()), 1)
+			}
 		}
 	}
 	return usage

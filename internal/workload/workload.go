@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -32,6 +33,14 @@ type Pods struct {
 // Deployment describes the pods of a Deployment with one replica that is replaced when it changes, as an agent's is.
 func Deployment(template *corev1.PodTemplateSpec) Pods {
 	return Pods{Template: template, Count: 1, RestartPolicies: []corev1.RestartPolicy{corev1.RestartPolicyAlways}}
+}
+
+// OfObject is [Of] for an object as it was written. It decodes no object of another kind.
+func OfObject(object *unstructured.Unstructured) (Pods, bool) {
+	if _, runsPods := Of(New(object.GroupVersionKind())); !runsPods {
+		return Pods{}, false
+	}
+	return Of(Typed(object))
 }
 
 // Of returns the pods of an object, if it is of one of Kubernetes' own workload kinds.

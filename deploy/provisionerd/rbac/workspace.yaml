@@ -37,8 +37,11 @@
 
 # Isolation, and host manifests of the kinds that are allowed by default.
 - apiGroups: [""]
-  resources: [configmaps, limitranges, resourcequotas]
+  resources: [limitranges, resourcequotas]
   verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, create, patch, delete]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, create, patch, delete]

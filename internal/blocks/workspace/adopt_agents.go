@@ -153,7 +153,6 @@ func (a *adopter) agentPod(c carrier) spec.Pod {
 	template.Spec.RestartPolicy, template.Spec.ActiveDeadlineSeconds = corev1.RestartPolicyAlways, nil
 	a.keepIdentity(o, &template.Spec)
 	a.needRuntimeClass(template.Spec)
-	cluster.Isolation.Defaults().Fit(&template.Spec)
 	pod.Template = template
 	return pod
 }

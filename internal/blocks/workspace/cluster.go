@@ -160,16 +160,19 @@ func decodeIsolation(b body) spec.Isolation {
 		AllowNamespaces: b.texts("allow_namespaces"),
 		ExternalIPs:     b.flag("external_ips"),
 	}
-	isolation.DefaultRequests, isolation.DefaultLimits = decodeDefaults(b, spec.Overlay(isolation.Headroom, isolation.Quota))
+	requests, limits := b.quantities("default_requests"), b.quantities("default_limits")
+	isolation.DefaultRequests, isolation.DefaultLimits = completeDefaults(requests, limits, spec.Overlay(isolation.Headroom, isolation.Quota))
+	_, statesLimit := limits[corev1.ResourceMemory]
+	_, statesSum := isolation.Quota[corev1.ResourceLimitsMemory]
+	isolation.GivesRoom = isolation.ResourceQuota && !statesLimit && !statesSum
 	for _, name := range isolation.AllowNamespaces {
 		b.valid("allow_namespaces", name, validation.IsDNS1123Label(name))
 	}
 	return isolation
 }
 
-// decodeDefaults completes the template's default requests and limits, with none that would contradict them or the quota.
-func decodeDefaults(b body, quota corev1.ResourceList) (requests, limits corev1.ResourceList) {
-	statedRequests, statedLimits := b.quantities("default_requests"), b.quantities("default_limits")
+// completeDefaults completes the template's default requests and limits, with none that would contradict them or the quota.
+func completeDefaults(statedRequests, statedLimits, quota corev1.ResourceList) (requests, limits corev1.ResourceList) {
 	requests, limits = spec.Resources("cpu", "50m", "memory", "64Mi"), spec.Resources("memory", "1Gi")
 	if _, counted := quota[corev1.ResourceLimitsCPU]; counted {
 		// Such a quota refuses every container that has no CPU limit.

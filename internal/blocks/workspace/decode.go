@@ -89,6 +89,7 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 	for _, b := range manifests {
 		decodeManifest(b, wanted, layout, ctx.Policy)
 	}
+	adopted.giveRoom()
 	adopted.addRest()
 	adopted.share()
 	for i := range wanted.Pods {

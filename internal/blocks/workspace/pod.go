@@ -55,10 +55,8 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent) spec.Pod {
 	pod.SecretName = secretName(pod)
 
 	pod.Template = podTemplate(b, wanted, pod, agent)
-	defaults := wanted.Cluster.Isolation.Defaults()
-	if defaults.Fit(&pod.Template.Spec); b.text("patch") != "" {
+	if b.text("patch") != "" {
 		applyPatch(b, &pod.Template)
-		defaults.Fit(&pod.Template.Spec)
 	}
 	return pod
 }

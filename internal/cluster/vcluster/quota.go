@@ -13,6 +13,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // maxLoans bounds how often the quota is raised, since a waiting pod of the owner's may be quicker to take the room.
@@ -26,11 +27,13 @@ type quotaLoan struct {
 	// count is how often this start has raised the quota, and last is when.
 	count int
 	last  time.Time
+	// looked is when the counts were last read.
+	looked time.Time
 }
 
 // Raise raises the quota by what the agents need, if the owner's work is what fills it.
 func (q *quotaLoan) Raise(ctx context.Context, inner *cluster.Connection) ([]kube.Key, bool, error) {
-	if q.count == maxLoans || time.Since(q.last) < await.Short {
+	if !q.mayLend() {
 		return nil, false, nil
 	}
 	onHost, err := kube.List[corev1.Pod](ctx, q.Client, kube.Pods.Key(q.Build.Namespace, ""), spec.LabelSynced)
@@ -46,16 +49,7 @@ func (q *quotaLoan) Raise(ctx context.Context, inner *cluster.Connection) ([]kub
 	if !ownersPods && (len(missing) == 0 || !ownersClaims) {
 		return nil, false, nil
 	}
-	raised := q.Render.RaisedQuota(q.count+1, missing)
-	if raised == nil {
-		return nil, false, nil
-	}
-	q.count, q.last = q.count+1, time.Now()
-	q.Report.Note(kube.KeyOf(raised).String(), "the cluster's pods and claims fill it, so the agent was let in above it", "Nothing new can start until you delete some of them.")
-	if err := q.ApplyToHost(ctx, raised); err != nil {
-		return nil, false, err
-	}
-	if err := q.awaitQuota(ctx, kube.KeyOf(raised)); err != nil {
+	if lent, err := q.lend(ctx, "pods and claims", missing); !lent || err != nil {
 		return nil, false, err
 	}
 	waiting, err := kube.ListKeys(ctx, inner.Client, kube.Pods.Key(dnsNamespace, ""), dnsLabel+"="+dnsLabelValue)
@@ -66,6 +60,69 @@ func (q *quotaLoan) Raise(ctx context.Context, inner *cluster.Connection) ([]kub
 		waiting = append(waiting, kube.Claims.Key(q.Build.Resolve(volume.Namespace), volume.Name))
 	}
 	return waiting, true, nil
+}
+
+// RaiseCounts raises the quota if the agents or DNS wait for a Secret or ConfigMap that it keeps from the host.
+// vcluster copies those that pods name, and at a wake the owner's can take the reserve before the agents' come.
+func (q *quotaLoan) RaiseCounts(ctx context.Context, inner *cluster.Connection) (waiting []kube.Key, raised bool, _ error) {
+	if !q.mayLend() || time.Since(q.looked) < time.Second {
+		return nil, false, nil
+	}
+	q.looked = time.Now()
+	quota, err := kube.Get[corev1.ResourceQuota](ctx, q.Client, kube.Quotas.Key(q.Build.Namespace, spec.ClusterName))
+	if err != nil || quota == nil || !slices.ContainsFunc([]corev1.ResourceName{corev1.ResourceSecrets, corev1.ResourceConfigMaps}, func(name corev1.ResourceName) bool {
+		hard, counted := quota.Status.Hard[name]
+		return counted && hard.Cmp(quota.Status.Used[name]) <= 0
+	}) {
+		return nil, false, err
+	}
+	onHost, err := neededBy(ctx, q.Client, q.Build.Namespace)
+	if err != nil {
+		return nil, false, err
+	}
+	if copies, err := kube.GetAll(ctx, q.Client, onHost); err != nil || !slices.Contains(copies, nil) {
+		return nil, false, err
+	}
+	if raised, err = q.lend(ctx, "Secrets and ConfigMaps", nil); !raised || err != nil {
+		return nil, false, err
+	}
+	waiting, err = neededBy(ctx, inner.Client, "")
+	return waiting, true, err
+}
+
+// neededBy returns the Secrets and ConfigMaps without which the pending pods of the agents and of DNS cannot start.
+func neededBy(ctx context.Context, client *kube.Client, namespace string) (keys []kube.Key, _ error) {
+	for _, selector := range []string{spec.LabelPod, dnsLabel + "=" + dnsLabelValue} {
+		pods, err := kube.List[corev1.Pod](ctx, client, kube.Pods.Key(namespace, ""), selector)
+		if err != nil {
+			return nil, err
+		}
+		for _, pod := range pods {
+			for _, ref := range workload.References(&pod.Spec) {
+				kind := kube.KindOf("v1", ref.Kind)
+				if pod.Status.Phase == corev1.PodPending && !ref.Optional && (kind == kube.Secrets || kind == kube.ConfigMaps) {
+					keys = append(keys, kind.Key(pod.Namespace, ref.Name))
+				}
+			}
+		}
+	}
+	return keys, nil
+}
+
+func (q *quotaLoan) mayLend() bool { return q.count < maxLoans && time.Since(q.last) >= await.Short }
+
+// lend raises the quota once more, with room for some volumes, and says whether there is a quota.
+func (q *quotaLoan) lend(ctx context.Context, filledBy string, volumes []spec.Volume) (bool, error) {
+	raised := q.Render.RaisedQuota(q.count+1, volumes)
+	if raised == nil {
+		return false, nil
+	}
+	q.count, q.last = q.count+1, time.Now()
+	q.Report.Note(kube.KeyOf(raised).String(), "the cluster's "+filledBy+" fill it, so the agent was let in above it", "Nothing new can start until you delete some of them.")
+	if err := q.ApplyToHost(ctx, raised); err != nil {
+		return false, err
+	}
+	return true, q.awaitQuota(ctx, kube.KeyOf(raised))
 }
 
 // awaitQuota waits until a quota's new limits are in its status, which is what admission reads.

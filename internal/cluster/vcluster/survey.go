@@ -24,6 +24,9 @@ func (c *virtual) Survey(ctx context.Context, start *cluster.Start) error {
 	if err := c.SurveyNetwork(ctx, start, c.Client); err != nil {
 		return err
 	}
+	if err := c.SurveyQuota(ctx, start, c.Client, c.Build.Namespace); err != nil {
+		return err
+	}
 	s.findCoderServices(ctx)
 	if err := s.findStorageClasses(ctx); err != nil {
 		return err
@@ -78,10 +81,16 @@ func (s *starter) findMetricsServer(ctx context.Context) error {
 		} `json:"spec"`
 	}
 	found, err := kube.Get[apiService](ctx, s.Client, kube.APIServices.Key("", "v1beta1.metrics.k8s.io"))
-	if found != nil {
-		s.Render.Site.MetricsServer = found.Spec.Service
+	if found == nil || found.Spec.Service == nil {
+		return s.tolerateForbidden(err, "metrics")
 	}
-	return s.tolerateForbidden(err, "metrics")
+	site := &s.Render.Site
+	site.MetricsServer = found.Spec.Service
+	site.MetricsService, err = kube.Get[corev1.Service](ctx, s.Client, kube.Services.Key(site.MetricsServer.Namespace, site.MetricsServer.Name))
+	if apierrors.IsForbidden(err) {
+		return nil // The NetworkPolicy then goes by the usual name of its port.
+	}
+	return err
 }
 
 func (s *starter) tolerateForbidden(err error, shown string) error {
