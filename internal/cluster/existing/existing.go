@@ -67,6 +67,9 @@ func (c existing) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle
 		if err := c.SurveyNetwork(ctx, s, inner.Client); err != nil {
 			return err
 		}
+		if err := c.SurveyQuota(ctx, s, inner.Client, c.Build.InnerNamespace()); err != nil {
+			return err
+		}
 		return c.RecordReady(ctx, inner)
 	}); err != nil {
 		inner.Close()
