@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -14,13 +15,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/snapshot"
 )
 
-type restoreFlags struct {
-	archiveFlags
-	yes bool
-}
-
 func restoreCommand() *serpent.Command {
-	var f restoreFlags
+	var f archiveFlags
 	return &serpent.Command{
 		Use:   "restore WORKSPACE",
 		Short: "Bring a snapshot into a running workspace, its own or another.",
@@ -28,12 +24,15 @@ func restoreCommand() *serpent.Command {
 			"An archive from a pipe is first kept in a private temporary file.",
 		Middleware: takesArgs(1),
 		Options: append(f.options("The archive to read, or - for standard input."),
-			serpent.Option{Flag: "yes", FlagShorthand: "y", Value: serpent.BoolOf(&f.yes), Description: "Do not ask."}),
-		Handler: f.run,
+			serpent.Option{
+				Flag: "with-logins", Value: serpent.BoolOf(&f.choice.WithLogins),
+				Description: "Restore the logins and keys in a home, such as ~/.ssh, also if the snapshot is of another owner's workspace.",
+			}),
+		Handler: f.restore,
 	}
 }
 
-func (f *restoreFlags) run(inv *serpent.Invocation) error {
+func (f *archiveFlags) restore(inv *serpent.Invocation) error {
 	input, answers := inv.Stdin, inv.Stdin
 	if f.file != standardStream {
 		file, err := os.Open(f.file)
@@ -58,36 +57,27 @@ func (f *restoreFlags) run(inv *serpent.Invocation) error {
 	defer os.Remove(again.temporary)
 	defer again.Close()
 	verified := inBackground(func() (*snapshot.Archive, error) { return snapshot.Verify(first) })
-	cluster, hangUp, err := f.connect(inv)
-	if err != nil {
-		return err
-	}
-	defer hangUp()
-	fmt.Fprintln(inv.Stderr, "Checking the snapshot")
-	unmount := cluster.MountAhead(inv.Context(), f.choice)
-	defer unmount()
-	archive, err := verified(inv.Context())
-	if err != nil {
-		return fmt.Errorf("%w. Nothing was replaced", err)
-	}
-	// The other end of a pipe resumes its workloads before it ends.
-	if _, err := io.Copy(io.Discard, first); err != nil {
-		return err
-	}
-	plan, err := cluster.Plan(inv.Context(), archive, f.choice)
-	if err != nil {
-		return fmt.Errorf("%w. Nothing was replaced", err)
-	}
-	if plan.Show(inv.Stderr); !f.yes && !agrees(inv, answers) {
-		return errors.New("nothing was replaced; answer yes, or add --yes")
-	}
-	if _, err := again.Seek(again.start, io.SeekStart); err != nil {
-		return err
-	}
-	if err := plan.Restore(inv.Context(), again); err != nil {
-		return unlessInterrupted(inv, err, "the restore is incomplete; run it again")
-	}
-	return nil
+	return f.withCluster(inv, func(ctx context.Context, cluster snapshot.Cluster) error {
+		fmt.Fprintln(inv.Stderr, "Checking the snapshot")
+		unmount := cluster.MountAhead(ctx, f.choice)
+		defer unmount()
+		archive, err := verified(ctx)
+		if err != nil {
+			return fmt.Errorf("%w. Nothing was replaced", err)
+		}
+		// The other end of a pipe resumes its workloads before it ends.
+		if _, err := io.Copy(io.Discard, first); err != nil {
+			return err
+		}
+		plan, err := cluster.Plan(ctx, archive, f.choice)
+		if err != nil {
+			return fmt.Errorf("%w. Nothing was replaced", err)
+		}
+		if plan.Show(inv.Stderr); !f.yes && !agrees(ctx, inv.Stderr, answers) {
+			return errors.New("nothing was replaced; answer yes, or add --yes")
+		}
+		return unlessInterrupted(inv, plan.Restore(ctx, io.NewSectionReader(again, again.start, math.MaxInt64)), "the restore is incomplete; run it again")
+	})
 }
 
 // rereadable is where an input can be read a second time.
@@ -135,9 +125,9 @@ func inBackground[T any](work func() (T, error)) func(context.Context) (T, error
 	}
 }
 
-func agrees(inv *serpent.Invocation, answers io.Reader) bool {
-	fmt.Fprint(inv.Stderr, "Go on? (yes/no) ")
-	answer, _ := inBackground(func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })(inv.Context())
+func agrees(ctx context.Context, questions io.Writer, answers io.Reader) bool {
+	fmt.Fprint(questions, "Go on? (yes/no) ")
+	answer, _ := inBackground(func() (string, error) { return bufio.NewReader(answers).ReadString('\n') })(ctx)
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "yes" || answer == "y"
 }

@@ -1,16 +1,18 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/coder/serpent"
 	"golang.org/x/term"
+
+	"github.com/coder-vcluster/provisionerd/internal/snapshot"
 )
 
 func snapshotCommand() *serpent.Command {
@@ -34,15 +36,15 @@ func (f *archiveFlags) snapshot(inv *serpent.Invocation) error {
 		return errors.New("standard output is a terminal; give --file a name, or add a pipe")
 	}
 	outliveTheTerminal()
-	var secrets bool
+	var summary snapshot.Summary
 	take := func(to io.Writer) error {
-		cluster, hangUp, err := f.connect(inv)
-		if err != nil {
+		return f.withCluster(inv, func(ctx context.Context, cluster snapshot.Cluster) (err error) {
+			if err := f.checkRestored(ctx, inv, cluster); err != nil {
+				return err
+			}
+			summary, err = cluster.Snapshot(ctx, f.choice, to)
 			return err
-		}
-		defer hangUp()
-		secrets, err = cluster.Take(inv.Context(), f.choice, to)
-		return err
+		})
 	}
 	write, keep := writePrivately, "Only you can read "+f.file+". Keep it so"
 	if f.file == standardStream {
@@ -52,37 +54,40 @@ func (f *archiveFlags) snapshot(inv *serpent.Invocation) error {
 		return unlessInterrupted(inv, err, "the snapshot is incomplete, and cannot be restored")
 	}
 	holds := "whatever keys and logins your files have"
-	if secrets {
+	if summary.Secrets {
 		holds = "your Secrets in clear, and " + holds
 	}
-	fmt.Fprintf(inv.Stderr, "The snapshot is complete. %s: it holds %s.\n", keep, holds)
+	outcome := "The snapshot is complete."
+	if summary.Incomplete {
+		outcome = "The snapshot is written, but lacks the objects that the warnings above name."
+	}
+	fmt.Fprintf(inv.Stderr, "%s %s: it holds %s.\n", outcome, keep, holds)
+	return nil
+}
+
+// checkRestored warns of a restore that has not finished, and then asks before a file is replaced, which may be the only good copy.
+func (f *archiveFlags) checkRestored(ctx context.Context, inv *serpent.Invocation, cluster snapshot.Cluster) error {
+	unfinished, err := cluster.UnfinishedRestores(ctx)
+	if err != nil || len(unfinished) == 0 {
+		return err
+	}
+	for _, restore := range unfinished {
+		cluster.Report.Warnf("%s. Run it again to finish it.", restore)
+	}
+	if info, _ := os.Stat(f.file); f.yes || f.file == standardStream || info == nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	fmt.Fprintf(inv.Stderr, "This would replace %s, which may be the only good copy, with the half-restored workspace. ", f.file)
+	if !agrees(ctx, inv.Stderr, inv.Stdin) {
+		return fmt.Errorf("%s was not replaced; finish the restore, name another file, or add --yes", f.file)
+	}
 	return nil
 }
 
 // unlessInterrupted says first that Ctrl+C was the cause of an error.
 func unlessInterrupted(inv *serpent.Invocation, err error, outcome string) error {
-	if inv.Context().Err() == nil {
+	if err == nil || inv.Context().Err() == nil {
 		return err
 	}
 	return fmt.Errorf("interrupted: %s (%w)", outcome, err)
-}
-
-// writePrivately replaces a file only once its successor is whole. A pipe or a device is written as it is.
-func writePrivately(name string, fill func(io.Writer) error) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		file, err := os.OpenFile(name, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return errors.Join(fill(file), file.Close())
-	}
-	file, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".*.part")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(fill(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
 }

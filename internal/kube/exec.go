@@ -16,10 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/remotecommand"
 )
 
-// Command is a program to run in a pod's only container.
+// Command is a program to run in a pod.
 type Command struct {
-	Pod  Key
-	Args []string
+	Pod Key
+	// Container may be empty if the pod has only one.
+	Container string
+	Args      []string
 	// Stdin may be nil.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -39,6 +41,9 @@ func (c *Client) Exec(ctx context.Context, command Command) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	query := url.Values{"command": command.Args, "stdin": {strconv.FormatBool(command.Stdin != nil)}, "stdout": {"true"}, "stderr": {"true"}}
+	if command.Container != "" {
+		query.Set("container", command.Container)
+	}
 	socket, err := dialSocket(ctx, c.config, command.Pod, "exec", query, remotecommand.StreamProtocolV5Name)
 	if err != nil {
 		return &Error{command.Pod, fmt.Errorf("run a command: %w", err)}

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -72,26 +71,84 @@ func (s *starter) changeMove(ctx context.Context, change func(*spec.Move)) error
 	})
 }
 
-func (s *starter) copyClaims(ctx context.Context) error {
-	old := transfer.Site{Client: s.Client, Report: s.Report, WorkspaceID: s.Build.WorkspaceID}
+// sites returns where the old claims are read, and where the volumes are written.
+func (s *starter) sites() (old, own transfer.Site) {
+	old = transfer.Site{Client: s.Client, Report: s.Report, WorkspaceID: s.Build.WorkspaceID}
 	if len(s.Spec.Pods) > 0 {
 		old.Image, old.Like = s.Spec.Pods[0].Container().Image, s.Spec.Pods[0].Template.Spec
 	}
 	old.Image = cmp.Or(s.Spec.Cluster.MoveImage, old.Image)
-	own := old
+	own = old
 	own.Client = s.inner.Client
+	for _, pod := range s.Spec.Pods {
+		own.Users = append(own.Users, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.Build.Resolve(pod.Namespace)}, Spec: pod.Template.Spec})
+	}
+	var claims []kube.Key
+	for _, volume := range s.Spec.Volumes {
+		claims = append(claims, s.claimKey(volume))
+	}
+	own.Users = append(own.Users, transfer.UsersIn(s.Spec.ManifestObjects(spec.TargetCluster), claims)...)
+	return old, own
+}
+
+// withSharedPullSecrets gives a pod in the management cluster the operator's pull secrets of its namespace.
+// The template's pods do not name those, since vcluster adds them to what it syncs.
+func withSharedPullSecrets(pod corev1.PodSpec, shared []spec.Shared, namespace string) corev1.PodSpec {
+	pod.ImagePullSecrets = slices.Clone(pod.ImagePullSecrets)
+	for _, secret := range shared {
+		if ref := (corev1.LocalObjectReference{Name: secret.Name}); secret.Namespace == namespace && !slices.Contains(pod.ImagePullSecrets, ref) {
+			pod.ImagePullSecrets = append(pod.ImagePullSecrets, ref)
+		}
+	}
+	return pod
+}
+
+// copyClaims mounts all volumes before it copies into the first, so that those of one pod are bound in one zone.
+func (s *starter) copyClaims(ctx context.Context) (err error) {
+	var pending []int
+	var mounts []transfer.Mount
 	for i, claim := range s.Store.Record.Move.Claims {
-		volume, _ := spec.FindVolume(s.Spec.Volumes, claim.Volume)
 		// A verified copy counts only while its volume still has it.
-		if _, recorded := s.Store.Record.Volume(claim.Volume); claim.Copied && recorded && !s.madeAnew[claim.Volume] {
-			continue
+		if _, recorded := s.Store.Record.Volume(claim.Volume); !claim.Copied || !recorded || s.madeAnew[claim.Volume] {
+			volume, _ := spec.FindVolume(s.Spec.Volumes, claim.Volume)
+			pending, mounts = append(pending, i), append(mounts, transfer.Mount{Claim: s.claimKey(volume)})
 		}
-		if err := s.changeMove(ctx, func(move *spec.Move) { move.Claims[i].Copied = false }); err != nil {
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	if err := s.changeMove(ctx, func(move *spec.Move) {
+		for _, i := range pending {
+			move.Claims[i].Copied = false
+		}
+	}); err != nil {
+		return err
+	}
+	if err := s.Store.Fence(ctx); err != nil {
+		return err
+	}
+	old, own := s.sites()
+	// This also ends the copy of an older build that was only paused.
+	for _, mount := range mounts {
+		if err := own.Clear(ctx, mount.Claim.Namespace); err != nil {
 			return err
 		}
-		if err := s.copyClaim(ctx, old, own, oldKey(claim), s.claimKey(volume)); err != nil {
+	}
+	defer func() {
+		for _, mount := range mounts {
+			err = s.removePods(ctx, own, mount.Claim.Namespace, err)
+		}
+	}()
+	targets, err := own.Open(ctx, mounts...)
+	if err != nil {
+		return err
+	}
+	for n, i := range pending {
+		claim := s.Store.Record.Move.Claims[i]
+		if err := s.copyClaim(ctx, old, oldKey(claim), targets[n]); err != nil {
 			return err
 		}
+		volume, _ := spec.FindVolume(s.Spec.Volumes, claim.Volume)
 		if err := s.Store.Update(ctx, func(stored *record.Record) { stored.SetVolume(volume) }); err != nil {
 			return err
 		}
@@ -102,7 +159,18 @@ func (s *starter) copyClaims(ctx context.Context) error {
 	return nil
 }
 
-func (s *starter) copyClaim(ctx context.Context, old, own transfer.Site, from, to kube.Key) (err error) {
+// removePods ends a copy's pods however the copy has ended, and returns the error to report.
+func (s *starter) removePods(ctx context.Context, site transfer.Site, namespace string, copyErr error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), await.Long)
+	defer cancel()
+	// The pods are a newer build's if there is one.
+	if err := s.Store.Fence(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(copyErr, site.Remove(ctx, namespace))
+}
+
+func (s *starter) copyClaim(ctx context.Context, old transfer.Site, from kube.Key, target transfer.Volume) (err error) {
 	live, err := kube.Get[corev1.PersistentVolumeClaim](ctx, s.Client, from)
 	if err != nil {
 		return err
@@ -114,25 +182,12 @@ func (s *starter) copyClaim(ctx context.Context, old, own transfer.Site, from, t
 	if err := s.Store.Fence(ctx); err != nil {
 		return err
 	}
-	// This also ends the copy of an older build that was only paused.
-	if err := errors.Join(old.Remove(ctx, from.Namespace), own.Clear(ctx, to.Namespace), s.awaitUnused(ctx, from)); err != nil {
+	if err := errors.Join(old.Remove(ctx, from.Namespace), s.awaitUnused(ctx, from)); err != nil {
 		return err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), await.Long)
-		defer cancel()
-		// The pods are a newer build's if there is one.
-		if fenced := s.Store.Fence(ctx); fenced != nil {
-			err = fenced
-			return
-		}
-		err = cmp.Or(err, old.Remove(ctx, from.Namespace), own.Remove(ctx, to.Namespace))
-	}()
+	defer func() { err = s.removePods(ctx, old, from.Namespace, err) }()
+	old.Like = withSharedPullSecrets(old.Like, s.Spec.Cluster.SharedPullSecrets, from.Namespace)
 	source, err := old.Open(ctx, transfer.Mount{Claim: from, ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	target, err := own.Open(ctx, transfer.Mount{Claim: to})
 	if err != nil {
 		return err
 	}
@@ -140,55 +195,23 @@ func (s *starter) copyClaim(ctx context.Context, old, own transfer.Site, from, t
 	if err := s.Store.Fence(ctx); err != nil {
 		return err
 	}
-	return s.copyFiles(ctx, source[0], target[0])
+	return explainCopy(transfer.Copy(ctx, source[0], target), target.Claim)
 }
 
-func (s *starter) copyFiles(ctx context.Context, source, target transfer.Volume) error {
-	size, err := source.Used(ctx)
-	if err := cmp.Or(err, target.Empty(ctx)); err != nil {
-		return err
-	}
-	switch free, err := target.Free(ctx); {
-	case err != nil:
-		return err
-	case free < size:
+func explainCopy(err error, target kube.Key) error {
+	if full, ok := errors.AsType[*transfer.NoRoomError](err); ok {
 		return &report.Failure{
-			Cause: report.Storage, Object: target.Claim.String(), Remedy: "Make the volume larger, and start the workspace again.",
-			Reason: fmt.Sprintf("it has room for %s, and the old claim's files take %s", transfer.Size(free), transfer.Size(size)),
+			Cause: report.Storage, Object: target.String(), Remedy: "Make the volume larger, and start the workspace again.",
+			Reason: fmt.Sprintf("it has room for %s, and the old claim's files take %s", transfer.Size(full.Room), transfer.Size(full.Size)),
 		}
 	}
-	s.Report.Infof("Copying %s from the old claim %s", transfer.Size(size), source.Name())
-	stream, feed := io.Pipe()
-	progress := &transfer.Progress{Report: s.Report, What: "Copying " + source.Name(), Every: 10 * time.Second, Total: size}
-	if _, err := kube.InParallel(ctx, []func(context.Context) error{
-		func(ctx context.Context) error {
-			_, err := source.Read(ctx, io.MultiWriter(feed, progress), transfer.Tar, false)
-			feed.CloseWithError(err)
-			return err
-		},
-		func(ctx context.Context) error {
-			if err := target.Stage(ctx, stream, transfer.Tar); err != nil {
-				stream.CloseWithError(err)
-				return err
-			}
-			_, err := io.Copy(io.Discard, stream) // tar may end before the padding of its archive.
-			return err
-		},
-	}, func(ctx context.Context, side func(context.Context) error) (struct{}, error) {
-		return struct{}{}, side(ctx)
-	}); err != nil {
+	differs, ok := errors.AsType[*transfer.DiffersError](err)
+	if !ok {
 		return err
 	}
-	if err := target.Commit(ctx); err != nil {
-		return err
+	remedy := "See that nothing writes to the old claim, that the new storage keeps modes, and that the image has find, stat and sha256sum. Then start the workspace again."
+	if differs.Path != "" {
+		remedy = "Give the volume a storage class that keeps them. To move without them, name an image with BusyBox's tar in the from_terraform block."
 	}
-	s.Report.Infof("Verifying the copy of %s", source.Name())
-	digests, err := kube.InParallel(ctx, []transfer.Volume{source, target}, func(ctx context.Context, volume transfer.Volume) (string, error) { return volume.Digest(ctx) })
-	if err == nil && (digests[0] == "" || digests[0] != digests[1]) {
-		return &report.Failure{
-			Cause: report.Data, Object: target.Claim.String(), Reason: "its files differ from the old claim's, or could not be compared",
-			Remedy: "See that nothing writes to the old claim, that the new storage keeps owners and modes, and that the image has find, stat and sha256sum. Then start the workspace again.",
-		}
-	}
-	return err
+	return &report.Failure{Cause: report.Data, Object: target.String(), Reason: differs.Error(), Remedy: remedy}
 }

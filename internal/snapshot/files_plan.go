@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,6 +18,8 @@ type claimPlan struct {
 	object *kube.Object
 	exists bool
 	files
+	// exclude matches what is left as it is, and logins what is left because the archive is another owner's.
+	exclude, logins transfer.Patterns
 }
 
 // planClaims finds the claims whose files are restored.
@@ -26,7 +29,10 @@ func (p *Plan) planClaims(ctx context.Context, choice Choice) error {
 		if !choice.hasFiles(claim) {
 			continue
 		}
-		planned := claimPlan{index: i, object: p.placed(claim), files: archive.files[i]}
+		planned := claimPlan{index: i, object: p.placed(claim), files: archive.files[i], exclude: slices.Concat(archive.Exclude, choice.Exclude)}
+		if ownerOf(archive.Workspace) != ownerOf(c.Workspace) && !choice.WithLogins {
+			planned.logins = loginsIn(planned.paths)
+		}
 		live, err := kube.Get[corev1.PersistentVolumeClaim](ctx, c.Client, kube.KeyOf(planned.object))
 		if err != nil {
 			return err
@@ -70,9 +76,15 @@ func (c claimPlan) tooLarge(room int64) error {
 func (p *Plan) showClaims(line func(format string, args ...any)) {
 	for _, claim := range p.claims {
 		if claim.exists {
-			line("DELETE all files of the claim %s, and put %s in their place", nameOf(claim.object), claim.describe())
+			line("replace the files of the claim %s with %s, and DELETE those that the snapshot lacks", nameOf(claim.object), claim.describe())
 		} else {
 			line("create the claim %s, with %s", nameOf(claim.object), claim.describe())
+		}
+		if len(claim.exclude) > 0 {
+			line("  neither write nor delete what matches %q", []string(claim.exclude))
+		}
+		if left := claim.loginsLeft(); len(left) > 0 {
+			line("  leave %s's logins and keys behind, and keep those that are there (--with-logins changes that): %q", ownerOf(p.archive.Workspace), left)
 		}
 	}
 }

@@ -1,14 +1,10 @@
 package snapshot
 
 import (
-	"archive/tar"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/klauspost/compress/gzip"
@@ -28,11 +24,19 @@ type Archive struct {
 	files []files
 }
 
+// blockSize is what a folder or a small file takes of a volume.
+const blockSize = transfer.BlockSize
+
 // files describes those of one claim.
 type files struct {
 	count int
-	// size is about what they take of a volume, and packed what they take of the archive.
-	size, packed int64
+	// size is about what they take of a volume.
+	size  int64
+	paths *transfer.Index
+}
+
+func filesOf(index *transfer.Index) files {
+	return files{count: index.Count, size: index.Size, paths: index}
 }
 
 func (f files) describe() string {
@@ -61,8 +65,10 @@ func (a *Archive) read(r *reader) error {
 			return errors.New("its header lists something that is no claim")
 		}
 		if err := r.take(filesPart(claim), func(part io.Reader) error {
-			found, err := scan(part)
-			a.files = append(a.files, found)
+			index, err := transfer.Scan(part)
+			if err == nil {
+				a.files = append(a.files, filesOf(index))
+			}
 			return err
 		}); err != nil {
 			return fmt.Errorf("the files of %s: %w", nameOf(claim), err)
@@ -99,59 +105,4 @@ func writeObjects(to io.Writer, objects []*kube.Object) error {
 		}
 	}
 	return text.Close()
-}
-
-type counter struct{ count *int64 }
-
-func (c counter) Write(data []byte) (int, error) {
-	*c.count += int64(len(data))
-	return len(data), nil
-}
-
-// blockSize is that of the usual file systems.
-const blockSize = 4096
-
-// scan reads a claim's tar.gz to its end, and refuses an entry that would leave the volume.
-func scan(packed io.Reader) (found files, _ error) {
-	text, err := gzip.NewReader(io.TeeReader(packed, counter{&found.packed}))
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return found, err
-	}
-	links := map[string]bool{}
-	for entries := tar.NewReader(text); ; found.count++ {
-		entry, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, text) // This reads gzip's own checksum.
-			return found, err
-		}
-		if err != nil {
-			return found, err
-		}
-		if leaves(entry.Name, links) || entry.Typeflag == tar.TypeLink && leaves(path.Dir(entry.Linkname), links) {
-			return found, fmt.Errorf("%q would be written outside the volume", entry.Name)
-		}
-		if entry.Typeflag == tar.TypeSymlink || entry.Typeflag == tar.TypeLink && links[path.Clean(entry.Linkname)] {
-			links[path.Clean(entry.Name)] = true
-		}
-		if entry.Typeflag == tar.TypeDir {
-			found.size += blockSize
-		}
-		found.size += (entry.Size + blockSize - 1) / blockSize * blockSize
-	}
-}
-
-// leaves says whether a name is absolute, climbs, or leads through one of the archive's symbolic links.
-func leaves(name string, links map[string]bool) bool {
-	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
-		return true
-	}
-	for name = path.Clean(name); !links[name]; name = path.Dir(name) {
-		if name == "." {
-			return false
-		}
-	}
-	return true
 }

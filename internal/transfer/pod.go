@@ -1,11 +1,12 @@
 // Package transfer reads and writes the files of a claim, as a tar stream, through a pod
-// that mounts only that claim. Snapshots, restores and moves from Terraform all use it.
+// that mounts nothing but claims. Snapshots, restores and moves from Terraform all use it.
 package transfer
 
 import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,8 +28,12 @@ type Site struct {
 	WorkspaceID string
 	// Image needs sh, tar, gzip, find and the usual tools for files.
 	Image string
-	// Like is a pod that can run there. The transfer's pods get its tolerations, node selector and pull secrets.
+	// Like is a pod that can run there and pull the image. The transfer's pods get its pull secrets, and its placement where a claim has no user.
 	Like corev1.PodSpec
+	// Users are the pods that use the claims, or are going to. The transfer's pods run where those can.
+	Users []*corev1.Pod
+	// Shared lists the claims that several nodes can mount at once.
+	Shared []kube.Key
 	// Ahead holds volumes whose pods [Site.Start] has made already.
 	Ahead []Volume
 }
@@ -41,76 +46,133 @@ type Mount struct {
 	Node string
 }
 
-// pod is root, to read every file and to give each its owner. It can write nowhere but to
-// its claim, and has no token. It has no fsGroup, with which the kubelet would change the files.
-func (s Site) pod(mount Mount) *kube.Object {
+func folderOf(mount int) string { return "volume-" + strconv.Itoa(mount) }
+
+// pod runs as a user, who is root where the storage lets root read every file and give each its owner. It can write
+// nowhere but to its claims, and has no token. It has no fsGroup, with which the kubelet would change the files.
+func (s Site) pod(mounts []Mount, user owner, selinuxLevel string) *corev1.Pod {
+	container := corev1.Container{
+		Name: "transfer", Image: s.Image, ImagePullPolicy: corev1.PullIfNotPresent, WorkingDir: "/",
+		// A pod that a killed transfer has left ends after two days.
+		Command:   []string{"sh", "-c", "trap exit TERM; sleep 172800 & wait"},
+		Resources: corev1.ResourceRequirements{Requests: spec.Resources("cpu", "10m", "memory", "32Mi"), Limits: spec.Resources("memory", "512Mi")},
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser: &user.uid, RunAsGroup: &user.gid, ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"}},
+		},
+	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: mount.Claim.Namespace, Name: "provisionerd-transfer-" + strings.ToLower(rand.Text()[:8]), Labels: map[string]string{Label: s.WorkspaceID},
+			Namespace: mounts[0].Claim.Namespace, Name: "provisionerd-transfer-" + strings.ToLower(rand.Text()[:8]), Labels: map[string]string{Label: s.WorkspaceID},
 			// A sidecar would make the container ambiguous.
 			Annotations: map[string]string{"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever, AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(1)),
-			Tolerations: s.Like.Tolerations, NodeSelector: s.Like.NodeSelector, ImagePullSecrets: s.Like.ImagePullSecrets,
-			Containers: []corev1.Container{{
-				Name: "transfer", Image: s.Image, ImagePullPolicy: corev1.PullIfNotPresent, WorkingDir: "/",
-				// A pod that a killed transfer has left ends after two days.
-				Command:   []string{"sh", "-c", "trap exit TERM; sleep 172800 & wait"},
-				Resources: corev1.ResourceRequirements{Requests: spec.Resources("cpu", "10m", "memory", "32Mi"), Limits: spec.Resources("memory", "512Mi")},
-				SecurityContext: &corev1.SecurityContext{
-					RunAsUser: new(int64(0)), RunAsGroup: new(int64(0)), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
-					Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD"}},
-				},
-				VolumeMounts: []corev1.VolumeMount{{Name: "volume", MountPath: "/volume", ReadOnly: mount.ReadOnly}},
-			}},
-			Volumes: []corev1.Volume{{Name: "volume", VolumeSource: corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: mount.Claim.Name},
-			}}},
+			ImagePullSecrets: s.Like.ImagePullSecrets,
 		},
 	}
-	if mount.Node != "" {
-		pod.Spec.NodeSelector = nil
-		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-				{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{mount.Node}},
-			}}},
-		}}}
+	for i, mount := range mounts {
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: folderOf(i), MountPath: "/" + folderOf(i), ReadOnly: mount.ReadOnly})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: folderOf(i), VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: mount.Claim.Name},
+		}})
 	}
-	return kube.FromTyped("v1", "Pod", pod)
+	pod.Spec.Containers = []corev1.Container{container}
+	if selinuxLevel != "" {
+		pod.Spec.SecurityContext = &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: selinuxLevel}}
+	}
+	s.place(&pod.Spec, mounts)
+	return pod
 }
 
-// Start makes a pod for a mount, and does not wait for it. [Volume.Close] ends it, also after an error.
-func (s Site) Start(ctx context.Context, mount Mount) (Volume, error) {
-	pod := s.pod(mount)
+// start makes one pod, and returns its volumes also after an error.
+func (s Site) start(ctx context.Context, mounts []Mount, user owner) (volumes []Volume, _ error) {
+	pod := kube.FromTyped("v1", "Pod", s.pod(mounts, user, s.selinuxLevel(ctx, mounts, s.Client.Exec)))
 	_, err := kube.Put(ctx, s.Client, pod)
 	if kube.IsConflict(err) {
 		err = nil // The write was sent again.
 	}
-	return Volume{Claim: mount.Claim, client: s.Client, pod: kube.KeyOf(pod)}, err
+	for i, mount := range mounts {
+		volumes = append(volumes, Volume{
+			Claim: mount.Claim, report: s.Report, pod: kube.KeyOf(pod), folder: folderOf(i), exec: s.Client.Exec,
+			as: func(ctx context.Context, user owner) (Volume, error) {
+				return s.openAs(ctx, mount, kube.KeyOf(pod), user)
+			},
+		})
+	}
+	return volumes, err
 }
 
-// takeOrStart takes a pod that was started ahead, unless another transfer has ended it since.
-func (s Site) takeOrStart(ctx context.Context, mount Mount) (Volume, error) {
-	if i := slices.IndexFunc(s.Ahead, func(volume Volume) bool { return volume.Claim == mount.Claim }); i >= 0 {
-		pod, err := kube.Get[corev1.Pod](ctx, s.Client, s.Ahead[i].pod)
-		if err != nil || pod != nil && pod.DeletionTimestamp == nil && !kube.HasEnded(pod) {
-			return s.Ahead[i], err
+// openAs mounts a claim once more, beside the pod that has it.
+func (s Site) openAs(ctx context.Context, mount Mount, beside kube.Key, user owner) (Volume, error) {
+	first, err := kube.Get[corev1.Pod](ctx, s.Client, beside)
+	if err != nil {
+		return Volume{}, err
+	}
+	if first != nil {
+		mount.Node = first.Spec.NodeName
+	}
+	volumes, err := s.start(ctx, []Mount{mount}, user)
+	if err != nil {
+		return Volume{}, err
+	}
+	return volumes[0], s.awaitRunning(ctx, volumes[0])
+}
+
+// Start makes the pods for some mounts, and does not wait for them. [Site.Close] ends them, also after an error.
+func (s Site) Start(ctx context.Context, mounts ...Mount) ([]Volume, error) {
+	started, err := kube.InParallel(ctx, s.groups(mounts), s.takeOrStart)
+	return slices.Concat(started...), err
+}
+
+// Close deletes the pods of some volumes.
+func (s Site) Close(ctx context.Context, volumes []Volume) error {
+	for _, volume := range slices.CompactFunc(slices.Clone(volumes), func(a, b Volume) bool { return a.pod == b.pod }) {
+		if err := s.Client.Delete(ctx, volume.pod, metav1.DeleteOptions{}); err != nil {
+			return err
 		}
 	}
-	return s.Start(ctx, mount)
+	return nil
 }
 
-// Open has a pod for each mount, and returns when all run. [Site.Remove] ends them, also after an error.
-func (s Site) Open(ctx context.Context, mounts ...Mount) ([]Volume, error) {
-	volumes, err := kube.InParallel(ctx, mounts, s.takeOrStart)
+func find(volumes []Volume, claim kube.Key) int {
+	return slices.IndexFunc(volumes, func(volume Volume) bool { return volume.Claim == claim })
+}
+
+// takeOrStart takes a pod that was started ahead with all the mounts, unless another transfer has ended it since.
+func (s Site) takeOrStart(ctx context.Context, mounts []Mount) ([]Volume, error) {
+	var taken []Volume
+	for _, mount := range mounts {
+		if i := find(s.Ahead, mount.Claim); i >= 0 && (len(taken) == 0 || s.Ahead[i].pod == taken[0].pod) {
+			taken = append(taken, s.Ahead[i])
+		}
+	}
+	if len(taken) == len(mounts) {
+		pod, err := kube.Get[corev1.Pod](ctx, s.Client, taken[0].pod)
+		if err != nil || pod != nil && pod.DeletionTimestamp == nil && !kube.HasEnded(pod) {
+			return taken, err
+		}
+	}
+	return s.start(ctx, mounts, owner{})
+}
+
+// Open returns a volume for each mount, once all their pods run. [Site.Remove] ends them, also after an error.
+func (s Site) Open(ctx context.Context, mounts ...Mount) (volumes []Volume, _ error) {
+	started, err := s.Start(ctx, mounts...)
 	if err != nil {
 		return nil, err
 	}
-	for _, volume := range volumes {
+	for i, volume := range started {
+		if i > 0 && volume.pod == started[i-1].pod {
+			continue
+		}
 		if err := s.awaitRunning(ctx, volume); err != nil {
 			return nil, err
 		}
+	}
+	for _, mount := range mounts {
+		volumes = append(volumes, started[find(started, mount.Claim)])
 	}
 	return volumes, nil
 }
