@@ -21,12 +21,6 @@ type Summary struct {
 	Incomplete bool
 }
 
-// Take is [Cluster.Snapshot].
-func (c Cluster) Take(ctx context.Context, choice Choice, to io.Writer) (secrets bool, _ error) {
-	summary, err := c.Snapshot(ctx, choice, to)
-	return summary.Secrets, err
-}
-
 // Snapshot writes an archive of the chosen objects and files.
 func (c Cluster) Snapshot(ctx context.Context, choice Choice, to io.Writer) (Summary, error) {
 	if err := c.recover(ctx); err != nil {
