@@ -10,7 +10,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
 
-func TestResetSurvivesAFaultAtAnyWrite(t *testing.T) {
+func TestAStartAfterAKilledResetOrDeleteDestroysNothingWhole(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.Bare, harness.Resettable(t))
 	r.must(harness.Start)
@@ -29,7 +29,18 @@ func TestResetSurvivesAFaultAtAnyWrite(t *testing.T) {
 		require.Contains(t, []string{"[]", "[configmap/mine persistentvolumeclaim/scratch]"}, fmt.Sprint(left), "half a reset after %q", writes)
 		return reached, len(left) == 0
 	}
-	reached, emptied := resetKilledAt(write("delete persistentvolumeclaims/data-workspace-0"))
+	// This is the last write before the first claim is deleted.
+	reached, emptied := resetKilledAt(write("patch persistentvolumeclaims/home-x-coder-x-workspace"))
+	require.True(t, reached && !emptied)
+
+	identity := r.Identity(t)
+	_, writes, reached := r.buildWithFault(killed, write("apply secrets/provisionerd-release"), harness.Delete)
+	require.True(t, reached, writes)
+	require.Contains(t, r.must(harness.Start).Log(), "This start deletes nothing")
+	require.Equal(t, identity, r.Identity(t))
+	require.Equal(t, "kept\nconfigmap/mine", r.Run(t, "cat ~/file && kubectl get configmap mine -o name"))
+
+	reached, emptied = resetKilledAt(write("delete persistentvolumeclaims/data-workspace-0"))
 	require.True(t, reached && emptied)
 	for n := 1; exhaustive() && reached; n++ {
 		reached, _ = resetKilledAt(nth(n))

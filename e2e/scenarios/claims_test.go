@@ -1,6 +1,8 @@
 package scenarios
 
 import (
+	"context"
+	"errors"
 	"regexp"
 	"testing"
 
@@ -44,13 +46,33 @@ func TestWhatAnAdministratorDeletesIsMadeAgain(t *testing.T) {
 	w := env.Push(t, harness.Minimal()).Workspace(t)
 	w.Start(t)
 	w.Run(t, "echo kept >~/file")
-	inner := w.Inner(t)
+	w.MakeClaim(t, "default", "mine")
+	identity, claims := w.Identity(t), env.Host.CoreV1().PersistentVolumeClaims(w.Namespace)
 
-	require.NoError(t, inner.AppsV1().Deployments("coder").Delete(t.Context(), "dev", metav1.DeleteOptions{}))
+	require.NoError(t, w.Inner(t).AppsV1().Deployments("coder").Delete(t.Context(), "dev", metav1.DeleteOptions{}))
+	// In the foreground, the Service is gone only once all that it owns is.
+	services := env.Host.CoreV1().Services(w.Namespace)
+	require.NoError(t, services.Delete(t.Context(), "workspace", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+	harness.Eventually(t, func(ctx context.Context) error {
+		if _, err := services.Get(ctx, "workspace", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("the Service remains"), err)
+		}
+		return nil
+	})
 	require.NotContains(t, w.Start(t).Log(), "files are lost")
+	require.Equal(t, identity, w.Identity(t))
 	require.Equal(t, "kept", w.Run(t, showFile))
 
-	require.NoError(t, inner.CoreV1().Namespaces().Delete(t.Context(), "coder", metav1.DeleteOptions{}))
+	w.Stop(t)
+	for _, name := range []string{"home-x-coder-x-workspace", "mine-x-default-x-workspace"} {
+		require.NoError(t, claims.Delete(t.Context(), name, metav1.DeleteOptions{}))
+	}
+	woken := w.Start(t)
+	require.Contains(t, woken.Log(), `Volume "home" was deleted outside Coder, and its files are lost`)
+	require.Regexp(t, "^PersistentVolumeClaim default/mine: its PersistentVolume .* is gone", woken.Metadata("workspace_cluster", "trouble").Value)
+	require.Equal(t, "none", w.Run(t, showFile+"; echo again >~/file"))
+
+	require.NoError(t, w.Inner(t).CoreV1().Namespaces().Delete(t.Context(), "coder", metav1.DeleteOptions{}))
 	require.Contains(t, w.Start(t).Log(), `Volume "home" was deleted outside Coder, and its files are lost`)
 	require.Equal(t, "none", w.Run(t, showFile))
 }
@@ -96,6 +118,9 @@ func TestDiscardedClusterTakesAllItsClaims(t *testing.T) {
 	require.Contains(t, w.Stop(t).Log(), "destroys the claims default/mine")
 	require.Empty(t, w.Identity(t))
 	require.Empty(t, env.Host.Pods(t, w.Namespace))
+	copies, err := env.Host.CoreV1().Secrets(w.Namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "vcluster.loft.sh/managed-by"})
+	require.NoError(t, err)
+	require.Empty(t, copies.Items)
 }
 
 const statefulSetAndJob = `

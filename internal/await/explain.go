@@ -36,7 +36,8 @@ func Explain(err error) error {
 	case strings.Contains(failure.Reason, "exceeded quota"):
 		failure.Cause, failure.Remedy = report.Quota, quotaAdvice
 	case strings.Contains(failure.Reason, "immutable"):
-		failure.Cause, failure.Remedy = report.Rejected, "Give the object a new name in the template; the old one is then deleted."
+		failure.Cause, failure.Remedy = report.Rejected, "Restore the field, or give the object a new name in the template. "+
+			"The new object starts empty, and the old one is deleted unless it is a claim, a volume, a namespace or a CRD."
 	case errors.Is(err, context.DeadlineExceeded):
 		failure.Cause, failure.Remedy = report.Timeout, raiseTimeout
 	case kube.Transient(err) || key.Kind != "" && apierrors.ReasonForError(err) == "" && !kube.IsStatus(err):

@@ -127,6 +127,10 @@ func RefusalTrouble(object, reason, message string) Trouble {
 
 // ClaimTroubles says why a claim has no volume.
 func ClaimTroubles(claim *corev1.PersistentVolumeClaim, all []*corev1.Event) []Trouble {
+	if claim.Status.Phase == corev1.ClaimLost {
+		return []Trouble{NewTrouble(report.Storage, kube.Describe("PersistentVolumeClaim", claim), "its PersistentVolume "+claim.Spec.VolumeName+" is gone",
+			"The operator should restore that PersistentVolume, or else delete the claim.", Long)}
+	}
 	event := LatestEvent(all, claim, "ProvisioningFailed", "FailedBinding", "SyncError")
 	if event == nil || claim.Spec.VolumeName != "" {
 		return nil

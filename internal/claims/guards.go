@@ -27,7 +27,8 @@ func CheckStore(found Inventory, storeOwner, namespace string) error {
 	return &report.Failure{
 		Cause: report.Data, Object: kube.Claims.Key(namespace, "data-"+storeOwner+"-0").String(),
 		Reason: fmt.Sprintf("the control plane's data is gone, and an empty control plane would delete the claims %s", endangered),
-		Remedy: "Restore this claim from a backup. To start empty instead, delete the other claims in the namespace.",
+		Remedy: "Restore this claim from a backup. Or reset the cluster with the build option that the template's reset_parameter names, " +
+			"which keeps the template's volumes and destroys the other claims.",
 	}
 }
 
@@ -65,4 +66,16 @@ func LostToReset(found Inventory, layout spec.Layout, kept []spec.Volume) Invent
 	return found.Where(func(c Claim) bool {
 		return !c.IsWorkload() || !slices.ContainsFunc(kept, func(v spec.Volume) bool { return layout.Resolve(v.Namespace) == c.Namespace && v.Name == c.Name })
 	})
+}
+
+// annotationBound is set by Kubernetes in the same write that binds a claim. The claim's phase follows later.
+const annotationBound = "pv.kubernetes.io/bind-completed"
+
+// MissingVolume returns the name of the PersistentVolume that a claim names and does not have, or "". claim may be nil.
+// vcluster makes such a claim when it wakes and finds the host's copy of a bound one gone.
+func MissingVolume(claim *corev1.PersistentVolumeClaim) string {
+	if claim != nil && (claim.Status.Phase == corev1.ClaimLost || claim.Status.Phase == corev1.ClaimPending && claim.Annotations[annotationBound] == "") {
+		return claim.Spec.VolumeName
+	}
+	return ""
 }

@@ -28,10 +28,10 @@ func (c AlwaysOn) Claims(ctx context.Context, inner *Connection) (claims.Invento
 }
 
 // Rest only says how the stop has left the cluster.
-func (c AlwaysOn) Rest(_ context.Context, _ spec.OnStop, unreached error) error {
+func (c AlwaysOn) Rest(_ context.Context, _ spec.OnStop, ending *Ending, unreached error) error {
 	switch {
 	case unreached == nil:
-		c.Report.Infof("The agent has ended, and the cluster keeps running")
+		ending.TellOfAgents()
 	case !errors.Is(unreached, ErrNotRunning):
 		return unreached
 	case c.Store.Record.Ran():

@@ -38,8 +38,8 @@ type Cluster interface {
 	// Predict tells what Survey and Ensure would do, and fails where they would refuse. It writes nothing, and wakes nothing.
 	Predict(context.Context, *DryStart) (Prediction, error)
 	// Rest finishes a stop once the agents have been told to end, for example by putting the
-	// cluster to sleep. unreached is the error if the agents could not be stopped.
-	Rest(ctx context.Context, onStop spec.OnStop, unreached error) error
+	// cluster to sleep. It ends pods through ending. unreached is the error if the agents could not be stopped.
+	Rest(ctx context.Context, onStop spec.OnStop, ending *Ending, unreached error) error
 	// Destroy removes the cluster with its data, and leaves the host namespace fit for a new one.
 	Destroy(context.Context) error
 	// Inspect tells how the cluster stands between builds.
@@ -76,7 +76,7 @@ type Spare interface {
 }
 
 // ErrNoSpares says that a management cluster cannot have any.
-var ErrNoSpares = errors.New("spares need the built-in installer, and the vcluster provider makes new clusters here; set --installer builtin")
+var ErrNoSpares = errors.New("spares need the built-in installer, and --installer is provider; set it to auto")
 
 // FromChart is a [Kind] whose clusters are Helm releases.
 type FromChart interface {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
@@ -34,6 +35,8 @@ type Syncer interface {
 	PodSecurity(context.Context) (string, error)
 	// CheckShutdown fails if the deletion of the agents' pods has not been passed on to their copies.
 	CheckShutdown(context.Context) error
+	// CopiedPods returns the ids of the cluster's pods that have a copy which is not being deleted.
+	CopiedPods(context.Context) (map[types.UID]bool, error)
 }
 
 // Close hangs up. A nil connection may be closed too.

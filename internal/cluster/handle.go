@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
@@ -33,6 +34,8 @@ type Handle struct {
 	Host HostCopies
 	// Quota is nil unless a quota outside the cluster can keep the agents from running.
 	Quota Quota
+	// Health, if set, says what has become wrong with the control plane. It may be called from any goroutine.
+	Health func() []await.Trouble
 	// Finish, if set, is called once the agents run.
 	Finish func(context.Context) error
 }
@@ -63,5 +66,7 @@ type Quota interface {
 // BeginCluster changes a record for a cluster that this build makes, and that nobody has had access to.
 func (s *Start) BeginCluster(stored *record.Record) {
 	stored.ForgetCluster()
+	// It is still needed to say what became of the volumes.
+	stored.Deleting = stored.Deleting && len(stored.Volumes) > 0
 	stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete)
 }

@@ -20,7 +20,7 @@ import (
 // or "destroy". Secrets are masked.
 func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scrubber) string {
 	if transition == "destroy" && r.Build.Managed() {
-		return "# Nothing of the workspace remains.\n"
+		return "# A delete leaves none of the template's objects.\n"
 	}
 	var host []*unstructured.Unstructured
 	if r.Build.Namespace == r.Build.OwnNamespace() {

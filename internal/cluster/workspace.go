@@ -87,6 +87,9 @@ func (w *Workspace) DeleteAndAwait(ctx context.Context, key kube.Key, chosen fun
 
 // DestroyCluster destroys a cluster with its data, and records that it is gone.
 func (w *Workspace) DestroyCluster(ctx context.Context, c Cluster) error {
+	if err := w.Store.Update(ctx, func(stored *record.Record) { stored.Deleting = true }); err != nil {
+		return err
+	}
 	if err := c.Destroy(ctx); err != nil {
 		return err
 	}

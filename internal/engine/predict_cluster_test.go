@@ -43,6 +43,7 @@ func newStarted(t *testing.T, id, repo, main string) *started {
 	w.objects = slices.DeleteFunc(rendered, func(o *kube.Object) bool { return o.GetKind() != "VCluster" && o.GetName() != w.namespace })
 	w.add(t, `apiVersion: v1, kind: Namespace, metadata: {name: kube-system, uid: here}`)
 	w.add(t, `apiVersion: apps/v1, kind: StatefulSet, metadata: {name: workspace, namespace: NS}, spec: {volumeClaimTemplates: [{metadata: {name: data}}]}`)
+	w.add(t, `apiVersion: v1, kind: Service, metadata: {name: workspace, namespace: NS}`)
 	w.add(t, `apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-workspace-0, namespace: NS}, spec: {volumeName: a}`)
 	w.add(t, `apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: home, namespace: NS, labels: {vcluster.loft.sh/managed-by: workspace},
 		annotations: {vcluster.loft.sh/object-name: home, vcluster.loft.sh/object-namespace: coder}},
@@ -138,6 +139,17 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 		"a deleted volume": {
 			main: plain + home, before: func(w *started) { w.remove("home") },
 			verdict: engine.OK, changes: []string{"create volume home"}, told: "its files are lost",
+		},
+		"a volume that a wake could not find": {
+			main: plain + home, before: func(w *started) { w.objects[len(w.objects)-1].Object["status"] = map[string]any{"phase": "Pending"} },
+			verdict: engine.OK, changes: []string{"create volume home"}, told: "had the PersistentVolume b",
+		},
+		"an interrupted delete": {main: plain + home, before: func(w *started) { w.record.Deleting = true }, verdict: engine.OK, told: "This start deletes nothing"},
+		"a deleted Service": {
+			main: plain + home, before: func(w *started) {
+				w.objects = slices.DeleteFunc(w.objects, func(o *kube.Object) bool { return o.GetKind() == "Service" })
+			},
+			verdict: engine.Restarts, changes: []string{"restart the control plane"},
 		},
 		"a claim that a failed first start left": {
 			main: plain + volume(`size = "2Gi";storage_class = "fast"`), before: func(w *started) { w.record.Volumes, w.record.LastStart = nil, &record.LastStart{} },

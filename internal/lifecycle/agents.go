@@ -97,9 +97,13 @@ func (s *starter) awaitAgents(ctx context.Context) error {
 	inTheWay := &obstacles{starter: s, views: views, began: time.Now(), tried: map[string]time.Time{}}
 	var repaired time.Time
 	lacking := missingObjects{starter: s, checked: time.Now()}
-	lacksClaim := func(v spec.Volume) bool { return views.claims.In(s.Build.Resolve(v.Namespace), v.Name) == nil }
+	lacksClaim := func(v spec.Volume) bool {
+		claim := views.claims.In(s.Build.Resolve(v.Namespace), v.Name)
+		_, hadStorage := s.Store.Record.Volume(v.ID())
+		return claim == nil || hadStorage && s.missingVolume(v, claim) != ""
+	}
 	err := s.Await(ctx, s.Watcher, "the agent's pod to run", func() (await.Progress, error) {
-		// A virtual cluster deletes a claim some time after it finds the host's copy gone.
+		// A virtual cluster that finds the host's copy of a claim gone deletes the claim or, after a sleep, makes a copy that never binds.
 		if time.Since(repaired) > await.Short && slices.ContainsFunc(s.Spec.Volumes, lacksClaim) {
 			repaired = time.Now()
 			return await.Progress{}, lockout.Write(ctx, s.shared, s.inner, 0, func(ctx context.Context) error {

@@ -46,7 +46,7 @@ type obstacles struct {
 
 // clear acts on what keeps the agents from running, and says whether it changed anything.
 func (o *obstacles) clear(ctx context.Context, troubles []await.Trouble) (changed bool, err error) {
-	if err := o.endOldPods(ctx); err != nil || !o.OwnerHasAccess() {
+	if err := lockout.ReleasePods(ctx, o.shared, o.inner, o.views.agentPods()); err != nil || !o.OwnerHasAccess() {
 		return false, err
 	}
 	for _, t := range troubles {
@@ -182,14 +182,4 @@ func (o *obstacles) retryPods(ctx context.Context) error {
 func (s *starter) nudge(ctx context.Context, keys ...kube.Key) error {
 	annotations := map[string]any{spec.AnnotationNudge: strconv.FormatInt(time.Now().UnixMilli(), 10)}
 	return s.Write.Patch(ctx, s.inner.Client, map[string]any{"metadata": map[string]any{"annotations": annotations}}, keys...)
-}
-
-func (o *obstacles) endOldPods(ctx context.Context) error {
-	grace := int64(spec.ShutdownSeconds)
-	for _, pod := range o.Spec.Pods {
-		if own := pod.Template.Spec.TerminationGracePeriodSeconds; own != nil {
-			grace = max(grace, *own)
-		}
-	}
-	return lockout.ReleasePods(ctx, o.shared, o.inner, o.views.agentPods(), grace)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/eval"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -82,10 +83,10 @@ func (s *starter) predictVolumes(found cluster.Prediction) (changes []report.Cha
 	}
 	for _, volume := range s.Spec.Volumes {
 		claim := found.Claims.Find(s.Build.Resolve(volume.Namespace), volume.Name)
-		switch action, err := s.decideVolume(volume, volumeState{claim: claim}); action {
+		switch action, err := s.decideVolume(volume, volumeState{claim: claim, missingVolume: claims.MissingVolume(claim)}); action {
 		case refuseClaim:
 			return nil, err
-		case createClaim, createWhenGone:
+		case createClaim, createWhenGone, replaceLost:
 			add(report.Create, volume, "it starts empty, with "+volume.Size.String())
 		case replaceClaim:
 			add(report.Replace, volume, "it has no storage yet, and other settings than the template's")

@@ -20,30 +20,53 @@ import (
 // shutdownRequestTimeout bounds the requests to a cluster that its owner may have broken.
 const shutdownRequestTimeout = 15 * time.Second
 
-func (w *Workspace) endAgents(ctx context.Context, inner *cluster.Connection, grace time.Duration) error {
+// endAgents revokes the kubeconfig, and ends the agents' pods. sleeps says that the cluster's other pods are to end too.
+func (w *Workspace) endAgents(ctx context.Context, inner *cluster.Connection, ending *cluster.Ending, sleeps bool) error {
 	w.Report.Infof("Stopping the agent and revoking the kubeconfig")
 	quick, cancel := context.WithTimeout(ctx, shutdownRequestTimeout)
 	defer cancel()
 	if err := lockout.Write(quick, w.shared, inner, 0, func(ctx context.Context) error {
-		return errors.Join(w.stopAgents(ctx, inner), w.revoke(ctx, inner, ""), w.pruneAgents(ctx, inner, nil, kube.Secrets))
+		return errors.Join(w.limitGrace(ctx, inner, ending), w.stopAgents(ctx, inner), w.revoke(ctx, inner, ""), w.pruneAgents(ctx, inner, nil, kube.Secrets))
 	}); err != nil {
 		return err
 	}
-	ctx, cancel = context.WithTimeout(ctx, grace)
+	if !sleeps {
+		return w.awaitShutdown(ctx, inner, ending)
+	}
+	// The other pods need their time too. An agent that is slower goes on shutting down beside them.
+	half, cancel := context.WithDeadline(ctx, cluster.Halfway(ctx))
 	defer cancel()
-	return w.awaitShutdown(ctx, inner, int64(grace.Seconds()))
+	err := w.awaitShutdown(half, inner, ending)
+	if err != nil && half.Err() != nil && ctx.Err() == nil {
+		return nil
+	}
+	return err
+}
+
+// agentsAmong drops the pods that only bear an agent's label.
+func (w *Workspace) agentsAmong(pods []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		return !isAgent(pod) || !slices.Contains(w.AgentNamespaces(), pod.Namespace)
+	})
+}
+
+// limitGrace deletes the agents' pods whose grace period is longer than the stop, before their Deployment gives them all of it.
+func (w *Workspace) limitGrace(ctx context.Context, inner *cluster.Connection, ending *cluster.Ending) error {
+	pods, err := kube.List[corev1.Pod](ctx, inner.Client, kube.Pods.Key(w.watchedNamespace(), ""), spec.LabelPod)
+	if err != nil {
+		return err
+	}
+	return ending.Delete(ctx, inner.Client, slices.DeleteFunc(w.agentsAmong(pods), ending.Fits))
 }
 
 // awaitShutdown waits for the agents' pods to end. It gives up early if the cluster is not ending them.
-func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection, grace int64) error {
+func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection, ending *cluster.Ending) error {
 	watcher := kube.NewWatcher(ctx)
 	defer watcher.Stop()
 	view := kube.Watch[corev1.Pod](watcher, inner.Client, kube.Pods.Key(w.watchedNamespace(), ""), spec.LabelPod)
 	began, checked := time.Now(), false
 	return await.UntilOrCutOff(ctx, w.Report, watcher, "the agent to shut down", 2*await.Short, func() (await.Progress, error) {
-		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool {
-			return !isAgent(pod) || !slices.Contains(w.AgentNamespaces(), pod.Namespace)
-		})
+		left := ending.Awaited(w.agentsAmong(view.All()))
 		now := await.Progress{Done: len(left) == 0}
 		for _, pod := range left {
 			if pod.DeletionTimestamp == nil {
@@ -56,7 +79,7 @@ func (w *Workspace) awaitShutdown(ctx context.Context, inner *cluster.Connection
 				return now, err
 			}
 		}
-		return now, lockout.ReleasePods(ctx, w.shared, inner, left, max(grace, spec.ShutdownSeconds))
+		return now, lockout.ReleasePods(ctx, w.shared, inner, left)
 	})
 }
 

@@ -93,8 +93,10 @@ func (w *Workspace) Start(ctx context.Context, req Request) (spec.Facts, error) 
 			return err
 		}
 		s.inner = s.handle.Connection
-		facts, err = s.fill(ctx)
-		return err
+		return await.WhileHealthy(ctx, s.Report, s.handle.Health, func(ctx context.Context) (err error) {
+			facts, err = s.fill(ctx)
+			return err
+		})
 	})
 	return facts, err
 }
@@ -118,7 +120,15 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 	}); err != nil {
 		return spec.Facts{}, err
 	}
+	if err := s.resumePaused(ctx); err != nil {
+		return spec.Facts{}, err
+	}
 	if err := s.move(ctx); err != nil {
+		return spec.Facts{}, err
+	}
+	// What the last stop ended comes back first, so that the template is applied to the cluster as it was.
+	unresumed, err := s.resume(ctx)
+	if err != nil {
 		return spec.Facts{}, err
 	}
 	type stage struct {
@@ -147,6 +157,9 @@ func (s *starter) fill(ctx context.Context) (facts spec.Facts, err error) {
 		s.request.Meanwhile(ctx)
 	}
 	if err := s.Report.Step("wait", "agent pods", func() error { return s.awaitAgents(ctx) }); err != nil {
+		return spec.Facts{}, err
+	}
+	if err := s.finishResuming(ctx, unresumed); err != nil {
 		return spec.Facts{}, err
 	}
 	if err := s.finishRollout(ctx, &facts); err != nil {

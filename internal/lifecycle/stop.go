@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
@@ -18,7 +19,7 @@ import (
 // cluster holds. A cluster that can sleep is stopped even if its own API server is broken.
 func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.Duration, memory eval.Memory) error {
 	if !w.Build.Managed() {
-		return w.cluster.Rest(ctx, onStop, cluster.ErrNotRunning)
+		return w.cluster.Rest(ctx, onStop, w.NewEnding(cluster.NearDeadline(ctx)), cluster.ErrNotRunning)
 	}
 	if w.unreadable != nil {
 		return w.unreadable
@@ -41,6 +42,7 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 		}
 		var found claims.Inventory
 		var unread error
+		ending := w.NewEnding(cluster.NearDeadline(ctx))
 		unreached := w.Report.Step("stop", "agents", func() error {
 			inner, err := w.cluster.Connect(ctx)
 			if err == nil {
@@ -52,10 +54,7 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			if err != nil {
 				return err
 			}
-			if err := w.endAgents(ctx, inner, deadline/2); err != nil {
-				return err
-			}
-			return w.removeTransient(ctx, inner, deadline/4)
+			return w.quiesce(ctx, inner, onStop, ending)
 		})
 		if ctx.Err() != nil || report.CauseOf(unreached) == report.Superseded {
 			return errors.Join(unreached, ctx.Err())
@@ -67,8 +66,26 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 			}
 			w.Report.Warnf("%s", objection)
 		}
-		return w.cluster.Rest(ctx, onStop, unreached)
+		return w.cluster.Rest(ctx, onStop, ending, unreached)
 	})
+}
+
+// quiesce is the part of a stop that needs the workspace's own API server.
+func (w *Workspace) quiesce(ctx context.Context, inner *cluster.Connection, onStop spec.OnStop, ending *cluster.Ending) error {
+	sleeps := inner.Syncer != nil && onStop != spec.Keep
+	err := w.endAgents(ctx, inner, ending, sleeps)
+	if err == nil {
+		err = w.removeTransient(ctx, inner)
+	}
+	// A virtual cluster that has failed to do that is put to sleep too.
+	switch cause := report.CauseOf(await.Explain(err)); {
+	case inner.Syncer == nil || !sleeps && err == nil || ctx.Err() != nil || cause == report.Superseded:
+	case cause == report.Unreachable:
+		w.Report.Warnf("%s", notSuspended)
+	default:
+		w.suspend(ctx, inner)
+	}
+	return err
 }
 
 // stopAbsent is the stop of a workspace that the management cluster has nothing of.
@@ -103,11 +120,11 @@ func (w *Workspace) disposable(ctx context.Context, onStop spec.OnStop) (*bool, 
 // tellOfLostClaims names the claims that are gone, or that go when the stop ends their pods.
 func (w *Workspace) tellOfLostClaims(found claims.Inventory) {
 	if going := found.Where(claims.Claim.Deleting); len(going) > 0 {
-		w.Report.Warnf("These claims were deleted outside Coder, and their files are lost once the pods that use them have ended: %s.", going)
+		w.Report.Warnf("These claims were deleted %s, and their files are lost once the pods that use them have ended: %s.", w.Store.Record.HowDeleted(), going)
 	}
 	for _, volume := range w.Store.Record.Volumes {
 		if found.Find(w.Build.Resolve(volume.Namespace), volume.Name) == nil {
-			w.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost.", volume.ID())
+			w.Report.Warnf("Volume %q was deleted %s, and its files are lost.", volume.ID(), w.Store.Record.HowDeleted())
 		}
 	}
 }

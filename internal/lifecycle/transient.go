@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/apply"
@@ -14,12 +15,13 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workload"
 )
 
 // removeTransient removes what the last start marked as going at a stop. What
-// cannot be removed within the limit is named, and keeps no workspace from stopping.
-func (w *Workspace) removeTransient(ctx context.Context, inner *cluster.Connection, limit time.Duration) error {
-	work, cancel := context.WithTimeout(kube.WithoutServerRetries(ctx), limit)
+// cannot be removed in half of the stop's remaining time is named, and keeps no workspace from stopping.
+func (w *Workspace) removeTransient(ctx context.Context, inner *cluster.Connection) error {
+	work, cancel := context.WithDeadline(kube.WithoutServerRetries(ctx), cluster.Halfway(ctx))
 	defer cancel()
 	deleted, err := w.Inventory(spec.TargetCluster, inner.Client).DeleteTransient(work)
 	failed := []error{err}
@@ -33,13 +35,10 @@ func (w *Workspace) removeTransient(ctx context.Context, inner *cluster.Connecti
 		}
 	}
 	// These end slowly, and the next start makes others of the same names.
-	patient, cancel := context.WithTimeout(work, apply.EvictionGrace*time.Second+await.Long)
-	defer cancel()
+	began := time.Now()
 	for _, key := range deleted {
 		if key.Kind == kube.Pods.Name() || key.Kind == kube.Claims.Name() {
-			failed = append(failed, await.Gone(patient, w.Report, inner.Client, key, func(object *metav1.PartialObjectMetadata) []await.Trouble {
-				return await.FinalizerTroubles(key.Kind, object, "")
-			}))
+			failed = append(failed, w.awaitTransientGone(work, inner, key, began))
 		}
 	}
 	if err := errors.Join(failed...); ctx.Err() != nil || report.CauseOf(err) == report.Superseded {
@@ -48,6 +47,25 @@ func (w *Workspace) removeTransient(ctx context.Context, inner *cluster.Connecti
 		w.Report.Warnf("Not all that goes at a stop could be removed: %v", err)
 	}
 	return nil
+}
+
+// awaitTransientGone waits for a pod or a claim that was deleted at a given time, for as long as the pod or the claim's pods may take to end.
+func (w *Workspace) awaitTransientGone(ctx context.Context, inner *cluster.Connection, key kube.Key, deleted time.Time) error {
+	pods, err := kube.List[corev1.Pod](ctx, inner.Client, kube.Pods.Key(key.Namespace, ""), "")
+	if err != nil {
+		return err
+	}
+	var grace int64
+	for _, pod := range pods {
+		if key == kube.Pods.Key(pod.Namespace, pod.Name) || key.Kind == kube.Claims.Name() && workload.Mounts(&pod.Spec, key.Name) {
+			grace = max(grace, cluster.OwnGrace(pod))
+		}
+	}
+	ctx, cancel := context.WithDeadline(ctx, deleted.Add(time.Duration(grace)*time.Second+await.Long))
+	defer cancel()
+	return await.Gone(ctx, w.Report, inner.Client, key, func(object *metav1.PartialObjectMetadata) []await.Trouble {
+		return await.FinalizerTroubles(key.Kind, object, "")
+	})
 }
 
 // awaitTransientClaimsGone sees through the deletions that the last stop began. A pod cannot use such a claim.

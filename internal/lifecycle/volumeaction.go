@@ -16,6 +16,9 @@ const (
 	// createWhenGone waits for a deletion that somebody else has begun, and then creates the claim.
 	createWhenGone volumeAction = "create when gone"
 
+	// replaceLost deletes a claim whose PersistentVolume is gone, and creates it again. No pod could ever use it.
+	replaceLost volumeAction = "replace lost"
+
 	// A claim that has storage may hold data, so none of these three deletes it.
 
 	// growClaim grows the claim if the template asks for more, and changes nothing else.
@@ -44,13 +47,15 @@ type volumeState struct {
 	recorded bool
 	// goneFromHost says that the cluster keeps its storage on the host, which had none for this volume when the build began.
 	goneFromHost bool
+	// missingVolume names the PersistentVolume that the claim asks for in vain, if any.
+	missingVolume string
 	// startedBefore says that a start has completed, so the owner may have made the claim.
 	startedBefore bool
 }
 
 // lost says that the volume once had files, and that somebody has deleted them.
 func (v volumeState) lost() bool {
-	return v.recorded && (v.claim == nil || v.claim.DeletionTimestamp != nil || v.goneFromHost)
+	return v.recorded && (v.claim == nil || v.claim.DeletionTimestamp != nil || v.goneFromHost || v.missingVolume != "")
 }
 
 // actionFor decides how to get from this state to the volume that the template asks for.
@@ -60,6 +65,8 @@ func (v volumeState) actionFor(wanted spec.Volume) volumeAction {
 		return createClaim
 	case v.claim.DeletionTimestamp != nil:
 		return createWhenGone
+	case v.recorded && v.missingVolume != "":
+		return replaceLost
 	}
 	matches := claims.Matches(v.claim, wanted)
 	if isBound(v.claim, v.hostCopy) {

@@ -22,6 +22,19 @@ func (s *starter) hostClaim(volume spec.Volume) *corev1.PersistentVolumeClaim {
 	return claims.OnHost(s.handle.Host.Claims.All()).Find(s.Build.Resolve(volume.Namespace), volume.Name)
 }
 
+// missingVolume returns the PersistentVolume that a volume's claim has lost, or "". claim may be nil.
+// In a virtual cluster only the host's copy can tell, since the claim's own status lags behind it.
+func (s *starter) missingVolume(volume spec.Volume, claim *corev1.PersistentVolumeClaim) string {
+	missing := claims.MissingVolume(claim)
+	if s.handle.Host.Claims != nil {
+		missing = claims.MissingVolume(s.hostClaim(volume))
+	}
+	if claim == nil || claim.Spec.VolumeName != missing {
+		return ""
+	}
+	return missing
+}
+
 func (w *Workspace) claimKey(volume spec.Volume) kube.Key {
 	return kube.Claims.Key(w.Build.Resolve(volume.Namespace), volume.Name)
 }
@@ -58,7 +71,10 @@ func (s *starter) decideVolume(volume spec.Volume, state volumeState) (volumeAct
 	state.startedBefore = s.Store.Record.Started().Completed
 	_, state.recorded = s.Store.Record.Volume(volume.ID())
 	if state.lost() {
-		s.Report.Warnf("Volume %q was deleted outside Coder, and its files are lost. It is made anew, empty.", volume.ID())
+		s.Report.Warnf("Volume %q was deleted %s, and its files are lost. It is made anew, empty.", volume.ID(), s.Store.Record.HowDeleted())
+		if state.missingVolume != "" {
+			s.Report.Warnf("Volume %q had the PersistentVolume %s. If its StorageClass retained that or its disk, the operator can still copy the files from it.", volume.ID(), state.missingVolume)
+		}
 	}
 	action, object := state.actionFor(volume), s.claimKey(volume).String()
 	mismatch := fmt.Sprintf("it has another storage class or access mode than %s asks for, and changing that would destroy it", volume.Address)
@@ -78,7 +94,7 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		return err
 	}
 	action, err := s.decideVolume(volume, volumeState{
-		claim: claim, hostCopy: s.hostClaim(volume),
+		claim: claim, hostCopy: s.hostClaim(volume), missingVolume: s.missingVolume(volume, claim),
 		goneFromHost: s.handle.Host.Claims != nil && s.handle.Host.Before.WithData().Find(key.Namespace, key.Name) == nil,
 	})
 	if action == keepIfDefaultClass && !s.hasDefaultClass(ctx, volume, claim) {
@@ -94,7 +110,7 @@ func (s *starter) applyVolume(ctx context.Context, volume spec.Volume) error {
 		fallthrough
 	case keepClaim, keepIfDefaultClass:
 		return s.protectAgain(ctx, key, claim, s.Render.Claim(volume))
-	case replaceClaim:
+	case replaceClaim, replaceLost:
 		if err := s.Write.Delete(ctx, s.inner.Client, func(live metav1.Object) bool { return live.GetUID() == claim.UID }, key); err != nil {
 			return err
 		}

@@ -45,5 +45,5 @@ func (r *Record) CompleteStart(wanted *spec.Spec) {
 		return !recorded
 	})
 	r.LastStart = &LastStart{Completed: true, Versions: wanted.Cluster.VCluster.Asked, Sizes: sizes}
-	r.Recovered = false
+	r.Recovered, r.Deleting = false, false
 }

@@ -90,11 +90,21 @@ type Record struct {
 	Releases []Release `json:"releases,omitempty"`
 	// Reset is set from when a reset begins to delete claims until the empty cluster has its volumes back.
 	Reset *Reset `json:"reset,omitempty"`
+	// Deleting is set from when a build begins to destroy the cluster until a start has completed.
+	Deleting bool `json:"deleting,omitempty"`
 	// Move is set if the workspace has come from Terraform.
 	Move *spec.Move `json:"move,omitempty"`
 }
 
-// Reset is a reset that the next start must finish.
+// HowDeleted completes the words "was deleted", for a volume that a build finds gone.
+func (r Record) HowDeleted() string {
+	if r.Deleting {
+		return "by a delete of the workspace that did not finish"
+	}
+	return "outside Coder"
+}
+
+// Reset is a reset that the next start must finish, if it has deleted one of its claims.
 type Reset struct {
 	// Claims are those to delete. They are known by their ids, since new ones take the same names.
 	Claims []types.UID `json:"claims"`
@@ -219,6 +229,8 @@ type Holder struct {
 	BuildID string    `json:"build_id"`
 	Serial  int64     `json:"serial"`
 	Began   time.Time `json:"began"`
+	// Stateless says that Coder had no state for the workspace when this build began, and that the build has not ended.
+	Stateless bool `json:"stateless,omitempty"`
 }
 
 // ControlPlane is what a cluster was last asked to run, or last ran if Ran is set.

@@ -84,7 +84,7 @@ func (s *Store) Acquire(ctx context.Context, change func(*Record)) error {
 			return s.superseded()
 		}
 		record.Home, record.LastStart = s.build.Home, new(record.Started())
-		record.Holder = Holder{BuildID: s.build.ID, Serial: max(record.Holder.Serial, s.build.Serial) + 1, Began: s.build.Began}
+		record.Holder = Holder{BuildID: s.build.ID, Serial: max(record.Holder.Serial, s.build.Serial) + 1, Began: s.build.Began, Stateless: s.build.Serial == 0}
 		change(&record)
 		return s.write(ctx, record, version)
 	})

@@ -19,11 +19,11 @@ func TestWhichHoldersFenceOffABuild(t *testing.T) {
 		want   bool
 	}{
 		"none":                                {Holder{}, false},
-		"the previous build":                  {Holder{"other", 3, earlier}, false},
-		"the previous build, on a fast clock": {Holder{"other", 3, later}, false},
-		"an older build whose state Coder never got": {Holder{"other", 4, earlier}, false},
-		"this build, in another process":             {Holder{"this", 4, later}, false},
-		"a newer build":                              {Holder{"other", 4, later}, true},
+		"the previous build":                  {Holder{BuildID: "other", Serial: 3, Began: earlier}, false},
+		"the previous build, on a fast clock": {Holder{BuildID: "other", Serial: 3, Began: later}, false},
+		"an older build whose state Coder never got": {Holder{BuildID: "other", Serial: 4, Began: earlier}, false},
+		"this build, in another process":             {Holder{BuildID: "this", Serial: 4, Began: later}, false},
+		"a newer build":                              {Holder{BuildID: "other", Serial: 4, Began: later}, true},
 	} {
 		require.Equal(t, c.want, c.holder.isNewerThan(build), name)
 	}

@@ -51,8 +51,11 @@ func waiting(containers []corev1.Container) []corev1.ContainerStatus {
 	return statuses
 }
 
+// terminate keeps to the first grace period, as a kubelet does.
 func (w *worker) terminate(graceSeconds int64) {
-	w.grace.Store(graceSeconds)
+	if w.life.Err() == nil {
+		w.grace.Store(graceSeconds)
+	}
 	w.stop()
 }
 

@@ -17,6 +17,10 @@ func (n *Node) provision(ctx context.Context, claim *corev1.PersistentVolumeClai
 	if claim.DeletionTimestamp != nil || claim.Spec.StorageClassName == nil || claim.Status.Capacity.Storage().Equal(*claim.Spec.Resources.Requests.Storage()) {
 		return nil
 	}
+	volume := "pvc-" + string(claim.UID)
+	if claim.Spec.VolumeName != "" && claim.Spec.VolumeName != volume {
+		return nil // A claim that names a volume waits for that one.
+	}
 	if _, exists, _ := n.classes.GetStore().GetByKey(*claim.Spec.StorageClassName); !exists {
 		n.events.Eventf(claim, corev1.EventTypeWarning, "ProvisioningFailed", "storageclass.storage.k8s.io %q not found", *claim.Spec.StorageClassName)
 		return nil
@@ -26,7 +30,8 @@ func (n *Node) provision(ctx context.Context, claim *corev1.PersistentVolumeClai
 	}
 	claims := n.client.CoreV1().PersistentVolumeClaims(claim.Namespace)
 	claim = claim.DeepCopy()
-	claim.Spec.VolumeName = "pvc-" + string(claim.UID)
+	claim.Spec.VolumeName = volume
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "pv.kubernetes.io/bind-completed", "yes")
 	claim, err := claims.Update(ctx, claim, metav1.UpdateOptions{})
 	if err != nil {
 		return err

@@ -94,7 +94,8 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 		}
 		defer inner.Stop()
 
-		s := newSyncer(ctx, host.Client, inner, service)
+		setOwner, _, _ := unstructured.NestedBool(given, "experimental", "syncSettings", "setOwner")
+		s := newSyncer(ctx, host.Client, inner, service, setOwner)
 		dns, err := kube.Decode(coreDNS)
 		if err != nil {
 			return err

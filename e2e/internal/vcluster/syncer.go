@@ -42,17 +42,22 @@ type syncer struct {
 	authority   []byte
 	service     *corev1.Service
 	events      record.EventRecorder
+	// setOwner is the Helm value experimental.syncSettings.setOwner.
+	setOwner bool
+	// seen holds the claims whose copy this syncer has seen. One that has just started knows of none.
+	seen map[types.UID]bool
 
 	namespaces, pods, claims, hostPods, hostClaims, hostEvents cache.SharedIndexInformer
 	// relayed holds the count of each host event that was last copied.
 	relayed map[types.UID]int32
 }
 
-func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.ControlPlane, service *corev1.Service) *syncer {
+func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.ControlPlane, service *corev1.Service, setOwner bool) *syncer {
 	in := informers.NewSharedInformerFactory(inner.Client, 0).Core().V1()
 	out := informers.NewSharedInformerFactoryWithOptions(host, 0, informers.WithNamespace(service.Namespace)).Core().V1()
 	return &syncer{
 		host: host.CoreV1(), inner: inner.Client.CoreV1(), authority: inner.CA.Cert, service: service,
+		setOwner: setOwner, seen: map[types.UID]bool{},
 		events: kube.Recorder(ctx, inner.Client, "syncer"),
 		pods:   in.Pods().Informer(), claims: in.PersistentVolumeClaims().Informer(),
 		hostPods: out.Pods().Informer(), hostClaims: out.PersistentVolumeClaims().Informer(), hostEvents: out.Events().Informer(),
@@ -116,14 +121,16 @@ func pair[T metav1.Object](ctx context.Context, s *syncer, inner, host cache.Sha
 
 func (s *syncer) syncClaim(ctx context.Context, claim, host *corev1.PersistentVolumeClaim) error {
 	claims, hostClaims := s.inner.PersistentVolumeClaims(claim.Namespace), s.host.PersistentVolumeClaims(s.service.Namespace)
+	s.seen[claim.UID] = s.seen[claim.UID] || host != nil
 	var err error
 	switch {
 	case claim.DeletionTimestamp != nil && host != nil && host.DeletionTimestamp == nil:
 		err = hostClaims.Delete(ctx, host.Name, *metav1.NewPreconditionDeleteOptions(string(host.UID)))
 	case claim.DeletionTimestamp != nil:
-	case host == nil && claim.Spec.VolumeName != "":
+	case host == nil && s.seen[claim.UID], host != nil && host.DeletionTimestamp != nil:
 		err = claims.Delete(ctx, claim.Name, *metav1.NewPreconditionDeleteOptions(string(claim.UID)))
 	case host == nil:
+		// If the claim was bound before a sleep, this copy names a volume that is gone, and never binds.
 		_, err = hostClaims.Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: s.hostMeta(claim), Spec: claim.Spec}, metav1.CreateOptions{})
 		s.report(claim, err)
 	case !equality.Semantic.DeepEqual(claim.Spec.Resources, host.Spec.Resources), host.Annotations[annotationHostName] == "":
@@ -167,8 +174,11 @@ func (s *syncer) hostMeta(object metav1.Object) metav1.ObjectMeta {
 	return meta
 }
 
-// owner makes a copy go when the release does.
+// owner makes a copy go when the control plane's Service does.
 func (s *syncer) owner() []metav1.OwnerReference {
+	if !s.setOwner {
+		return nil
+	}
 	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.service.Name, UID: s.service.UID}}
 }
 

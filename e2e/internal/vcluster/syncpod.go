@@ -20,7 +20,7 @@ func (s *syncer) syncPod(ctx context.Context, pod, host *corev1.Pod) error {
 	pods := s.inner.Pods(pod.Namespace)
 	switch {
 	case host == nil && (pod.DeletionTimestamp != nil || pod.Status.StartTime != nil):
-		// A pod that has run is not made again; its controller makes another.
+		// A pod that has run is not made again, whether or not it has a controller to make another.
 		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 	case host == nil:
 		err := s.createPod(ctx, pod)
@@ -29,7 +29,7 @@ func (s *syncer) syncPod(ctx context.Context, pod, host *corev1.Pod) error {
 	case pod.DeletionTimestamp != nil && host.DeletionTimestamp == nil:
 		return s.host.Pods(host.Namespace).Delete(ctx, host.Name, metav1.DeleteOptions{GracePeriodSeconds: pod.DeletionGracePeriodSeconds})
 	case pod.DeletionTimestamp == nil && host.DeletionTimestamp != nil:
-		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: host.DeletionGracePeriodSeconds})
+		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: host.DeletionGracePeriodSeconds, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 	case pod.Spec.NodeName != host.Spec.NodeName:
 		return pods.Bind(ctx, &corev1.Binding{
 			ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: host.Spec.NodeName},

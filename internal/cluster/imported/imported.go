@@ -75,7 +75,7 @@ func (imported) Predict(context.Context, *cluster.DryStart) (cluster.Prediction,
 	return cluster.Prediction{ClaimsUnknown: true}, nil
 }
 
-func (c imported) Rest(context.Context, spec.OnStop, error) error {
+func (c imported) Rest(context.Context, spec.OnStop, *cluster.Ending, error) error {
 	c.Report.Infof("Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it")
 	return nil
 }

@@ -32,7 +32,7 @@ func (b builtIn) find(ctx context.Context) (*release, error) {
 	found := &release{chart: stored.Chart, values: stored.Values}
 	reason, remedy := "its install was interrupted", "Start the workspace again."
 	if stored.Deleting {
-		found.state, reason, remedy = cluster.Deleting, "its deletion was interrupted", "The next build finishes it."
+		found.state, reason, remedy = cluster.Deleting, "its deletion was interrupted", "Delete the workspace again, or start it to keep what is left."
 	}
 	found.troubles = []await.Trouble{await.NewTrouble(report.Blocked, describeChart(stored.Chart), reason, remedy, await.Forever)}
 	return found, nil

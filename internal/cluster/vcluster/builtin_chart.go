@@ -35,12 +35,16 @@ func (b builtIn) prepare(ctx context.Context, s *starter) (*storedRelease, error
 	if err != nil {
 		return nil, err
 	}
-	next := &storedRelease{Chart: s.Spec.Cluster.VCluster.Chart, Values: HelmValues(s.Render), HostVersion: hostVersion}
+	next := &storedRelease{Chart: s.Spec.Cluster.VCluster.Chart, Values: s.values, HostVersion: hostVersion}
 	fromProvider := b.Existed && b.Store.Record.Installer != spec.InstallerBuiltIn
 	var earlier []spec.Ref
 	if last != nil {
 		if !fromProvider && last.Chart == next.Chart && last.Values == next.Values && last.HostVersion == next.HostVersion {
-			return last, nil
+			if !last.Deleting {
+				return last, nil
+			}
+			last.Deleting = false
+			return last, b.store(ctx, last)
 		}
 		if earlier, next.TakingOver = last.refs(), last.TakingOver; last.Chart == next.Chart {
 			next.archive = last.archive

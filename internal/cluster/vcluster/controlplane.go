@@ -65,8 +65,9 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 			wasRunning = false
 			return now, err
 		}
+		killed := outOfMemory(s.pods.Get(controlPlanePod), s.Build.Began)
 		if time.Since(tried) < await.Tick/2 {
-			return await.Progress{Troubles: refused}, nil
+			return await.Progress{Troubles: append(killed, refused...)}, nil
 		}
 		tried, kubeconfig = time.Now(), firstKubeconfig(logins)
 		up = cmp.Or(up, tried)
@@ -83,7 +84,7 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 			nudged = time.Now()
 			s.installer().hurry(ctx)
 		}
-		return await.Progress{Troubles: refused}, nil
+		return await.Progress{Troubles: append(killed, refused...)}, nil
 	})
 	if err != nil {
 		return false, err
@@ -143,7 +144,11 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 	case kube.IsReady(pod):
 		now.Done, s.Render.Site.ControlPlaneNode = true, pod.Spec.NodeName
 	default:
-		now.Troubles = append(now.Troubles, await.PodTroubles(pod, s.host.Events.All(), controlPlaneImageAdvice)...)
+		troubles := outOfMemory(pod, s.Build.Began)
+		if troubles == nil {
+			troubles = await.PodTroubles(pod, s.host.Events.All(), controlPlaneImageAdvice)
+		}
+		now.Troubles = append(now.Troubles, troubles...)
 	}
 	return now, nil
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
@@ -23,6 +23,10 @@ type starter struct {
 	pods *kube.View[corev1.Pod]
 	// before is the release as this build found it, or nil.
 	before *release
+	// running says that the build found the control plane scaled up, and lostService that it found its Service deleted.
+	running, lostService bool
+	// values are the Helm values that this start applies.
+	values string
 	// created says that this build makes the cluster.
 	created bool
 	inner   *cluster.Connection
@@ -52,7 +56,7 @@ func (c *virtual) Ensure(ctx context.Context, start *cluster.Start) (*cluster.Ha
 		s.inner.Close()
 		return nil, err
 	}
-	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.finish}
+	handle := &cluster.Handle{Connection: s.inner, Host: s.host, Quota: &quotaLoan{starter: s}, Finish: s.finish, Health: s.watchMemory()}
 	if version := s.Render.Site.ClusterAPIVersion; version != "" {
 		handle.Delivery = clusterapi.Delivery{Workspace: c.Workspace, Version: version, New: s.created, Held: s.Spec.HoldsAgents(), Late: s.Build.SpareID != ""}
 	}
@@ -63,12 +67,21 @@ func (s *starter) finish(ctx context.Context) error {
 	if err := s.withdrawIngresses(ctx); err != nil {
 		return err
 	}
+	// A control plane with older values may have made claims since this start began.
+	if s.running && (s.values != s.before.values || s.values != HelmValues(s.Render)) {
+		if err := s.disown(ctx); err != nil {
+			return err
+		}
+	}
+	s.tellOfMissingVolumes()
 	return s.checkRoute(ctx)
 }
 
 func (s *starter) applyRelease(ctx context.Context) error {
 	if !s.Existed {
 		s.checkExternalIPs(ctx)
+	} else if err := s.disown(ctx); err != nil {
+		return err
 	}
 	if err := s.checkIngressPolicy(ctx); err != nil {
 		return err
@@ -80,6 +93,9 @@ func (s *starter) applyRelease(ctx context.Context) error {
 		return err
 	}
 	if err := s.checkLeftovers(ctx); err != nil {
+		return err
+	}
+	if err := s.chooseValues(ctx); err != nil {
 		return err
 	}
 	wanted := record.ControlPlaneFor(s.Spec.Cluster.VCluster)
@@ -101,49 +117,38 @@ func (s *starter) applyRelease(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return s.chosen.install(ctx, s)
+	if err := s.chosen.install(ctx, s); err != nil || !s.lostService || !s.running {
+		return err
+	}
+	return s.restartForNewService(ctx)
 }
 
-// checkLeftovers deals with what earlier builds and accidents have left, and refuses a start that would lose data.
-func (s *starter) checkLeftovers(ctx context.Context) (err error) {
-	if s.before, err = s.installer().find(ctx); err != nil {
+// chooseValues looks at how the control plane stands, and sets the Helm values for that.
+func (s *starter) chooseValues(ctx context.Context) error {
+	if s.values = HelmValues(s.Render); s.before == nil {
+		return nil
+	}
+	live, err := kube.GetAll(ctx, s.Client, []kube.Key{s.statefulSetKey(), s.serviceKey()})
+	if err != nil {
 		return err
 	}
-	if err := s.Await(ctx, s.Watcher, "the API server's list of volumes", func() (await.Progress, error) { return await.Progress{Done: true}, nil }); err != nil {
-		return err
+	if set := live[0]; set != nil {
+		replicas, found, _ := unstructured.NestedInt64(set.Object, "spec", "replicas")
+		s.running = !found || replicas > 0
 	}
-	remake, err := s.reviewLeftovers(claims.OnHost(s.host.Claims.All()))
-	if err != nil || !remake {
-		return err
+	// A spare has not run for anybody yet, so nobody loses by its restart.
+	if s.lostService = live[1] == nil; s.running && !s.lostService && s.Store.Record.Ran() {
+		s.values = valuesFor(s.Render, s.before)
 	}
-	return s.DestroyCluster(ctx, s.virtual)
+	return nil
 }
 
-// reviewLeftovers decides from the release and the claims that are there whether the cluster must be destroyed and made anew.
-func (s *starter) reviewLeftovers(held claims.Inventory) (remake bool, _ error) {
-	store := s.Spec.Cluster.VCluster.Values.StoreOwner()
-	deleting := s.before != nil && s.before.state == cluster.Deleting
-	// This is what uninstalling the provider too early leaves. The data is still there.
-	if _, takesOver := s.chosen.(builtIn); deleting && takesOver && s.before.abandoned && !claims.StoreLost(held, store) {
-		s.Report.Warnf("The cluster's VCluster was deleted, but the provider has not destroyed the cluster, so it is kept.")
-		deleting = false
-	}
-	corrected := s.before != nil && !s.Store.Record.Ran() && s.before.values != HelmValues(s.Render)
-	if deleting || corrected && claims.NeverBound(held) {
-		if lost := held.WithData(); deleting && len(lost) > 0 {
-			s.Report.Warnf("The cluster is being deleted, and with it the claims %s. It is made anew, empty.", lost)
+// tellOfMissingVolumes names the claims that can never be used again. The template's volumes have been made anew by now.
+func (s *starter) tellOfMissingVolumes() {
+	for _, claim := range claims.OnHost(s.host.Claims.All()).Where(claims.Claim.IsWorkload) {
+		if missing := claims.MissingVolume(claim.Object); missing != "" && !claim.Deleting() {
+			s.Report.Note(kube.Claims.Key(claim.Namespace, claim.Name).String(), "its PersistentVolume "+missing+" is gone or was released, so no pod can use it",
+				"Delete the claim and the pods that wait for it, and make it again for an empty volume.")
 		}
-		s.before = nil
-		return true, nil
 	}
-	if s.host.Before = s.survivors(held); s.Store.Record.Reset != nil {
-		return false, nil
-	}
-	if err := claims.CheckStore(held, store, s.Build.Namespace); err != nil {
-		return false, err
-	}
-	if s.Store.Record.Ran() && claims.StoreLost(held, store) {
-		s.Report.Warnf("The control plane's volume was deleted outside Coder, and the cluster's objects are lost. It starts empty.")
-	}
-	return false, nil
 }

@@ -41,13 +41,26 @@ func (c *virtual) Predict(ctx context.Context, dry *cluster.DryStart) (predicted
 			return predicted, err
 		}
 	}
+	c.Store.Record.Deleting = c.Store.Record.Deleting || s.deleteWasInterrupted()
+	if !s.reviewInterruptedReset(held) {
+		c.Store.Record.Reset = nil
+	}
+	if s.reviewDeletion(held) {
+		held = held.Where(func(claim claims.Claim) bool { return claim.Object.Name != providersClaim })
+	}
 	if _, err := s.reviewLeftovers(held); err != nil {
+		return predicted, err
+	}
+	if err := s.chooseValues(ctx); err != nil {
 		return predicted, err
 	}
 	predicted.Claims = s.host.Before
 
-	wanted := release{chart: s.Spec.Cluster.VCluster.Chart, values: HelmValues(s.Render)}
+	wanted := release{chart: s.Spec.Cluster.VCluster.Chart, values: s.values}
 	const object = "the control plane"
+	if s.running && s.lostService {
+		predicted.Changes = []report.Change{{Action: report.Restart, Object: object, Reason: "its Service was deleted"}}
+	}
 	switch {
 	case s.before == nil:
 		predicted.Changes = []report.Change{{Action: report.Create, Object: object}}
@@ -57,7 +70,8 @@ func (c *virtual) Predict(ctx context.Context, dry *cluster.DryStart) (predicted
 	case s.before.chart == wanted.chart && s.before.values == wanted.values:
 		return predicted, nil
 	default:
-		if reason := restartReason(*s.before, wanted); reason != "" {
+		// The defaults that a control plane gets when it starts anyway are no reason of their own.
+		if reason := restartReason(*s.before, release{chart: wanted.chart, values: valuesFor(s.Render, s.before)}); reason != "" {
 			predicted.Changes = []report.Change{{Action: report.Restart, Object: object, Reason: reason}}
 		}
 	}

@@ -23,16 +23,19 @@ import (
 // ProviderKind is the object by which cluster-api-provider-vcluster is asked for a release.
 const ProviderKind kube.Kind = "infrastructure.cluster.x-k8s.io/v1alpha1 VCluster"
 
+// providersClaim is the one claim that the provider deletes when it uninstalls a release.
+const providersClaim = "data-" + controlPlanePod
+
 // provider is the installer that leaves Helm to cluster-api-provider-vcluster.
 type provider struct{ *cluster.Workspace }
 
 // providerObjects returns what the provider and Cluster API need. The Cluster comes last, since it sets them to work.
-func providerObjects(r render.Renderer) []*kube.Object {
+func providerObjects(r render.Renderer, values string) []*kube.Object {
 	// The provider (v0.2.2) would make the kubeconfig's Secret without its label, so it is made first, empty.
-	return append(clusterapi.ResourceSets(r), clusterapi.KubeconfigSecret(r, nil), providerObject(r), clusterapi.Cluster(r, ProviderKind))
+	return append(clusterapi.ResourceSets(r), clusterapi.KubeconfigSecret(r, nil), providerObject(r, values), clusterapi.Cluster(r, ProviderKind))
 }
 
-func providerObject(r render.Renderer) *unstructured.Unstructured {
+func providerObject(r render.Renderer, values string) *unstructured.Unstructured {
 	meta := r.HostMeta(spec.ClusterName)
 	// Without this the provider's main branch (October 2025) loops on "no controller owner reference found".
 	meta.Annotations = map[string]string{"vcluster.loft.sh/skip-infrastructure-cluster-patch": "true"}
@@ -41,7 +44,7 @@ func providerObject(r render.Renderer) *unstructured.Unstructured {
 		"controlPlaneEndpoint": map[string]any{"host": r.Build.InternalHost(), "port": int64(443)},
 		"helmRelease": map[string]any{
 			"chart":  map[string]any{"repo": chart.Repo, "name": chart.Name, "version": chart.Version},
-			"values": HelmValues(r),
+			"values": values,
 		},
 	})
 }
@@ -92,7 +95,12 @@ func (p provider) install(ctx context.Context, s *starter) error {
 			return err
 		}
 	}
-	return p.ApplyToHost(ctx, providerObjects(s.Render)...)
+	if s.lostService {
+		if err := p.restoreService(ctx); err != nil {
+			return err
+		}
+	}
+	return p.ApplyToHost(ctx, providerObjects(s.Render, s.values)...)
 }
 
 func (p provider) logins() []kube.Key { return []kube.Key{p.LoginKey()} }
@@ -179,6 +187,10 @@ func (p provider) awaitIdle(ctx context.Context) error {
 }
 
 func (p provider) uninstall(ctx context.Context, removeData func(context.Context) error) error {
+	// The data goes first. The provider cannot be halted, and would leave the claims of an interrupted delete without their cluster.
+	if err := p.sleep(ctx, removeData); err != nil {
+		return err
+	}
 	// Cluster API deletes the VCluster, but only one that it has taken up.
 	if err := clusterapi.DeleteCluster(ctx, p.Workspace); err != nil {
 		return err

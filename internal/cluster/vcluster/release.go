@@ -63,7 +63,7 @@ func staleAmong(earlier []spec.Ref, objects []*kube.Object) []spec.Ref {
 	}
 	var stale []spec.Ref
 	for _, ref := range earlier {
-		// The control plane's Service owns every claim that vcluster syncs, so those would go with it.
+		// Under older values the control plane's Service owns the claims that vcluster syncs, so those would go with it.
 		holdsData := ref.Kind == kube.Claims.Name() || ref.Kind == kube.Services.Name() && ref.Name == spec.ClusterName
 		if !seen[ref.Identity()] && !holdsData {
 			stale = append(stale, ref)

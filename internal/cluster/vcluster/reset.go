@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/record"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -34,10 +35,12 @@ func (s *starter) emptyCluster(ctx context.Context) error {
 	}
 	if asked {
 		s.Report.Infof("Resetting the cluster")
-	} else {
-		s.Report.Warnf("An earlier start was interrupted while it reset the cluster, so this one finishes the reset.")
+	} else if held, err := s.Claims(ctx, nil); err != nil {
+		return err
+	} else if !s.reviewInterruptedReset(held) {
+		return s.Store.Update(ctx, func(stored *record.Record) { stored.Reset = nil })
 	}
-	if err := s.installer().sleep(ctx, s.endAllPods); err != nil {
+	if err := s.installer().sleep(ctx, func(ctx context.Context) error { return s.endAllPods(ctx, s.NewEnding(cluster.Halfway(ctx))) }); err != nil {
 		return err
 	}
 	held, err := s.Claims(ctx, nil)
@@ -70,6 +73,25 @@ func (s *starter) emptyCluster(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// reviewInterruptedReset says whether this start must finish an earlier one's reset.
+func (s *starter) reviewInterruptedReset(held claims.Inventory) (finish bool) {
+	switch reset := s.Store.Record.Reset; {
+	case reset == nil:
+		return false
+	case isUntouched(*reset, held):
+		s.Report.Warnf("An earlier start was interrupted before its reset had deleted anything, so the cluster stays as it was.")
+		return false
+	}
+	s.Report.Warnf("An earlier start was interrupted while it reset the cluster, so this one finishes the reset.")
+	return true
+}
+
+// isUntouched says that a reset has claims to delete, and that all of them are still whole.
+func isUntouched(reset record.Reset, held claims.Inventory) bool {
+	whole := held.Where(func(c claims.Claim) bool { return slices.Contains(reset.Claims, c.Object.UID) && !c.Deleting() })
+	return len(whole) > 0 && len(whole) == len(reset.Claims)
 }
 
 func (s *starter) resetDeletes(claim metav1.Object) bool {

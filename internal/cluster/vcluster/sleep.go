@@ -9,38 +9,42 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 // sleep removes every pod by scaling the control plane to zero. That keeps all data, and needs no chart.
-func (c *virtual) sleep(ctx context.Context) error {
+func (c *virtual) sleep(ctx context.Context, ending *cluster.Ending) error {
 	c.Report.Infof("Putting the cluster to sleep")
-	if err := c.installer().sleep(ctx, c.endAllPods); err != nil {
+	if err := c.installer().sleep(ctx, func(ctx context.Context) error { return c.endAllPods(ctx, ending) }); err != nil {
 		return err
+	}
+	noPod := "No pod remains"
+	if ending.Overrun() {
+		noPod = "No other pod remains"
 	}
 	held, err := c.Claims(ctx, nil)
 	if kept := held.WithData(); len(kept) > 0 {
-		c.Report.Infof("No pod remains. These claims do: %s", kept)
+		c.Report.Infof("%s. These claims do: %s", noPod, kept)
 	} else if err == nil {
-		c.Report.Infof("No pod remains, and the cluster has no claim")
+		c.Report.Infof("%s, and the cluster has no claim", noPod)
 	}
 	return err
 }
 
 // endAllPods ends the control plane and the pods that it synced, and then its etcd if it has one.
-func (c *virtual) endAllPods(ctx context.Context) error {
+func (c *virtual) endAllPods(ctx context.Context, ending *cluster.Ending) error {
 	if err := c.Write.Scale(ctx, c.Client, 0, c.statefulSetKey()); err != nil {
 		return err
 	}
 	watcher := kube.NewWatcher(ctx)
 	defer watcher.Stop()
 	view := kube.Watch[corev1.Pod](watcher, c.Client, kube.Pods.Key(c.Build.Namespace, ""), "")
-	if err := c.drain(ctx, watcher, view); err != nil {
+	if err := c.drain(ctx, ending, watcher, view); err != nil {
 		return err
 	}
 	if etcd, err := c.Client.Get(ctx, c.etcdKey()); err != nil || etcd == nil {
@@ -68,34 +72,39 @@ func isControlPlane(pod *corev1.Pod) bool {
 	return !claims.IsSynced(pod) && labels.SelectorFromSet(spec.ControlPlaneLabels()).Matches(labels.Set(pod.Labels))
 }
 
+func isDNS(pod *corev1.Pod) bool {
+	return claims.IsSynced(pod) && pod.Annotations[claims.AnnotationInnerNamespace] == dnsNamespace && pod.Labels[dnsLabel] == dnsLabelValue
+}
+
 // drain deletes the synced pods, which outlive their control plane. It waits
 // for that to end first, or it would make them again.
-func (c *virtual) drain(ctx context.Context, watcher *kube.Watcher, view *kube.View[corev1.Pod]) error {
+func (c *virtual) drain(ctx context.Context, ending *cluster.Ending, watcher *kube.Watcher, view *kube.View[corev1.Pod]) error {
 	return c.Await(ctx, watcher, "the cluster's pods to end", func() (await.Progress, error) {
 		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !claims.IsSynced(pod) && !isControlPlane(pod) })
-		now := await.Progress{Done: len(left) == 0}
-		var toEvict []kube.Key
-		for _, pod := range left {
-			now.Troubles = append(now.Troubles, lingering(pod)...)
-			if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > apply.EvictionGrace {
-				toEvict = append(toEvict, kube.Pods.Key(c.Build.Namespace, pod.Name))
-			}
-		}
 		if slices.ContainsFunc(left, isControlPlane) {
 			// A newer start keeps the control plane up, and this wait would never end.
-			return now, c.Store.Fence(ctx)
+			return await.Progress{Troubles: lingering(left...)}, c.Store.Fence(ctx)
 		}
-		return now, c.Write.Each(ctx, c.Client, toEvict, func(_ int, live *kube.Object) error { return apply.Evict(ctx, c.Client, live) })
+		// The DNS goes last, since a pod may look up a Service while it shuts down.
+		if others := ending.Awaited(slices.DeleteFunc(slices.Clone(left), isDNS)); len(others) > 0 {
+			return await.Progress{Troubles: lingering(others...)}, ending.Delete(ctx, c.Client, others)
+		}
+		dns := slices.DeleteFunc(left, func(pod *corev1.Pod) bool { return !isDNS(pod) })
+		return await.Progress{Done: len(dns) == 0, Troubles: lingering(dns...)}, ending.Delete(ctx, c.Client, dns)
 	})
 }
 
-// lingering says why a pod is still there after its grace period.
-func lingering(pod *corev1.Pod) []await.Trouble {
-	if pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < await.Short {
-		return nil
+// lingering says why pods are still there after their grace period.
+func lingering(pods ...*corev1.Pod) (troubles []await.Trouble) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil || time.Since(pod.DeletionTimestamp.Time) < await.Short {
+			continue
+		}
+		held := await.FinalizerTroubles("Pod", pod, "Mend the controller that owns the finalizer, or remove it.")
+		if held == nil {
+			held = []await.Trouble{await.NewTrouble(report.Blocked, kube.Describe("Pod", pod), "node "+pod.Spec.NodeName+" has not confirmed its end", "Check that node.", await.Forever)}
+		}
+		troubles = append(troubles, held...)
 	}
-	if held := await.FinalizerTroubles("Pod", pod, "Mend the controller that owns the finalizer, or remove it."); held != nil {
-		return held
-	}
-	return []await.Trouble{await.NewTrouble(report.Blocked, kube.Describe("Pod", pod), "node "+pod.Spec.NodeName+" has not confirmed its end", "Check that node.", await.Forever)}
+	return troubles
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -33,4 +34,19 @@ func (c *virtual) CheckShutdown(ctx context.Context) error {
 		}
 	}
 	return &report.Failure{Cause: report.Blocked, Object: "The control plane in " + c.Build.Namespace, Reason: "it does not pass the end of the agent's pod on to the host, or does not learn of it"}
+}
+
+// annotationInnerUID holds the id of the object that vcluster has made a copy of.
+const annotationInnerUID = "vcluster.loft.sh/object-uid"
+
+// CopiedPods implements [cluster.Syncer].
+func (c *virtual) CopiedPods(ctx context.Context) (map[types.UID]bool, error) {
+	copies, err := kube.List[corev1.Pod](ctx, c.Client, kube.Pods.Key(c.Build.Namespace, ""), spec.LabelSynced+"="+spec.ClusterName)
+	copied := map[types.UID]bool{}
+	for _, pod := range copies {
+		if pod.DeletionTimestamp == nil {
+			copied[types.UID(pod.Annotations[annotationInnerUID])] = true
+		}
+	}
+	return copied, err
 }

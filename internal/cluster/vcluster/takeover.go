@@ -31,11 +31,16 @@ func (b builtIn) providersObjects(ctx context.Context) ([]spec.Ref, error) {
 			return nil, err
 		}
 	}
+	installed, err := b.installedByHelm(ctx)
+	return refsOf(installed), err
+}
+
+// installedByHelm returns the objects of the release's deployed revision.
+func (b builtIn) installedByHelm(ctx context.Context) (installed []*kube.Object, _ error) {
 	revisions, err := kube.List[corev1.Secret](ctx, b.Client, kube.Secrets.Key(b.Build.Namespace, ""), helm.ReleaseSelector(spec.ClusterName)+",status=deployed")
 	if err != nil {
 		return nil, err
 	}
-	var refs []spec.Ref
 	for _, revision := range revisions {
 		objects, err := helm.InstalledObjects(revision)
 		if err == nil {
@@ -45,9 +50,9 @@ func (b builtIn) providersObjects(ctx context.Context) ([]spec.Ref, error) {
 			b.Report.Warnf("%s could not be read, so objects that the chart's values no longer ask for stay: %v", kube.Describe("Secret", revision), err)
 			continue
 		}
-		refs = append(refs, refsOf(objects)...)
+		installed = append(installed, objects...)
 	}
-	return refs, nil
+	return installed, nil
 }
 
 func (b builtIn) takeOver(ctx context.Context, stored *storedRelease) error {

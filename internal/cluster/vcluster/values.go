@@ -13,8 +13,11 @@ import (
 // versionPath is the Helm value with the version of Kubernetes.
 const versionPath = "controlPlane.distro.k8s.image.tag"
 
-// helmValues lays the template's values over the defaults. What it returns for
-// an existing cluster must never change, since that restarts the control plane.
+// setOwnerPath is the Helm value by which vcluster makes the control plane's Service the owner of all that it copies to the host.
+const setOwnerPath = "experimental.syncSettings.setOwner"
+
+// helmValues lays the template's values over the defaults. What it returns for an existing cluster
+// must never change, since that restarts the control plane. A new default belongs in [withWakeDefaults].
 func helmValues(cluster spec.Cluster, publicHost string, metrics *render.ServiceReference) spec.Values {
 	v := spec.Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
 	v.Set("controlPlane.distro.k8s.enabled", true)
@@ -104,12 +107,30 @@ func apart() *corev1.PodAntiAffinity {
 	}}}
 }
 
-// HelmValues returns the chart's values as YAML.
-func HelmValues(r render.Renderer) string {
+// withWakeDefaults adds the defaults that a running cluster may lack. It gets them when its control plane starts anyway.
+func withWakeDefaults(v spec.Values) spec.Values {
+	// Kubernetes would delete every claim with that Service.
+	v.SetDefault(setOwnerPath, false)
+	return v
+}
+
+// HelmValues returns the chart's values as YAML, for a control plane that is about to start.
+func HelmValues(r render.Renderer) string { return withWakeDefaults(baseValues(r)).String() }
+
+func baseValues(r render.Renderer) spec.Values {
 	host := expose.Host(r)
 	// A spare's certificate was made before its workspace had an id.
 	if exposed := r.Spec.Cluster.Expose; r.Build.SpareID != "" && exposed != nil && exposed.Domain != "" {
 		host = "*." + exposed.Domain
 	}
-	return helmValues(r.Spec.Cluster, host, r.Site.MetricsServer).String()
+	return helmValues(r.Spec.Cluster, host, r.Site.MetricsServer)
+}
+
+// valuesFor returns the values that a start applies. running is the release of a control plane that
+// is up, or nil. That one keeps its values if they lack only [withWakeDefaults], and so is not restarted.
+func valuesFor(r render.Renderer, running *release) string {
+	if running != nil && running.chart == r.Spec.Cluster.VCluster.Chart && running.values == baseValues(r).String() {
+		return running.values
+	}
+	return HelmValues(r)
 }

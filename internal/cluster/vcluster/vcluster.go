@@ -31,7 +31,9 @@ func (Kind) HostObjects(r render.Renderer) []*kube.Object {
 }
 
 // ClusterObjects returns the release as the vcluster provider takes it, since that form shows the chart and its values.
-func (Kind) ClusterObjects(r render.Renderer) []*kube.Object { return providerObjects(r) }
+func (Kind) ClusterObjects(r render.Renderer) []*kube.Object {
+	return providerObjects(r, HelmValues(r))
+}
 
 // InnerObjects returns none, since the host namespace confines the cluster from outside.
 func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
@@ -58,15 +60,21 @@ func (c *virtual) Claims(ctx context.Context, _ *cluster.Connection) (claims.Inv
 	return claims.OnHost(objects), err
 }
 
-func (c *virtual) Rest(ctx context.Context, onStop spec.OnStop, unreached error) error {
-	switch {
-	case unreached == nil && onStop == spec.Keep:
-		c.Report.Infof("The agent has ended, and the cluster keeps running")
-		return nil
-	case unreached != nil && !errors.Is(unreached, cluster.ErrNotRunning):
+func (c *virtual) Rest(ctx context.Context, onStop spec.OnStop, ending *cluster.Ending, unreached error) error {
+	if unreached == nil && onStop == spec.Keep {
+		ending.TellOfAgents()
+		return c.disown(ctx)
+	}
+	if unreached != nil {
+		c.tellOfMemory(ctx)
+	}
+	if unreached != nil && !errors.Is(unreached, cluster.ErrNotRunning) {
 		c.Report.Warnf("The workspace's cluster did not stop its agent and revoke its kubeconfig, so it is put to sleep as it is. The next start revokes the kubeconfig. %v", await.Explain(unreached))
 	}
-	return c.Report.Step("stop", "control plane", func() error { return c.sleep(ctx) })
+	if err := c.Report.Step("stop", "control plane", func() error { return c.sleep(ctx, ending) }); err != nil {
+		return err
+	}
+	return c.disown(ctx)
 }
 
 func (c *virtual) Destroy(ctx context.Context) error {
@@ -74,19 +82,23 @@ func (c *virtual) Destroy(ctx context.Context) error {
 	return c.installer().uninstall(ctx, c.removeData)
 }
 
-// removeData ends the pods and deletes the claims that an uninstall has left.
+// removeData ends the pods, and deletes the claims and the other objects that an uninstall has left.
 func (c *virtual) removeData(ctx context.Context) error {
-	if err := c.endAllPods(ctx); err != nil {
+	if err := c.endAllPods(ctx, c.NewEnding(cluster.Halfway(ctx))); err != nil {
 		return err
 	}
 	left, err := c.Claims(ctx, nil)
 	if err != nil {
 		return err
 	}
-	for _, claim := range left {
+	// The control plane's go last. If this is interrupted, the cluster can still start with the claims that are left.
+	for _, claim := range append(left.Where(claims.Claim.IsWorkload), slices.DeleteFunc(left, claims.Claim.IsWorkload)...) {
 		if err := c.DeleteAndAwait(ctx, kube.Claims.Key(c.Build.Namespace, claim.Object.Name), apply.Any); err != nil {
 			return err
 		}
+	}
+	if err := c.removeCopies(ctx); err != nil {
+		return err
 	}
 	return c.Write.Delete(ctx, c.Client, apply.Any, c.LoginKey(), exportedLogin(c.Build.Namespace))
 }

@@ -14,6 +14,8 @@ controlPlane:
     persistence: {volumeClaim: {size: 5Gi}}
     scheduling: {}
     security: {}
+experimental:
+  syncSettings: {setOwner: true}
 rbac: {}
 sync:
   fromHost: {storageClasses: {}}
