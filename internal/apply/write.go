@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -168,19 +167,3 @@ func DeleteNow(ctx context.Context, client *kube.Client, live *kube.Object) erro
 	}
 	return deleteExactly(ctx, client, live)
 }
-
-// Evict deletes a pod, and gives it at most [EvictionGrace] seconds to end.
-func Evict(ctx context.Context, client *kube.Client, live *kube.Object) error {
-	pod, err := kube.As[corev1.Pod](live)
-	if err != nil || pod == nil {
-		return err
-	}
-	grace := int64(EvictionGrace)
-	if own := pod.Spec.TerminationGracePeriodSeconds; own != nil {
-		grace = min(grace, *own)
-	}
-	return client.Delete(ctx, kube.KeyOf(live), metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}})
-}
-
-// EvictionGrace caps the seconds that the owner's pods get to end.
-const EvictionGrace = 30

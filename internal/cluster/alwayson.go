@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -72,5 +74,9 @@ func (c AlwaysOn) DeleteInnerNamespace(ctx context.Context, connect func(context
 	if err := c.Write.Delete(ctx, inner.Client, c.Build.Owns, key); err != nil {
 		return err
 	}
-	return await.Gone(ctx, c.Report, inner.Client, key, await.NamespaceTroubles)
+	if err := await.Gone(ctx, c.Report, inner.Client, key, await.NamespaceTroubles); err != nil {
+		return err
+	}
+	c.TellOfReleasedVolumes(ctx, inner.Client, func(claim *corev1.ObjectReference) bool { return claim.Namespace == key.Name })
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 	"github.com/coder-vcluster/provisionerd/internal/workload"
@@ -86,13 +87,13 @@ func (s *starter) releaseClaim(ctx context.Context, key kube.Key) error {
 			if live == nil || live.GetUID() != pod.UID {
 				return nil
 			}
-			if err := apply.DropFinalizers(ctx, s.inner.Client, live); err != nil {
-				return err
-			}
-			return apply.Evict(ctx, s.inner.Client, live)
+			return apply.DropFinalizers(ctx, s.inner.Client, live)
 		}); err != nil {
 			return err
 		}
+	}
+	if err := s.NewEnding(cluster.Halfway(ctx)).Delete(ctx, s.inner.Client, users); err != nil {
+		return err
 	}
 	return s.Write.Each(ctx, s.inner.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
 		if live == nil || live.GetDeletionTimestamp() == nil {

@@ -72,6 +72,7 @@ func (s *starter) emptyCluster(ctx context.Context) error {
 			return err
 		}
 	}
+	s.TellOfRetainedVolumes(ctx)
 	return nil
 }
 

@@ -17,7 +17,8 @@ func (c *virtual) Pool(ctx context.Context, start *cluster.Start) (string, error
 	if _, own := c.chosen.(builtIn); !own {
 		return "", cluster.ErrNoSpares
 	}
-	return spec.Digest([]string{s.Spec.Cluster.VCluster.Chart.String(), HelmValues(s.Render)}), nil
+	// A spare that lacks a newer default is restarted with it when it is taken, which is still quicker than a new cluster.
+	return spec.Digest([]string{s.Spec.Cluster.VCluster.Chart.String(), baseValues(s.Render).String()}), nil
 }
 
 // Begin implements [cluster.Spare]. Cluster API learns of the cluster only when a workspace has taken it.
