@@ -10,6 +10,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
 const raiseTimeout = "Try again, or allow more time in the workspace_cluster's timeouts block."
@@ -29,6 +30,8 @@ func Explain(err error) error {
 	case errors.Is(err, kube.ErrNotServed):
 		failure.Cause, failure.Remedy = report.MissingAPI, installAdvice(key.Group)
 		failure.Reason = fmt.Sprintf("the cluster has no such kind in %s; its CRD is missing", key.GroupVersion())
+	case DeniedByRBAC(err) && strings.Contains(err.Error(), ":"+spec.TemplateAccount+`"`):
+		failure.Cause, failure.Remedy = report.Template, "In an existing cluster a template has only the owner's role, admin. Remove this object, or have the operator aggregate its kind to that role."
 	case DeniedByRBAC(err):
 		failure.Cause, failure.Remedy = report.Permission, "The operator must grant the provisioner this permission; `provisionerd doctor` lists those that it lacks."
 	case apierrors.IsUnauthorized(err):

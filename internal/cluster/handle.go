@@ -59,6 +59,8 @@ type Quota interface {
 	// Raise makes room for the agents if the owner's work fills the quota, and says whether it
 	// did. waiting names other objects that need the room, and that should be tried again.
 	Raise(ctx context.Context, inner *Connection) (waiting []kube.Key, raised bool, err error)
+	// RaiseCounts is Raise for a quota that is full of Secrets or ConfigMaps, which no trouble of a pod tells.
+	RaiseCounts(ctx context.Context, inner *Connection) (waiting []kube.Key, raised bool, err error)
 	// Restore puts the quota back. After a crash, the next start does.
 	Restore(context.Context) error
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/await"
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/lockout"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -49,6 +50,9 @@ func (o *obstacles) clear(ctx context.Context, troubles []await.Trouble) (change
 	if err := lockout.ReleasePods(ctx, o.shared, o.inner, o.views.agentPods()); err != nil || !o.OwnerHasAccess() {
 		return false, err
 	}
+	if changed, err = o.raiseQuota(ctx, cluster.Quota.RaiseCounts); changed || err != nil {
+		return changed, err
+	}
 	for _, t := range troubles {
 		// A trouble with no patience fails the build at once, so acting on it cannot be put off.
 		if time.Since(o.tried[t.Reason]) < time.Second && t.Patience > 0 {
@@ -80,7 +84,7 @@ func (o *obstacles) clearTrouble(ctx context.Context, t await.Trouble) (bool, er
 		}
 		changed = true
 	case t.Cause == report.Quota:
-		return o.raiseQuota(ctx)
+		return o.raiseQuota(ctx, cluster.Quota.Raise)
 	case (t.Patience != await.Forever || time.Since(o.began) > stallPatience) && slices.ContainsFunc(o.currentPods(), o.wasMutated):
 		changed, err = lockout.Exempt(ctx, o.shared, o.inner, func(h lockout.Hook) bool { return h.Mutates() && h.ConcernsPods() && !o.Build.Owns(h.Object) })
 	}
@@ -91,12 +95,12 @@ func (o *obstacles) clearTrouble(ctx context.Context, t await.Trouble) (bool, er
 }
 
 // raiseQuota lets the agents in above a quota that the owner's work has filled.
-func (o *obstacles) raiseQuota(ctx context.Context) (bool, error) {
+func (o *obstacles) raiseQuota(ctx context.Context, raise func(cluster.Quota, context.Context, *cluster.Connection) ([]kube.Key, bool, error)) (bool, error) {
 	// After the first seconds the owner's waiting pods are retried less often, so the agents get the room.
 	if o.handle.Quota == nil || time.Since(o.began) < await.LogAfter {
 		return false, nil
 	}
-	waiting, raised, err := o.handle.Quota.Raise(ctx, o.inner)
+	waiting, raised, err := raise(o.handle.Quota, ctx, o.inner)
 	if !raised || err != nil {
 		return false, err
 	}
