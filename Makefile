@@ -36,7 +36,7 @@ unit: ## Run the unit tests, with the race detector if there is a C compiler
 # One package at a time, since each starts a sandbox. The results are never
 # cached: Go cannot see that they depend on the product's source.
 e2e: ## Run the e2e suite; RUN=regexp picks tests
-	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' $$(go list ./... | grep -v /e2e/node$$))
+	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' $$(go list -e ./... | grep -v /e2e/node$$))
 
 node: ## Run the tests on a real node, as root; RUN=regexp picks tests
 	cd e2e && go test -vet=off -count=1 -parallel=4 -timeout=30m -run='$(value RUN)' ./node
