@@ -9,6 +9,9 @@ import (
 // margin is the room that a replacement leaves for folders, and for the pieces of a file with holes.
 const margin = 256 << 10
 
+// spareInodes is how many files a replacement would like to leave running programs to make.
+const spareInodes = 100
+
 // manyBatches is how many make a replacement slow, since each takes two commands.
 const manyBatches = 100
 
@@ -48,7 +51,8 @@ type batch map[string]bool
 
 // schedule divides changes, which are in the archive's order, into batches that each fit into the room that is free
 // at their time. Each list of batches is in that order too, so it takes one reading of the archive.
-func schedule(changes []change, free int64) (readings [][]batch, _ error) {
+// inodes is how many are free once all new files are there.
+func schedule(changes []change, free int64, inodes int) (readings [][]batch, _ error) {
 	all := NoRoomError{Room: free - margin}
 	for _, c := range changes {
 		all.Size, all.Room = all.Size+c.takes, all.Room+c.yields
@@ -68,8 +72,8 @@ func schedule(changes []change, free int64) (readings [][]batch, _ error) {
 			readings = append(readings, nil)
 		}
 		reading := &readings[len(readings)-1]
-		// Half of the room stays for running programs, which may also hold replaced files open. A block is for the file's folder.
-		if isNewTurn || c.takes+BlockSize > budget {
+		// Half of the room stays for running programs, which may also hold replaced files open. Each file may bring a folder along.
+		if isNewTurn || c.takes+BlockSize > budget || len((*reading)[len(*reading)-1]) >= max(inodes, spareInodes)/4 {
 			*reading, budget = append(*reading, batch{}), (free+margin)/2
 		}
 		(*reading)[len(*reading)-1][c.name] = true

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -19,7 +20,7 @@ func TestBatchesNeedNoMoreRoomThanTheLargerTreeAndOneFile(t *testing.T) {
 			changes, growth, largest = append(changes, c), growth+c.takes-c.yields, max(largest, c.takes)
 		}
 		free := max(growth, 0) + largest + margin
-		readings, err := schedule(changes, free)
+		readings, err := schedule(changes, free, math.MaxInt)
 		require.NoError(t, err, seed)
 		done := 0
 		for _, reading := range readings {
@@ -44,6 +45,6 @@ func TestBatchesNeedNoMoreRoomThanTheLargerTreeAndOneFile(t *testing.T) {
 
 func TestFilesThatDoNotFitAreRefused(t *testing.T) {
 	t.Parallel()
-	_, err := schedule([]change{{"/a", 5 << 20, 1 << 20}}, 2<<20+margin)
+	_, err := schedule([]change{{"/a", 5 << 20, 1 << 20}}, 2<<20+margin, math.MaxInt)
 	require.EqualError(t, err, "the files take 5.0 MiB, and there is room for 3.0 MiB")
 }

@@ -22,6 +22,8 @@ type difference struct {
 	keep  Keep
 	// strays are the volume's paths that the new files lack.
 	strays map[string]bool
+	// present counts the new files' paths that the volume has.
+	present int
 	// blocked holds the paths of new files that cannot be written, since they would replace what must stay.
 	blocked map[string]bool
 }
@@ -44,6 +46,8 @@ func (d *difference) see(name string, isFolder bool) {
 		}
 	case !d.index.Has(name):
 		d.strays[name] = true
+	default:
+		d.present++
 	}
 }
 

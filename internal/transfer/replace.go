@@ -46,7 +46,7 @@ func (v Volume) Prepare(ctx context.Context, index *Index, keep Keep) (_ *Replac
 	if index.hasAttributes && r.tar != gnuTar {
 		v.report.Warnf("Files of %s have extended attributes or ACLs, which the image's tar cannot write. To keep them, name an image that has GNU tar with --image.", v.Name())
 	}
-	if r.isTight = !fitsBeside(index.Size, r.free); r.isTight {
+	if r.isTight = !fitsBeside(index.Size, r.free) || index.Count+spareInodes > r.inodes; r.isTight {
 		err = r.divide(ctx)
 	}
 	return r, err
@@ -80,9 +80,10 @@ func (r *Replacement) divide(ctx context.Context) (err error) {
 			changes = append(changes, c)
 		}
 	}
-	r.readings, err = schedule(changes, r.free)
-	if r.dropsFirst = err != nil || len(slices.Concat(r.readings...)) > manyBatches; r.dropsFirst {
-		r.readings, err = schedule(changes, r.free+strays)
+	inodes := r.inodes - (len(r.index.entries) - r.present)
+	r.readings, err = schedule(changes, r.free, inodes)
+	if r.dropsFirst = err != nil || inodes < spareInodes || len(slices.Concat(r.readings...)) > manyBatches; r.dropsFirst {
+		r.readings, err = schedule(changes, r.free+strays, inodes+len(r.strays))
 	}
 	return err
 }

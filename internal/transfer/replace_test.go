@@ -232,3 +232,20 @@ func TestAVolumeWithNoRoomIsRefusedBeforeAnythingChanges(t *testing.T) {
 	require.NoError(t, d.restore(packed, Keep{}), "the stray's room is enough")
 	require.Equal(t, source.tree(), d.tree())
 }
+
+func TestAVolumeThatIsShortOfInodesIsRestoredInBatches(t *testing.T) {
+	t.Parallel()
+	const inodes = 400
+	source, d := newDisk(t, gnu), newDisk(t, gnu)
+	source.sh("for i in $(seq 250); do echo new >$i; done")
+	d.sh("for i in $(seq 250); do echo old >$i; done && mkdir cache && cd cache && touch $(seq 149)")
+	d.prelude = fmt.Sprintf(`df() { if [ $1 = -Pi ]; then echo; echo disk %d 0 $((%[1]d - $(find . -mindepth 1 | wc -l))); else command df "$@"; fi; }`, inodes)
+	d.step = func() bool {
+		used := -1
+		_ = filepath.WalkDir(d.root, func(string, os.DirEntry, error) error { used++; return nil })
+		// This disk lets the survey make the folder that a full one would refuse.
+		return assert.LessOrEqual(t, used, inodes+1)
+	}
+	require.NoError(t, d.restore(source.snapshot(), Keep{}))
+	require.Equal(t, source.tree(), d.tree())
+}

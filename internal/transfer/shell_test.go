@@ -104,7 +104,7 @@ func (d *disk) exec(user owner, command kube.Command) error {
 	// The real sync would wait for all that the machine has written.
 	prelude := "sync() { :; }\n" + d.prelude + "\n"
 	if d.capacity > 0 {
-		prelude += fmt.Sprintf("df() { echo; echo disk 0 0 $((%d - $(du -sk . | cut -f1))); }\n", d.capacity>>10)
+		prelude += fmt.Sprintf("df() { echo; [ $1 = -Pk ] && echo disk 1 0 $((%d - $(du -sk . | cut -f1))); }\n", d.capacity>>10)
 	}
 	if d.step != nil {
 		for name := range strings.FieldsSeq("chmod chown dd mkdir mv rm rmdir tar touch") {

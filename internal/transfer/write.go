@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -22,13 +22,15 @@ type target struct {
 	owners bool
 	// free is the room for more files, in bytes.
 	free int64
+	// inodes is how many more files there can be.
+	inodes int
 }
 
 // survey measures a volume, and calls each for every path in it, a folder before what it holds. Where the storage
 // does not let root give files away, it returns the volume as the user has it to whom the files are to belong.
 func (v Volume) survey(ctx context.Context, user owner, each func(name string, isFolder bool)) (target, error) {
 	t := target{Volume: v}
-	var lines [3]string
+	var lines [4]string
 	squashed := func() bool { return lines[1] == "no-owners" && user.uid != 0 }
 	err := pipe(func(to io.Writer) error {
 		_, err := v.run(ctx, call{doing: "list", script: "survey", stdout: to, codes: []string{"1"}, harmless: changedMeanwhile})
@@ -53,9 +55,13 @@ func (v Volume) survey(ctx context.Context, user owner, each func(name string, i
 	if err != nil {
 		return t, err
 	}
-	kibibytes, err := strconv.ParseInt(lines[2], 10, 64)
-	if err != nil {
+	var all, kibibytes int64
+	if _, err := fmt.Sscan(lines[2], &all, &kibibytes); err != nil {
 		return t, fmt.Errorf("measure the claim %s: df printed %q", v.Name(), lines[2])
+	}
+	// Some file systems make inodes as they need them, and report none.
+	if _, err := fmt.Sscan(lines[3], &all, &t.inodes); err != nil || all == 0 {
+		t.inodes = math.MaxInt32
 	}
 	t.tar, t.owners, t.free = tarKind(lines[0]), lines[1] == "owners", kibibytes<<10
 	if !t.owners {

@@ -1,6 +1,6 @@
 # shellcheck shell=dash disable=SC2164,SC2154
 # Deletes what an interrupted transfer has staged. Then it prints a line each for the kind of tar, whether files can
-# be given owners, and the room in KiB. Every path follows and ends in a NUL. A folder's path comes twice.
+# be given owners, all and free KiB, and all and free inodes. Every path follows and ends in a NUL. A folder's path comes twice.
 tar_kind
 keeps_owners() {
   cd -P "$volume" && remove "$staging" || return
@@ -22,9 +22,7 @@ else
   cd -P "$volume"
   each -type d ! -perm -500 -exec chmod u+rx {} \; 2>/dev/null || true
 fi
-room=$(df -Pk .)
-# shellcheck disable=SC2086 # The last line's fourth field is wanted.
-set -- ${room##*
-}
-echo "$4"
+second_line() { read -r _ && read -r _ total _ free _ && echo "$total $free"; }
+df -Pk . | second_line || echo
+df -Pi . 2>/dev/null | second_line || echo
 each -type d -print0 -print0 -o -print0
