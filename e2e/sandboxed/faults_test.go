@@ -121,9 +121,12 @@ func (p phase) check(t *testing.T, f fault, at point, next codersdk.WorkspaceTra
 	converged := r.must(next)
 	switch {
 	case next == harness.Delete && len(faulty.State) == 0:
-		// Coder has no state from a first build that was killed, so this delete is an orphan's.
-		require.Contains(t, converged.Log(), "Namespace "+r.Namespace+" remains")
-		r.env.Command(t, "gc", "--delete")
+		// Coder has no state from a first build that was killed. The record tells that from --orphan, from its first write until the start has completed.
+		if !strings.Contains(converged.Log(), "first build was killed") {
+			require.True(t, exhaustive(), converged.Log())
+			require.Contains(t, converged.Log(), "Namespace "+r.Namespace+" remains")
+			r.env.Command(t, "gc", "--delete", "--workspace", r.ID)
+		}
 	case next == harness.Stop:
 		require.Empty(t, env.Host.Pods(t, r.Namespace))
 		r.must(harness.Start)

@@ -17,7 +17,7 @@ type spare struct{ Template, Namespace, State string }
 
 // awaitSpares returns the namespaces of a template's spares, once that many run.
 func awaitSpares(t *testing.T, own *harness.Env, template *harness.Template, count int) (namespaces []string) {
-	own.Exec(t, nil, own.Binary, "spares", "fill", "--installer=auto", "--template", template.Name)
+	own.Exec(t, nil, own.Binary, "spares", "fill", "--installer=builtin", "--template", template.Name)
 	harness.Eventually(t, func(context.Context) error {
 		namespaces = nil
 		for _, s := range harness.Rows[spare](t, own.Command(t, "spares", "--output=json")) {

@@ -91,6 +91,9 @@ func (b *build) apply(ctx context.Context) error {
 	if err := b.takeSpare(ctx); err != nil {
 		return err
 	}
+	if _, deletes := b.planned.(deleteAction); !deletes && b.workspace != nil {
+		defer b.workspace.NoteEnd(ctx)
+	}
 	return b.planned.apply(ctx, b)
 }
 

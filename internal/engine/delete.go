@@ -24,15 +24,19 @@ type deleteAction struct{}
 
 func (deleteAction) apply(ctx context.Context, b *build) error {
 	if b.orphaning() {
-		b.tellWhatRemains(ctx)
+		b.deleteWithoutState(ctx)
 		return nil
 	}
 	if !b.state.Managed() {
 		b.state.Memory, b.state.Import = nil, nil
 	}
 	if b.state.Kind == "" && !b.state.Managed() {
-		b.report.Infof("The workspace has no cluster, so there is nothing to remove")
-		return nil
+		// A start that was killed has left no state that tells of the cluster which a new template version brought.
+		if err := b.findOwnNamespace(ctx); err != nil || !b.workspace.Existed {
+			b.workspace, b.state.Home = nil, spec.Home{}
+			b.report.Infof("The workspace's state names no cluster, so there is nothing to remove")
+			return nil //nolint:nilerr // A template without a cluster must work without Kubernetes.
+		}
 	}
 	if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
 		return err
@@ -53,23 +57,45 @@ func (b *build) locate(ctx context.Context) {
 	})
 }
 
-func (b *build) tellWhatRemains(ctx context.Context) {
+// findOwnNamespace opens a workspace whose state does not say where it is. Without state, and
+// perhaps without a template, a namespace of the workspace's own is all that can be looked for.
+func (b *build) findOwnNamespace(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, orphanPatience)
 	defer cancel()
-	const orphan = "This delete has no state, as with --orphan, so it removes nothing."
-	// Without state, and perhaps without a template, a namespace of the workspace's own is all that can be looked for.
 	b.state.Namespace = spec.HostNamespace(workspaceID(b.req))
 	b.state.Host = lifecycle.FindHost(ctx, b.engine.fleet, b.identity())
+	return b.open(ctx, lifecycle.Open)
+}
+
+// deleteWithoutState keeps the promise of --orphan, unless the state is missing only because the first build was killed. It never fails.
+func (b *build) deleteWithoutState(ctx context.Context) {
+	unread := b.findOwnNamespace(ctx)
+	if unread == nil && b.workspace.IsUnknownToCoder() {
+		b.report.Infof("The workspace's first build was killed before anybody could use its cluster, so the cluster is deleted")
+		if err := b.workspace.Delete(ctx); err != nil {
+			b.report.Warnf("%v\nTo delete the rest, run `%s`.", err, b.collectCommand())
+		}
+		return
+	}
+	b.tellWhatRemains(unread)
+}
+
+// collectCommand names the workspace, since the command would otherwise delete what others have orphaned on purpose too.
+func (b *build) collectCommand() string {
+	return "provisionerd gc --delete --workspace " + workspaceID(b.req)
+}
+
+func (b *build) tellWhatRemains(unread error) {
+	const orphan = "This delete has no state, as with --orphan, so it removes nothing."
 	remains := "remains, with its cluster and volumes"
-	switch err := b.open(ctx, lifecycle.Open); {
-	case err != nil:
+	switch {
+	case unread != nil:
 		remains = "remains, if the workspace had one"
 	case !b.workspace.Existed:
 		b.report.Infof("%s The workspace has no namespace of its own; `provisionerd gc` finds a cluster in a shared one.", orphan)
 		return
 	}
-	// Without --workspace, the command would also delete what others have orphaned on purpose.
-	b.report.Warnf("%s Namespace %s %s. To remove it, run `provisionerd gc --delete --workspace %s`.", orphan, b.state.Namespace, remains, workspaceID(b.req))
+	b.report.Warnf("%s Namespace %s %s. To remove it, run `%s`.", orphan, b.state.Namespace, remains, b.collectCommand())
 	switch {
 	case b.state.Kind.Confined():
 	case b.workspace != nil && b.workspace.Store.Record.Installer == spec.InstallerBuiltIn:

@@ -57,6 +57,25 @@ func (w *Workspace) Delete(ctx context.Context) error {
 	})
 }
 
+// IsUnknownToCoder says that the workspace's first build was killed: Coder has no state of it, and no owner has been in its cluster.
+// Only then is a delete without state not `coder delete --orphan`, as far as anything can tell.
+func (w *Workspace) IsUnknownToCoder() bool {
+	stored := w.Store.Record
+	return stored.Holder.Stateless && !stored.Started().Completed && !stored.Recovered && stored.Reset == nil && stored.Move == nil
+}
+
+// NoteEnd records that a first build has ended by itself, and so leaves Coder a state. Only a later --orphan depends on that.
+func (w *Workspace) NoteEnd(ctx context.Context) {
+	if !w.Store.Acquired() || !w.IsUnknownToCoder() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), await.Short)
+	defer cancel()
+	if err := w.Store.Update(ctx, func(stored *record.Record) { stored.Holder.Stateless = false }); err != nil {
+		w.Report.Infof("The end of this build could not be recorded, so `coder delete --orphan` would delete its unused cluster: %v", err)
+	}
+}
+
 // tellWhatRemains ends a delete. It says that nothing remains only if it has looked, and found nothing.
 func (w *Workspace) tellWhatRemains(ctx context.Context) {
 	noVolumes := w.TellOfReleasedVolumes(ctx, w.Client, w.wasOwnClaim)
@@ -75,6 +94,10 @@ func (w *Workspace) tellWhatRemains(ctx context.Context) {
 
 // wasOwnClaim says whether a claim of the management cluster was the workspace's.
 func (w *Workspace) wasOwnClaim(claim *corev1.ObjectReference) bool {
+	// An existing cluster may be the management cluster itself.
+	if w.Build.Kind.Confined() && claim.Namespace == w.Build.InnerNamespace() {
+		return true
+	}
 	return claim.Namespace == w.Build.Namespace && (!w.Build.Shared() ||
 		w.Store.Record.Lists(spec.Ref{Target: spec.TargetHost, APIVersion: "v1", Kind: kube.Claims.Name(), Namespace: claim.Namespace, Name: claim.Name}))
 }
