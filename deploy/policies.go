@@ -9,6 +9,8 @@ var (
 	internalService string
 	//go:embed provisionerd/cel/ingress-fault.cel
 	ingressFault string
+	//go:embed provisionerd/cel/backend-fault.cel
+	backendFault string
 )
 
 // InternalService returns the JSON patch that makes a ClusterIP of a LoadBalancer or NodePort Service.
@@ -17,3 +19,7 @@ func InternalService() string { return internalService }
 // IngressFault returns the expression that says why an Ingress may not be published, and that is
 // empty for one that may. It reads the variables suffix, class and annotations.
 func IngressFault() string { return ingressFault }
+
+// BackendFault returns the expression that says why a Service, an Endpoints or an EndpointSlice
+// is kept from an ingress controller, and that is empty for one that is not.
+func BackendFault() string { return backendFault }

@@ -3,13 +3,18 @@ package sandboxed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -75,6 +80,8 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 		return err
 	})
 
+	checkBackends(t, own, w, syncer, suffix)
+
 	template.Push(t, harness.Minimal())
 	w.Start(t, harness.Update)
 	left, err := own.Host.NetworkingV1().Ingresses(w.Namespace).List(t.Context(), metav1.ListOptions{})
@@ -85,4 +92,74 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 	}}, metav1.CreateOptions{})
 	require.ErrorContains(t, err, "publishes no Ingresses")
 	require.Empty(t, w.Run(t, "kubectl get ingressclass -o name"))
+}
+
+// checkBackends writes as vcluster's syncer does. Nothing serves these Ingresses, so their addresses are never dialled.
+func checkBackends(t *testing.T, own *harness.Env, w *harness.Workspace, syncer *harness.Cluster, suffix string) {
+	write := func(as *harness.Cluster, resource schema.GroupVersionResource, name, text string) error {
+		object := &unstructured.Unstructured{}
+		require.NoError(t, yaml.Unmarshal([]byte("{apiVersion: "+resource.GroupVersion().String()+", "+text+"}"), &object.Object))
+		object.SetName(name)
+		object.SetLabels(map[string]string{"vcluster.loft.sh/managed-by": "workspace"})
+		object.SetAnnotations(map[string]string{"vcluster.loft.sh/object-name": name, "vcluster.loft.sh/object-namespace": "default"})
+		_, err := dynamic.NewForConfigOrDie(as.Config).Resource(resource).Namespace(w.Namespace).Apply(t.Context(), name, object, metav1.ApplyOptions{FieldManager: "test", Force: true})
+		return err
+	}
+	services, endpoints := corev1.SchemeGroupVersion.WithResource("services"), corev1.SchemeGroupVersion.WithResource("endpoints")
+	endpointSlices, ingresses := discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), networkingv1.SchemeGroupVersion.WithResource("ingresses")
+	const (
+		selecting    = `kind: Service, spec: {selector: {app: web}, ports: [{port: 80}]}`
+		selectorless = `kind: Service, spec: {ports: [{port: 80}]}`
+		external     = `kind: Service, spec: {type: ExternalName, externalName: elsewhere.invalid, selector: {app: web}}`
+		addresses    = `kind: Endpoints, subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]`
+		slice        = `kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [192.0.2.1]}]`
+	)
+	ingressTo := func(backends ...string) string {
+		var paths []string
+		for _, name := range backends {
+			paths = append(paths, "{path: /"+name+", pathType: Prefix, backend: {service: {name: "+name+", port: {number: 80}}}}")
+		}
+		return "kind: Ingress, spec: {ingressClassName: shared, rules: [{host: b" + suffix + ", http: {paths: [" + strings.Join(paths, ", ") + "]}}]}"
+	}
+
+	// The Ingress comes first.
+	require.NoError(t, write(syncer, ingresses, "first", ingressTo("web")))
+	require.ErrorContains(t, write(syncer, services, "web", external), "an ExternalName Service stays inside")
+	require.NoError(t, write(syncer, services, "web", selecting))
+	require.ErrorContains(t, write(syncer, services, "web", external), "an ExternalName Service stays inside")
+	require.ErrorContains(t, write(syncer, services, "web", selectorless), "keeps its selector")
+	require.ErrorContains(t, write(syncer, endpoints, "web", addresses), "hand-made endpoints")
+	require.ErrorContains(t, write(syncer, endpointSlices, "web", slice), "hand-made endpoints")
+	require.NoError(t, write(syncer, endpointSlices, "empty", `kind: EndpointSlice, addressType: IPv4`))
+	require.NoError(t, write(syncer, endpoints, "lock", `kind: Endpoints`))
+	require.Contains(t, w.Run(t, "echo '{apiVersion: v1, metadata: {name: web}, "+addresses+"}' | kubectl apply -f - 2>&1"), "hand-made endpoints get no traffic")
+
+	// The backends come first, as those do that are older than the policies.
+	require.NoError(t, write(own.Host, services, "external", external))
+	require.NoError(t, write(own.Host, services, "manual", selectorless))
+	require.NoError(t, write(own.Host, endpointSlices, "manual", slice))
+	require.NoError(t, write(syncer, services, "external", external), "an update that leaves the name alone")
+	require.ErrorContains(t, write(syncer, services, "external", strings.Replace(external, "elsewhere", "other", 1)), "an ExternalName Service stays inside")
+	for _, backend := range []string{"external", "manual"} {
+		harness.Eventually(t, func(context.Context) error {
+			if err := write(syncer, ingresses, "second", ingressTo("web", backend)); err == nil || !strings.Contains(err.Error(), "its Service "+backend+" must select pods") {
+				return fmt.Errorf("the Ingress to %s was answered with: %w", backend, err)
+			}
+			return nil
+		})
+	}
+
+	require.NoError(t, write(own.Host, ingresses, "older", ingressTo("external", "web", "manual")))
+	require.NoError(t, write(own.Host, ingresses, "oldest", ingressTo("external")))
+	require.Contains(t, w.Start(t).Told(), "The Ingress default/older no longer serves")
+	older, err := own.Host.NetworkingV1().Ingresses(w.Namespace).Get(t.Context(), "older", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Len(t, older.Spec.Rules[0].HTTP.Paths, 1)
+	require.Equal(t, "/web", older.Spec.Rules[0].HTTP.Paths[0].Path)
+	oldest, err := own.Host.NetworkingV1().Ingresses(w.Namespace).Get(t.Context(), "oldest", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Nil(t, oldest.Spec.Rules[0].HTTP)
+	emptied, err := own.Host.DiscoveryV1().EndpointSlices(w.Namespace).Get(t.Context(), "manual", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Empty(t, emptied.Endpoints)
 }

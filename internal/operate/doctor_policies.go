@@ -54,7 +54,7 @@ func (p policies) assess() Check {
 	if lacks(p.validating, ".external-ips") {
 		faults = append(faults, "a workspace can intercept the cluster's traffic with a Service's externalIPs")
 	}
-	if lacks(p.validating, ".ingresses") {
+	if lacks(p.validating, ".ingresses") || lacks(p.validating, ".backends") {
 		faults = append(faults, "a template with an ingresses block cannot start")
 	}
 	if p.canMutate && lacks(p.mutating, ".services") {

@@ -77,8 +77,8 @@ func (r Renderer) InternalServices() []*kube.Object {
 	}
 }
 
-// Unpublished returns the admission policy that warns of an Ingress which nothing outside
-// a vcluster will serve. It only explains: the management cluster's policy is what refuses.
+// Unpublished returns the admission policy that warns of an Ingress or a backend which nothing outside
+// a vcluster will serve. It only explains: the management cluster's policies are what refuses.
 func (r Renderer) Unpublished() []*kube.Object {
 	cluster := r.Spec.Cluster
 	if cluster.Kind != spec.KindVCluster {
@@ -87,18 +87,26 @@ func (r Renderer) Unpublished() []*kube.Object {
 	published := cmp.Or(cluster.Ingresses, &spec.Ingresses{})
 	// A list needs an element to have a type.
 	allowed := string(document.Must(json.Marshal(slices.Concat([]string{""}, published.Annotations))))
+	rules := []admissionv1.NamedRuleWithOperations{writesOf("networking.k8s.io", "ingresses")}
+	if cluster.Ingresses != nil {
+		rules = append(rules, writesOf("", "endpoints"), writesOf("discovery.k8s.io", "endpointslices"))
+	}
 	meta, apiVersion := r.meta("", UnpublishedPolicy), admissionv1.SchemeGroupVersion.String()
 	return []*kube.Object{
 		kube.FromTyped(apiVersion, "ValidatingAdmissionPolicy", &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{writesOf("networking.k8s.io", "ingresses")}},
-			MatchConditions:  []admissionv1.MatchCondition{{Name: "confined", Expression: strconv.FormatBool(cluster.ConfinesIngresses())}},
+			MatchConstraints: &admissionv1.MatchResources{ResourceRules: rules},
+			MatchConditions: []admissionv1.MatchCondition{
+				{Name: "confined", Expression: strconv.FormatBool(cluster.ConfinesIngresses())},
+				// The cluster's own controllers write the endpoints of every Service with a selector.
+				{Name: "by-hand", Expression: "request.resource.resource == 'ingresses' || " + fromOwner},
+			},
 			Variables: []admissionv1.Variable{
 				{Name: "suffix", Expression: strconv.Quote(r.IngressSuffix())},
 				{Name: "class", Expression: strconv.Quote(published.Class)},
 				{Name: "annotations", Expression: allowed},
-				{Name: "fault", Expression: deploy.IngressFault()},
+				{Name: "fault", Expression: "request.resource.resource == 'ingresses' ? (" + deploy.IngressFault() + ") : (" + deploy.BackendFault() + ")"},
 			},
-			Validations:   []admissionv1.Validation{{Expression: "variables.fault == ''", MessageExpression: "'this Ingress is not published: ' + variables.fault"}},
+			Validations:   []admissionv1.Validation{{Expression: "variables.fault == ''", MessageExpression: "'this ' + request.kind.kind + ' is not published: ' + variables.fault"}},
 			FailurePolicy: new(admissionv1.Ignore),
 		}}),
 		kube.FromTyped(apiVersion, "ValidatingAdmissionPolicyBinding", &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{

@@ -30,6 +30,10 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch]
+# The two pods between which `provisionerd doctor` tries NetworkPolicies.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
 # Reaching the cluster from outside the management cluster.
 - apiGroups: [""]
   resources: [pods/portforward]
@@ -45,6 +49,11 @@
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, create, patch, delete]
+
+# Emptying the hand-made endpoints of a workspace that publishes Ingresses.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, patch]
 
 # The four types of expose.
 - apiGroups: [""]

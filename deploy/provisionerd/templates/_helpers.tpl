@@ -53,3 +53,8 @@ labels: {{- include "provisionerd.labels" . | nindent 2 }}
 {{- required "image.repository is not set: build the Dockerfile and push the image to your registry" .Values.image.repository }}
 {{- if .Values.image.digest }}@{{ .Values.image.digest }}{{ else }}:{{ required "set image.tag or image.digest" .Values.image.tag }}{{ end }}
 {{- end }}
+
+{{/* Selects the requests of a vcluster's syncer, and the dry run by which a start learns that a policy is in force. */}}
+{{- define "provisionerd.fromWorkspace" -}}
+request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') || request.dryRun && request.name == 'policy-probe'
+{{- end }}

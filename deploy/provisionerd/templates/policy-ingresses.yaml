@@ -15,9 +15,8 @@ spec:
     resourceRules:
       - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
   matchConditions:
-    # The first is vcluster's syncer. The second is how a start learns that this policy is in force.
     - name: from-workspace
-      expression: request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') || request.dryRun && request.name == 'policy-probe'
+      expression: {{ include "provisionerd.fromWorkspace" . }}
   variables:
     - name: suffix
       expression: namespaceObject.metadata.?annotations[?'provisionerd/ingress-suffix'].orValue('')

@@ -5,11 +5,13 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/apply"
+	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/spec"
@@ -18,21 +20,34 @@ import (
 // policyLag is how long an admission policy may take to see a namespace's new label.
 const policyLag = 2 * time.Second
 
-// checkIngressPolicy refuses to publish Ingresses unless the management cluster confines their hosts. A dry run tells.
+// checkIngressPolicy refuses to publish Ingresses unless the management cluster confines their hosts
+// and their backends. It then brings what the workspace has published before under the same rules.
 func (s *starter) checkIngressPolicy(ctx context.Context) error {
 	if s.Spec.Cluster.Ingresses == nil {
 		return nil
 	}
-	probe := kube.FromTyped("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{
-		ObjectMeta: s.Render.HostMeta("policy-probe"),
-		Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "probe.invalid"}}},
-	})
+	meta := s.Render.HostMeta("policy-probe")
+	if err := s.requireRefusal(ctx, "publish any host", kube.FromTyped("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{
+		ObjectMeta: meta, Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "probe.invalid"}}},
+	})); err != nil {
+		return err
+	}
+	if err := s.requireRefusal(ctx, "point the ingress controller at any address", kube.FromTyped("v1", "Service", &corev1.Service{
+		ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "probe.invalid"},
+	})); err != nil {
+		return err
+	}
+	return s.closeBackends(ctx)
+}
+
+// requireRefusal fails unless an admission policy refuses the dry run of an object.
+func (s *starter) requireRefusal(ctx context.Context, otherwise string, probe *kube.Object) error {
 	for began, backoff := time.Now(), kube.Backoff(); time.Since(began) < policyLag; {
 		_, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err != nil && strings.Contains(err.Error(), "is not published") {
 			return nil
 		}
-		if err == nil {
+		if passedPolicies(err) {
 			err = kube.Pause(ctx, backoff())
 		}
 		if err != nil {
@@ -41,9 +56,14 @@ func (s *starter) checkIngressPolicy(ctx context.Context) error {
 	}
 	return &report.Failure{
 		Cause: report.MissingAPI, Object: s.Spec.Cluster.Address,
-		Reason: "it has an ingresses block, but the management cluster would let the workspace publish any host",
+		Reason: "it has an ingresses block, but the management cluster would let the workspace " + otherwise,
 		Remedy: "The operator must install or upgrade provisionerd's Helm chart, which has the admission policy for that.",
 	}
+}
+
+// passedPolicies says that no admission policy refused a dry run. The quota is asked after them.
+func passedPolicies(err error) bool {
+	return err == nil || await.ContainsAny(err.Error(), "exceeded quota", "status unknown for quota")
 }
 
 // withdrawIngresses deletes what a cluster published before its template lost the ingresses

@@ -139,7 +139,7 @@ func (s *starter) checkExternalIPs(ctx context.Context) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Build.Namespace, Name: "external-ips-probe", Labels: spec.Labels(s.Build.WorkspaceID)},
 		Spec:       corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
 	})
-	if _, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+	if _, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); passedPolicies(err) {
 		s.Report.TellOperatorf("The management cluster accepts Services with externalIPs, with which a workspace can intercept its traffic. Install the admission policy of provisionerd's Helm chart.")
 	}
 }
