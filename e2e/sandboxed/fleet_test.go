@@ -39,7 +39,7 @@ func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 	require.Contains(t, moved.Log(), `does not move to "eu"`)
 	require.Equal(t, "kept", far.Run(t, "cat ~/file"))
 	require.Empty(t, far.Leftovers(t), "in the other management cluster")
-	require.Zero(t, operate("doctor").Code)
+	require.Zero(t, operate("doctor", "--read-only").Code)
 
 	// The operator mixes the two kubeconfigs up.
 	own.Daemon.Stop(harness.Patience)
@@ -62,7 +62,7 @@ func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 	require.Regexp(t, "eu/"+near.Namespace+" +running", listed.Stdout)
 	require.Contains(t, listed.Stderr, "management cluster us")
 	require.Equal(t, 1, listed.Code)
-	require.Regexp(t, `(?s)ok +Kubernetes \(eu\).*fail +Kubernetes \(us\)`, operate("doctor").Stdout)
+	require.Regexp(t, `(?s)ok +Kubernetes \(eu\).*fail +Kubernetes \(us\)`, operate("doctor", "--read-only").Stdout)
 	near.Delete(t)
 	require.Empty(t, near.Leftovers(t))
 

@@ -93,7 +93,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	t.Parallel()
 	type check struct{ Name, Status, Detail, Remedy string }
 	failures := func(e *harness.Env, changes map[string]string) string {
-		result := e.Exec(t, changes, e.Binary, "doctor", "--output=json")
+		result := e.Exec(t, changes, e.Binary, "doctor", "--read-only", "--output=json")
 		var found strings.Builder
 		for _, c := range harness.Rows[check](t, result.Stdout) {
 			if c.Status == "fail" {

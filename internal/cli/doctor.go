@@ -14,6 +14,7 @@ import (
 func doctorCommand() *serpent.Command {
 	var (
 		coder    operate.CoderExam
+		cluster  operate.ClusterExam
 		settings config.Settings
 		out      output
 	)
@@ -24,6 +25,11 @@ func doctorCommand() *serpent.Command {
 		Options: slices.Concat(loginOptions(&coder.Login), settingsOptions(&settings, "kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "chart-cache", "chart-repos"), serpent.OptionSet{
 			out.option(),
 			{Flag: "built-in", Value: serpent.BoolOf(&coder.BuiltIn), Description: "Check an installation as the built-in provisioner's terraform, which needs no licence or credential."},
+			{
+				Flag: "probe-image", Env: "PROVISIONERD_PROBE_IMAGE", Default: operate.DefaultProbeImage, Value: serpent.StringOf(&cluster.ProbeImage),
+				Description: "An image with BusyBox, for the two pods between which NetworkPolicies are tried.",
+			},
+			{Flag: "read-only", Value: serpent.BoolOf(&cluster.ReadOnly), Description: "Make no namespace and no pods, and so do not try whether NetworkPolicies are enforced."},
 		}),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
@@ -33,7 +39,7 @@ func doctorCommand() *serpent.Command {
 					coder.Login.URL, coder.Login.SessionToken = stored.URL.String(), stored.Token
 				}
 			}
-			cluster := operate.ClusterExam{Scope: scope(settings), WorkspaceRole: settings.Engine.WorkspaceRole, ChartRepos: settings.Engine.ChartRepos}
+			cluster.Scope, cluster.WorkspaceRole, cluster.ChartRepos = scope(settings), settings.Engine.WorkspaceRole, settings.Engine.ChartRepos
 			checks := operate.Doctor(inv.Context(), coder, cluster)
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {
 				if c.Remedy != "" {

@@ -34,14 +34,16 @@ type Check struct {
 // checkTimeout bounds the checks of one server.
 const checkTimeout = 30 * time.Second
 
-// Doctor checks Coder and the management cluster, and changes neither. The one
-// trace that it leaves is the connection with which it tries the credential.
+// Doctor checks Coder and the management cluster. It removes the pods with which it tries
+// NetworkPolicies, so the one trace that it leaves is the connection with which it tries the credential.
 func Doctor(ctx context.Context, coder CoderExam, cluster ClusterExam) []Check {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
 	var ofCoder []Check
 	var running sync.WaitGroup
-	running.Go(func() { ofCoder = coder.run(ctx) })
+	running.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		ofCoder = coder.run(ctx)
+	})
 	ofCluster := cluster.run(ctx)
 	running.Wait()
 	return slices.Concat(ofCoder, ofCluster)

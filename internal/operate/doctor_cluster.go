@@ -17,13 +17,23 @@ type ClusterExam struct {
 	WorkspaceRole string
 	// ChartRepos are the repositories that templates may name, if the operator limits those.
 	ChartRepos []string
+	// ProbeImage runs the pods that try NetworkPolicies, unless ReadOnly leaves them out.
+	ProbeImage string
+	ReadOnly   bool
 }
 
 func (e ClusterExam) run(ctx context.Context) []Check {
 	return slices.Concat(mapParallel(e.Fleet.InUse(), func(name string) []Check {
-		checks := e.examine(ctx, e.Fleet[name])
+		reading, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		checks := e.examine(reading, e.Fleet[name])
 		if checks[0].Status == OK {
-			checks = append(checks, checkSpares(ctx, spares.Stock{Fleet: e.Fleet, Host: name})...)
+			checks = append(checks, checkSpares(reading, spares.Stock{Fleet: e.Fleet, Host: name})...)
+			if e.ReadOnly {
+				checks = append(checks, check(enforcementCheck, Skipped, "trying them needs two pods, which --read-only forbids"))
+			} else {
+				checks = append(checks, checkEnforcement(ctx, e.Fleet[name], e.WorkspaceRole, e.ProbeImage))
+			}
 		}
 		for i := range checks {
 			checks[i].Host = name
