@@ -189,7 +189,7 @@ func (p probe) cleanUp(ctx context.Context) error {
 	}
 	for _, namespace := range all {
 		if namespace.Name == own.Name || spec.IsHostNamespace(namespace) && time.Since(namespace.CreationTimestamp.Time) > probeTimeout+removalTimeout {
-			if err := kube.IgnoreNotFound(p.host.Delete(ctx, kube.Namespaces.Key("", namespace.Name), metav1.DeleteOptions{})); err != nil {
+			if err := p.host.Delete(ctx, kube.Namespaces.Key("", namespace.Name), metav1.DeleteOptions{}); err != nil {
 				return err
 			}
 		}
