@@ -85,7 +85,8 @@ admissionPolicy:
   denyExternalIPs: true
   # Makes ClusterIPs of the workspaces' LoadBalancer and NodePort Services, where the cluster has MutatingAdmissionPolicies.
   internalServices: true
-  # Keeps each workspace's Ingresses to its own hosts and its own pods. A template with an ingresses block needs this.
+  # Keeps each workspace's Ingresses to its own hosts and its own pods, and its registry's images from other workspaces.
+  # A template with an ingresses block needs this.
   confineIngresses: true
 
 podDisruptionBudget:

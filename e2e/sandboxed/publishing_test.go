@@ -80,6 +80,7 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 		return err
 	})
 
+	checkImages(t, w, syncer, suffix)
 	checkBackends(t, own, w, syncer, suffix)
 
 	template.Push(t, harness.Minimal())
@@ -92,6 +93,25 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 	}}, metav1.CreateOptions{})
 	require.ErrorContains(t, err, "publishes no Ingresses")
 	require.Empty(t, w.Run(t, "kubectl get ingressclass -o name"))
+}
+
+func checkImages(t *testing.T, w *harness.Workspace, syncer *harness.Cluster, suffix string) {
+	const others = "registry-0123456789ab.apps.example.com/app:1"
+	for text, refused := range map[string]bool{
+		`containers: [{name: a, image: "registry` + suffix + `/app:1"}]`:                                                  false,
+		`containers: [{name: a, image: "123456789012.dkr.ecr.example.com/app-0123456789ab.b/c:1"}]`:                       false,
+		`containers: [{name: a, image: "` + others + `", imagePullPolicy: Always}]`:                                       false,
+		`containers: [{name: a, image: "` + others + `"}]`:                                                                true,
+		`containers: [{name: a, image: a}], initContainers: [{name: b, image: "` + others + `", imagePullPolicy: Never}]`: true,
+	} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "image"}, Spec: corev1.PodSpec{ServiceAccountName: "vc-workspace"}}
+		require.NoError(t, yaml.Unmarshal([]byte("{"+text+"}"), &pod.Spec))
+		if _, err := syncer.CoreV1().Pods(w.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); refused {
+			require.ErrorContains(t, err, others+" seems to be in the registry of another workspace", text)
+		} else {
+			require.NoError(t, err, text)
+		}
+	}
 }
 
 // checkBackends writes as vcluster's syncer does. Nothing serves these Ingresses, so their addresses are never dialled.

@@ -1,9 +1,12 @@
 package scenarios
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -52,6 +56,7 @@ func TestWorkspacesShareNothing(t *testing.T) {
 	}
 
 	t.Run("a privileged pod never reaches the host", func(t *testing.T) { checkPrivilegedPod(t, a, clusters[a]) })
+	t.Run("a pod shows the limit that it gets", func(t *testing.T) { checkDefaultLimits(t, clusters[a]) })
 	t.Run("the namespace is confined", func(t *testing.T) { checkConfinement(t, a) })
 }
 
@@ -66,12 +71,37 @@ func checkPrivilegedPod(t *testing.T, w *harness.Workspace, cluster *harness.Clu
 	require.ErrorContains(t, err, "must not set securityContext.privileged")
 }
 
+func checkDefaultLimits(t *testing.T, cluster *harness.Cluster) {
+	memory := func(amount string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(amount)}
+	}
+	var pod corev1.Pod
+	for i, stated := range []corev1.ResourceRequirements{{}, {Requests: memory("100Mi")}, {Requests: memory("2Gi")}, {Limits: memory("3Gi")}} {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "c" + strconv.Itoa(i), Image: "none.invalid/none", Resources: stated})
+	}
+	pod.Name = "limited"
+	harness.Eventually(t, func(ctx context.Context) error {
+		admitted, err := cluster.CoreV1().Pods("default").Create(ctx, &pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err != nil {
+			return err
+		}
+		var got string
+		for _, container := range admitted.Spec.Containers {
+			got += container.Resources.Requests.Memory().String() + "-" + container.Resources.Limits.Memory().String() + " "
+		}
+		if got != "64Mi-1Gi 100Mi-1Gi 2Gi-2Gi 3Gi-3Gi " {
+			return errors.New("the containers have " + got)
+		}
+		return nil
+	})
+}
+
 func checkConfinement(t *testing.T, w *harness.Workspace) {
 	namespace, err := env.Host.CoreV1().Namespaces().Get(t.Context(), w.Namespace, metav1.GetOptions{})
 	require.NoError(t, err)
 	require.Equal(t, "baseline", namespace.Labels["pod-security.kubernetes.io/enforce"])
-	for _, resource := range []string{"resourcequotas", "limitranges"} {
-		require.Len(t, w.Objects(t, corev1.SchemeGroupVersion.WithResource(resource)), 1)
+	for _, kind := range []string{"resourcequotas", "limitranges"} {
+		require.Len(t, w.Objects(t, corev1.SchemeGroupVersion.WithResource(kind)), 1)
 	}
 	require.Len(t, w.Objects(t, networkingv1.SchemeGroupVersion.WithResource("networkpolicies")), 2)
 

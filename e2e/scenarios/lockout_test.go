@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
@@ -111,7 +112,7 @@ func TestOwnersAdmissionRulesDoNotKeepTheAgentOut(t *testing.T) {
 
 func TestOwnersPodsDoNotTakeTheAgentsQuota(t *testing.T) {
 	t.Parallel()
-	w := env.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", "on_stop = \"keep\"\nisolation { quota = { pods = \"4\" } }")).Workspace(t)
+	w := env.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", "on_stop = \"keep\"\nisolation {\nquota = { pods = \"4\" }\nheadroom = { secrets = 10 }\n}")).Workspace(t)
 	w.Start(t)
 	w.Run(t, "echo kept >~/file")
 	w.Stop(t)
@@ -127,6 +128,12 @@ spec:
     metadata: {labels: {app: many}}
     spec: {terminationGracePeriodSeconds: 1, containers: [{name: main, image: %q, command: [sleep, "3600"]}]}`, harness.Image))
 	w.AwaitHostPods(t, 4)
+	// These stand for the copies of Secrets that the owner's pods name.
+	var full error
+	for i := 0; i < 50 && full == nil; i++ {
+		_, full = env.Host.CoreV1().Secrets(w.Namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "copy-"}}, metav1.CreateOptions{})
+	}
+	require.ErrorContains(t, full, "exceeded quota")
 
 	checkAccess(t, w, w.Start(t), "the agent was let in above it")
 	quota, err := env.Host.CoreV1().ResourceQuotas(w.Namespace).Get(t.Context(), "workspace", metav1.GetOptions{})

@@ -183,7 +183,7 @@ func (p probe) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout+10*time.Second)
 	defer cancel()
 	own := kube.KeyOf(p.Namespace())
-	all, err := kube.List[corev1.Namespace](ctx, p.host, kube.Namespaces.Key("", ""), render.LabelProbe)
+	all, err := kube.List[corev1.Namespace](ctx, p.host, kube.Namespaces.Key("", ""), spec.LabelProbe)
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (e Scope) workspaces(ctx context.Context) ([]Workspace, error) {
 
 func withOwnNamespace(ctx context.Context, client *kube.Client, host string) ([]Workspace, error) {
 	key := kube.Key{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace")}
-	namespaces, err := kube.List[corev1.Namespace](ctx, client, key, spec.LabelManagedBy+"="+spec.ManagedBy)
+	namespaces, err := kube.List[corev1.Namespace](ctx, client, key, spec.LabelManagedBy+"="+spec.ManagedBy+",!"+spec.LabelProbe)
 	var found []Workspace
 	for _, namespace := range namespaces {
 		if spec.IsHostNamespace(namespace) {

@@ -11,9 +11,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/spec"
 )
 
-// LabelProbe marks the namespace of a [Probe], and tells its pods apart.
-const LabelProbe = "provisionerd/probe"
-
 const probePort = "8080"
 
 // Probe renders the objects with which `provisionerd doctor` tries NetworkPolicies.
@@ -27,7 +24,7 @@ type Probe struct {
 }
 
 func (p Probe) meta(name, role string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: spec.HostNamespace(p.ID), Name: name, Labels: spec.Overlay(spec.Labels(p.ID), map[string]string{LabelProbe: role})}
+	return metav1.ObjectMeta{Namespace: spec.HostNamespace(p.ID), Name: name, Labels: spec.Overlay(spec.Labels(p.ID), map[string]string{spec.LabelProbe: role})}
 }
 
 // Namespace returns the namespace of all other objects.
@@ -82,6 +79,6 @@ func (p Probe) pod(name string, container corev1.Container, volumes ...corev1.Vo
 func (p Probe) Denial(direction networkingv1.PolicyType) *kube.Object {
 	pod := map[networkingv1.PolicyType]string{networkingv1.PolicyTypeIngress: "server", networkingv1.PolicyTypeEgress: "client"}[direction]
 	return kube.FromTyped("networking.k8s.io/v1", "NetworkPolicy", &networkingv1.NetworkPolicy{ObjectMeta: p.meta(pod, pod), Spec: networkingv1.NetworkPolicySpec{
-		PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{LabelProbe: pod}}, PolicyTypes: []networkingv1.PolicyType{direction},
+		PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{spec.LabelProbe: pod}}, PolicyTypes: []networkingv1.PolicyType{direction},
 	}})
 }

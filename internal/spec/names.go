@@ -63,6 +63,8 @@ const (
 	LabelSparePool = "provisionerd/spare-pool"
 	// LabelSpareMissed marks the namespace of a workspace for which no spare was ready.
 	LabelSpareMissed = "provisionerd/spare-missed"
+	// LabelProbe marks the namespace in which `provisionerd doctor` tries NetworkPolicies, and tells its pods apart.
+	LabelProbe = "provisionerd/probe"
 	// LabelClass marks a vcluster's copy of a class of the management cluster.
 	LabelClass = "provisionerd/class"
 	// LabelPodSecurity holds the level of Pod Security that a namespace enforces.
