@@ -63,6 +63,10 @@ func (s *syncer) report(object runtime.Object, err error) {
 }
 
 func (s *syncer) createPod(ctx context.Context, pod *corev1.Pod) error {
+	// vcluster remembers what it has created before its cache shows it. A second create would fail, and still count against the quota for minutes.
+	if _, err := s.host.Pods(s.service.Namespace).Get(ctx, s.hostName(pod.Namespace, pod.Name), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
 	spec := pod.Spec.DeepCopy()
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount = "vc-workload-"+s.service.Name, ""
 	spec.AutomountServiceAccountToken, spec.Priority, spec.PreemptionPolicy, spec.PriorityClassName = new(false), nil, nil, ""
