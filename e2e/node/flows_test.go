@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
@@ -91,7 +92,12 @@ func TestFlowsUnderTheRenderedPolicies(t *testing.T) {
 		refused = append(refused, flow{from + " free:8080", "terraform"})
 	}
 
+	seenOpen := map[string]bool{}
 	await := func(text string, want bool) {
+		if want && seenOpen[text] {
+			return
+		}
+		seenOpen[text] = want
 		from, target, _ := strings.Cut(text, " ")
 		to, port, _ := strings.Cut(target, ":")
 		require.NotEmpty(t, addresses[to], text)
@@ -116,6 +122,10 @@ func TestFlowsUnderTheRenderedPolicies(t *testing.T) {
 // confinedNamespaces returns the namespaces of two owners' workspaces: one of the kind existing, and a vcluster whose agent finds Coder at a
 // Service. The vcluster's chart is missing, so its start ends once it has confined the namespace.
 func confinedNamespaces(t *testing.T, coderNamespaces, coderService string) (lent, virtual string) {
+	// Most clusters publish their pods' range so. Without it, port 53 stays open on other pods, since any of them could be the nodes' resolver.
+	_, err := env.Host.CoreV1().Nodes().Patch(t.Context(), realnode.NodeName, types.MergePatchType,
+		fmt.Appendf(nil, `{"spec": {"podCIDR": %[1]q, "podCIDRs": [%[1]q]}}`, realnode.PodCIDR), metav1.PatchOptions{})
+	require.NoError(t, err)
 	own := env.WithOwnCoder(t, coderd.Options{})
 	own.Daemon = own.StartDaemon(t, harness.DaemonOptions{Args: []string{"--coder-namespaces=" + coderNamespaces}})
 	noCharts := httptest.NewServer(http.NotFoundHandler())
