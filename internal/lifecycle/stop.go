@@ -52,6 +52,7 @@ func (w *Workspace) Stop(ctx context.Context, onStop spec.OnStop, deadline time.
 				w.tellOfLostClaims(found)
 			}
 			if err != nil {
+				w.tellOfUnsuspended(ctx)
 				return err
 			}
 			return w.quiesce(ctx, inner, onStop, ending)
@@ -81,7 +82,7 @@ func (w *Workspace) quiesce(ctx context.Context, inner *cluster.Connection, onSt
 	switch cause := report.CauseOf(await.Explain(err)); {
 	case inner.Syncer == nil || !sleeps && err == nil || ctx.Err() != nil || cause == report.Superseded:
 	case cause == report.Unreachable:
-		w.Report.Warnf("%s", notSuspended)
+		w.tellOfUnsuspended(ctx)
 	default:
 		w.suspend(ctx, inner)
 	}

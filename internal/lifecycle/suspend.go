@@ -49,6 +49,15 @@ func (w *Workspace) suspend(ctx context.Context, inner *cluster.Connection) {
 	}
 }
 
+// tellOfUnsuspended warns if a virtual cluster that does not answer still has pods. If those cannot be read, the sleep fails and says so.
+func (w *Workspace) tellOfUnsuspended(ctx context.Context) {
+	if syncer, virtual := w.cluster.(cluster.Syncer); virtual && w.OwnerHasAccess() {
+		if running, _ := syncer.CopiedPods(ctx); len(running) > 0 {
+			w.Report.Warnf("%s The cluster's API server does not answer.", notSuspended)
+		}
+	}
+}
+
 // isBare says that a pod should be running, and that nothing would make it again.
 func isBare(pod *kube.Object) bool {
 	phase, _, _ := unstructured.NestedString(pod.Object, "status", "phase")

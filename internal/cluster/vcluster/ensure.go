@@ -117,7 +117,7 @@ func (s *starter) applyRelease(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := s.chosen.install(ctx, s); err != nil || !s.lostService || !s.running {
+	if err := s.chosen.install(ctx, s); err != nil || !s.lostService {
 		return err
 	}
 	return s.restartForNewService(ctx)

@@ -97,13 +97,15 @@ func (s *starter) restartForNewService(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.Report.Note(s.serviceKey().String(), "it was deleted, so it was made anew with another address, and the control plane was restarted",
-		"If pods that were running cannot reach the API server, stop and start the workspace.")
 	var keys []kube.Key
 	for _, pod := range all {
-		if isControlPlane(pod) || isDNS(pod) {
+		if s.running && isControlPlane(pod) || isDNS(pod) {
 			keys = append(keys, kube.Pods.Key(pod.Namespace, pod.Name))
 		}
+	}
+	if len(keys) > 0 {
+		s.Report.Note(s.serviceKey().String(), "it was deleted, so it was made anew with another address, and the control plane and the DNS were restarted",
+			"If pods that were running cannot reach the API server, stop and start the workspace.")
 	}
 	return s.Write.Delete(ctx, s.Client, apply.Any, keys...)
 }
