@@ -118,7 +118,7 @@ func (p *Plan) comparePasswords(passwords []Password, live map[kube.Key]*kube.Ob
 		return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ")
 	}
 	for _, key := range holders {
-		outcome := "A database in these files expects the snapshot's password. Set it to this workspace's after the restore, as with ALTER USER."
+		outcome := "If the files are a database, it expects the snapshot's password. Set that to this workspace's after the restore, as with ALTER USER."
 		if slices.Contains(kube.KeysOf(p.objects), key) {
 			outcome = "The restore brings the snapshot's value. Once the template upgrades that release, set a database's password to this workspace's, as with ALTER USER."
 		}
