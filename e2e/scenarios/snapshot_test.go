@@ -142,6 +142,7 @@ func TestASnapshotClonesAWorkspaceAndRestoresItsOwn(t *testing.T) {
 		require.NotContains(t, objects, token)
 		require.Contains(t, taken.Stderr, fmt.Sprintf("lacks ConfigMap data/token-%d, which holds a token", i))
 	}
+	require.NotContains(t, taken.Stderr, "is complete")
 	require.NotRegexp(t, `CODER_AGENT_TOKEN|"namespace":"kube-system"|"name":"(system:|boxes\.)`, objects)
 	require.Equal(t, unpaused, source.Run(t, managers))
 

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,10 +66,15 @@ type applier struct {
 
 // restoreObjects restores the plan's objects.
 func (p *Plan) restoreObjects(ctx context.Context, paused *pause) error {
-	if err := p.cluster.applyAll(ctx, p.objects, paused.forget); err != nil {
-		return err
+	pending := byKey(p.objects)
+	err := p.cluster.applyAll(ctx, p.objects, func(object *kube.Object) {
+		paused.forget(object)
+		delete(pending, kube.KeyOf(object))
+	})
+	if ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
 	}
-	return p.deleteSurplus(ctx)
+	return errors.Join(err, p.deleteSurplus(ctx, pending))
 }
 
 // applyAll restores the objects, and calls done with each that it has restored.

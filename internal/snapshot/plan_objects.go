@@ -236,6 +236,9 @@ func (p *Plan) showObjects(line func(format string, args ...any)) {
 	if p.missing > 0 {
 		line("create %s", english.Plural(p.missing, "missing object", ""))
 	}
+	if len(p.objects) > 0 && len(p.replaced)+p.missing+len(p.surplus) == 0 {
+		line("replace no object, since the workspace has them all as the snapshot does")
+	}
 	for _, note := range p.notes {
 		line("%s", note)
 	}

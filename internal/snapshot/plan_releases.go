@@ -129,9 +129,17 @@ func mayHoldData(object *kube.Object) bool {
 		is(object, kube.StatefulSets) && text(object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
 }
 
-// deleteSurplus deletes what the restored releases had beside the archive's, unless it was made anew since the plan.
-func (p *Plan) deleteSurplus(ctx context.Context) error {
+// deleteSurplus deletes what the restored releases had beside the archive's, unless it was made anew since
+// the plan. A release keeps all while one of its objects is pending.
+func (p *Plan) deleteSurplus(ctx context.Context, pending map[kube.Key]*kube.Object) error {
+	unfinished := map[spec.ReleaseName]bool{}
+	for _, object := range pending {
+		unfinished[releaseOf(object)] = true
+	}
 	for _, object := range p.surplus {
+		if unfinished[releaseOf(object)] {
+			continue
+		}
 		if err := p.cluster.Client.Delete(ctx, kube.KeyOf(object), *metav1.NewPreconditionDeleteOptions(string(object.GetUID()))); err != nil && !kube.IsConflict(err) {
 			return err
 		}
