@@ -5,9 +5,11 @@ package transfer
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -95,13 +97,30 @@ func (s Site) start(ctx context.Context, mounts []Mount, user owner) (volumes []
 	}
 	for i, mount := range mounts {
 		volumes = append(volumes, Volume{
-			Claim: mount.Claim, report: s.Report, pod: kube.KeyOf(pod), folder: folderOf(i), exec: s.Client.Exec,
+			Claim: mount.Claim, report: s.Report, pod: kube.KeyOf(pod), folder: folderOf(i), exec: s.exec,
 			as: func(ctx context.Context, user owner) (Volume, error) {
 				return s.openAs(ctx, mount, kube.KeyOf(pod), user)
 			},
 		})
 	}
 	return volumes, err
+}
+
+// checkEvery is how often a command's pod is looked at.
+const checkEvery = 10 * time.Second
+
+// exec runs a command, and gives it up if its pod ends. A command that is killed with input unread may never report its end.
+func (s Site) exec(ctx context.Context, command kube.Command) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for kube.Pause(ctx, checkEvery) == nil {
+			if pod, err := kube.Get[corev1.Pod](ctx, s.Client, command.Pod); err == nil && (pod == nil || kube.HasEnded(pod)) {
+				cancel(fmt.Errorf("%s has ended meanwhile", command.Pod))
+			}
+		}
+	}()
+	return s.Client.Exec(ctx, command)
 }
 
 // openAs mounts a claim once more, beside the pod that has it.

@@ -249,3 +249,20 @@ func TestAVolumeThatIsShortOfInodesIsRestoredInBatches(t *testing.T) {
 	require.NoError(t, d.restore(source.snapshot(), Keep{}))
 	require.Equal(t, source.tree(), d.tree())
 }
+
+func TestAScriptThatFailsEndsItsInputAndReadsWhatIsOnItsWay(t *testing.T) {
+	t.Parallel()
+	d, ended := newDisk(t, gnu), false
+	d.prelude = `mkdir() { echo "No space left on device" >&2; return 1; }`
+	d.input = func(from io.Reader) io.Reader { return io.MultiReader(from, atEnd(func() { ended = true })) }
+	endless := rand.NewChaCha8([32]byte{})
+	require.ErrorContains(t, target{Volume: d.volume()}.stage(t.Context(), endless), "No space left on device")
+	require.True(t, ended)
+}
+
+type atEnd func()
+
+func (f atEnd) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -93,6 +94,10 @@ func (v Volume) run(ctx context.Context, c call) (string, error) {
 	said := &messages{harmless: c.harmless}
 	if c.stdout == nil {
 		c.stdout = io.Discard
+		if c.stdin != nil {
+			input := &untilEnough{Reader: c.stdin}
+			c.stdin, c.stdout = input, input
+		}
 	}
 	args := append([]string{"sh", "-c", script(c.script), "sh", v.folder}, c.args...)
 	err := v.exec(ctx, kube.Command{Pod: v.pod, Args: args, Stdin: c.stdin, Stdout: c.stdout, Stderr: said})
@@ -106,6 +111,24 @@ func (v Volume) run(ctx context.Context, c call) (string, error) {
 		return "", fmt.Errorf("%s the claim %s: %w", c.doing, v.Name(), err)
 	}
 	return said.String(), nil
+}
+
+// untilEnough is a script's input, which ends as soon as the script prints something. See leave in scripts/common.sh.
+type untilEnough struct {
+	io.Reader
+	enough atomic.Bool
+}
+
+func (u *untilEnough) Write(data []byte) (int, error) {
+	u.enough.Store(true)
+	return len(data), nil
+}
+
+func (u *untilEnough) Read(data []byte) (int, error) {
+	if u.enough.Load() {
+		return 0, io.EOF
+	}
+	return u.Reader.Read(data)
 }
 
 // pipe runs two functions side by side, the second reading what the first writes. It returns the error that came first.

@@ -119,7 +119,7 @@ folders() {
 end() { exit "$status"; }
 
 # No file in the staging folder has yet replaced another, so nothing is lost with it.
-trap 'remove "$root/$staging"' EXIT
+trap 'leave "$root/$staging"' EXIT
 trap 'exit 1' HUP PIPE TERM
 # A line that is cut off is not read.
 while IFS= read -r call; do

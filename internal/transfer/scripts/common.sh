@@ -14,6 +14,14 @@ remove() {
   rm -rf "$@"
 }
 
+# leave is the last act of a script that reads its input. containerd reports a command's end only once the input that
+# is on its way has been read. So this reads on, after a line that tells the client to send no more.
+leave() {
+  remove "$1" || true
+  echo enough || true
+  cat >/dev/null
+}
+
 # each runs find over the volume's own files.
 each() {
   find . -mindepth 1 -path ./lost+found -prune -o -path "./$staging" -prune -o "$@"

@@ -1,10 +1,10 @@
 # shellcheck shell=dash disable=SC2164,SC2154
 # Unpacks the standard input into the staging folder. The arguments are tar's.
 cd -P "$volume"
-remove "$staging"
 # This also cleans up after a client that was killed, whose stream ends too soon.
-trap 'remove "$staging"' EXIT
+trap 'leave "$staging"' EXIT
 trap 'exit 1' HUP PIPE TERM
+remove "$staging"
 mkdir -m 700 "$staging"
 # The new files must not inherit a default ACL from the volume's root. GNU tar removes one that its archive lacks.
 { tar -cf - "$staging" | tar -xf - --acls; } 2>/dev/null || true
