@@ -7,6 +7,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/config"
 	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
 	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
 )
 
@@ -62,7 +63,7 @@ func loginOptions(login *daemon.Login) serpent.OptionSet {
 		},
 		{
 			Flag: "tag", FlagShorthand: "t", Env: "CODER_PROVISIONERD_TAGS", Value: serpent.StringArrayOf(&login.Tags),
-			Description: "Tags, as key=value, of the jobs to take. Without tags or a provisioner key: " + daemon.DefaultTag + ".",
+			Description: "Tags, as key=value, of the jobs to take. Without tags or a provisioner key: " + engine.DefaultTag + ".",
 		},
 	}...)
 }

@@ -12,10 +12,9 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/google/uuid"
-)
 
-// DefaultTag routes the default template's jobs to a daemon that was given no tags.
-const DefaultTag = "provisioner=vcluster"
+	"github.com/coder-vcluster/provisionerd/internal/engine"
+)
 
 // Login is how the operator says to reach Coder.
 type Login struct {
@@ -70,7 +69,7 @@ func NewCoder(login Login) (*Coder, error) {
 	case login.PSK == "" && api.SessionToken() == "":
 		return nil, errors.New("no credential is set: give CODER_PROVISIONER_DAEMON_KEY, CODER_PROVISIONER_DAEMON_PSK or CODER_SESSION_TOKEN")
 	case len(login.Tags) == 0:
-		login.Tags = []string{DefaultTag}
+		login.Tags = []string{engine.DefaultTag}
 	}
 	for _, tag := range login.Tags {
 		key, value, _ := strings.Cut(tag, "=")
