@@ -69,6 +69,7 @@ func requireOwnerIsConfined(t *testing.T, w *harness.Workspace) {
 		policy("{to: [{namespaceSelector: {}}]}"):       "only to the workspace's own pods",
 		policy("{to: [{ipBlock: {cidr: 10.0.0.0/8}}]}"): "only to the workspace's own pods",
 		create("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {externalIPs: [192.0.2.1], ports: [{port: 80}]}}"): "may not have externalIPs",
+		"kubectl create service externalname b --external-name=db.coder.svc":                                                  "may not be an ExternalName",
 	} {
 		require.Contains(t, w.Refused(t, command), want)
 	}

@@ -42,6 +42,12 @@ spec:
         has(object.metadata.deletionTimestamp) && object.spec == oldObject.spec
       reason: Forbidden
       message: a Service in this workspace may not have externalIPs
+    # An ingress controller follows such a Service to any address, outside the workspace's NetworkPolicy.
+    - expression: >-
+        variables.isPolicy || object.spec.?type.orValue('') != 'ExternalName' ||
+        has(object.metadata.deletionTimestamp) && object.spec == oldObject.spec
+      reason: Forbidden
+      message: a Service in this workspace may not be an ExternalName. Have its clients use that name directly
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
