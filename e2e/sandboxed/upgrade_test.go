@@ -191,7 +191,7 @@ func (u *upgrade) create() {
 		u.snapshot = u.env.WriteFiles(t, nil) + "/snapshot"
 		u.env.Command(t, "snapshot", u.Name, "--file", u.snapshot, u.env.Route())
 	}
-	u.releases, u.claims = u.helmReleases(), u.hostClaims()
+	u.releases, u.claims = u.helmReleases(), u.claimUIDs()
 	require.NotEmpty(t, u.claims)
 	if u.kind == "vcluster" || u.kind == "cluster_api" {
 		require.Len(t, u.releases, map[string]int{firstRelease: 1}[u.release], "the first release has only the vcluster provider")
@@ -250,7 +250,10 @@ func (u *upgrade) check(transition codersdk.WorkspaceTransition, report coder.Re
 			u.shell(env.WriteFiles(t, map[string]string{"config": report.Kubeconfig()})+"/config", "kubectl get pods")
 		}
 	}
-	require.Equal(t, u.claims, u.hostClaims())
+	require.Equal(t, u.claims, u.claimUIDs())
+	for _, claim := range u.hostClaims() {
+		require.Empty(t, claim.OwnerReferences, "the deletion of another object would delete %s", claim.Name)
+	}
 	require.Equal(t, u.releases, u.helmReleases(), "a VCluster's spec changed, which runs Helm")
 	if u.controlPlane != "" {
 		require.Equal(t, u.controlPlane, u.controlPlanePod(), "the control plane restarted")
@@ -267,7 +270,7 @@ func (u *upgrade) checkGone() {
 		if left := strings.Join(namesIn(u.t, upgradeNamespace), " "); strings.Contains(left, u.ID) {
 			return fmt.Errorf("%s is among %s", u.ID, left)
 		}
-		if left := u.hostClaims(); len(left) > 0 {
+		if left := u.claimUIDs(); len(left) > 0 {
 			return fmt.Errorf("the claims %q remain", left)
 		}
 		return nil
@@ -301,13 +304,20 @@ func (u *upgrade) helmReleases() map[types.UID]int64 {
 }
 
 // hostClaims returns the control plane's claim too.
-func (u *upgrade) hostClaims() (uids []types.UID) {
+func (u *upgrade) hostClaims() (claims []corev1.PersistentVolumeClaim) {
 	list, err := env.Host.CoreV1().PersistentVolumeClaims(corev1.NamespaceAll).List(u.t.Context(), metav1.ListOptions{})
 	require.NoError(u.t, err)
 	for _, claim := range list.Items {
 		if u.owns(&claim) {
-			uids = append(uids, claim.UID)
+			claims = append(claims, claim)
 		}
+	}
+	return claims
+}
+
+func (u *upgrade) claimUIDs() (uids []types.UID) {
+	for _, claim := range u.hostClaims() {
+		uids = append(uids, claim.UID)
 	}
 	return uids
 }
