@@ -69,7 +69,7 @@ func TestWhatTheSecondReleaseAddedKeepsItsMeaning(t *testing.T) {
 		"state.delete_timeout_ns":     {spare.DeleteTimeout, 10 * time.Minute},
 		"state.login":                 {*existing.Login, spec.Login{Namespace: "clusters", Secret: "team"}},
 		"state.cluster_id":            {existing.ClusterID, clusterID},
-		"state.terraform":             {isTerraformState(moved.Terraform), true},
+		"state.terraform":             {IsTerraformState(moved.Terraform), true},
 		"state.moved":                 {moved.Moved, true},
 
 		"home":          {releasedSpare.record(t).Home, spare.Home},
