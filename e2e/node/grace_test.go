@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
@@ -46,7 +47,10 @@ func TestStopGivesAPodItsGraceUpToTheDeadline(t *testing.T) {
 			w.AwaitSuccess(t, "grep started ~/log")
 
 			stopped := w.Stop(t).Log()
-			require.Empty(t, env.Host.Pods(t, w.LentNamespace()))
+			// The kubelet removes a pod a moment after its containers have ended.
+			for _, pod := range env.Host.Pods(t, w.LentNamespace()) {
+				require.Contains(t, []corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase, "the stop has left %s running", pod.Name)
+			}
 			if c.cutShort {
 				require.Regexp(t, `Pod \S+/dev-\S+ was cut short: .* of its grace period of 3600 s`, stopped)
 			} else {
