@@ -17,7 +17,8 @@ import (
 
 // somebodysCluster returns a running cluster, and its administrator's kubeconfig.
 func somebodysCluster(t *testing.T) (*harness.Cluster, string) {
-	lender := env.Push(t, harness.Minimal()).Workspace(t)
+	// The limit of an agent in it is as large as the default room.
+	lender := env.Push(t, harness.Minimal().Insert(t, "workspace_cluster.main", `isolation { headroom = { "limits.memory" = "100Gi" } }`)).Workspace(t)
 	kubeconfig := lender.Start(t).Kubeconfig()
 	return env.Connect(t, kubeconfig), kubeconfig
 }

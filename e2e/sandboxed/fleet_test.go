@@ -25,7 +25,7 @@ func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 			next.ServeHTTP(w, r)
 		})
 	})
-	settings := map[string]string{"KUBECONFIG": "", "PROVISIONERD_MANAGEMENT_CLUSTERS": "eu=" + env.Kubeconfig + ",us=" + us}
+	settings := map[string]string{"KUBECONFIG": "", "PROVISIONERD_INSTALLER": "auto", "PROVISIONERD_MANAGEMENT_CLUSTERS": "eu=" + env.Kubeconfig + ",us=" + us}
 	own := withDaemon(t, harness.DaemonOptions{Env: settings})
 	operate := func(args ...string) harness.Result { return own.Exec(t, settings, own.Binary, args...) }
 	template := own.Push(t, own.Shipped(t, "regions"))
@@ -45,7 +45,7 @@ func TestWorkspacesStayInTheirManagementClusters(t *testing.T) {
 	own.Daemon.Stop(harness.Patience)
 	awaitNoDaemon(t, own)
 	mixedUp := own.StartDaemon(t, harness.DaemonOptions{Env: map[string]string{
-		"KUBECONFIG": "", "PROVISIONERD_MANAGEMENT_CLUSTERS": "us=" + env.Kubeconfig + ",eu=" + us,
+		"KUBECONFIG": "", "PROVISIONERD_INSTALLER": "auto", "PROVISIONERD_MANAGEMENT_CLUSTERS": "us=" + env.Kubeconfig + ",eu=" + us,
 	}})
 	for _, transition := range transitions {
 		require.Contains(t, far.Begin(t, transition).Fail(t).Error, "the workspace was made on another management cluster")

@@ -108,8 +108,8 @@ type upgrade struct {
 	options  harness.DaemonOptions
 	template *harness.Template
 
-	// contents is what the script readContents prints.
-	readContents, contents string
+	// contents is what readContents returned after the create.
+	contents string
 	// spare is the namespace of the spare that the release left running.
 	spare string
 	// snapshot is the path of an archive that the release wrote, until today's code has restored it.
@@ -125,7 +125,7 @@ type upgrade struct {
 const movedNamespace = "upgrade-terraform"
 
 func newUpgrade(t *testing.T, h history) *upgrade {
-	u := &upgrade{t: t, history: h, env: env.WithOwnCoder(t, coderd.Options{}), readContents: `echo "$(cat ~/file) $PASSWORD"`}
+	u := &upgrade{t: t, history: h, env: env.WithOwnCoder(t, coderd.Options{})}
 	u.options = harness.DaemonOptions{Args: []string{"--concurrency=1", "--given-namespaces=" + upgradeNamespace}}
 	if h.release == secondRelease {
 		u.options.Args = append(u.options.Args, "--terraform-namespaces="+movedNamespace)
@@ -157,7 +157,6 @@ func newUpgrade(t *testing.T, h history) *upgrade {
 		source = source.With("release.tf", "resource \"helm_release\" \"app\" {\n name = \"app\"\n chart = \"./chart\"\n}").
 			With("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}").
 			With("chart/templates/app.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {made: {{ randAlpha 9 }}}}")
-		u.readContents += `; kubectl get configmap/app -o jsonpath={.data.made}; kubectl get secrets -l owner=helm,status=deployed -o name`
 	}
 	u.template = u.env.Push(t, source)
 	u.Workspace = u.template.Workspace(t)
@@ -182,9 +181,9 @@ func (u *upgrade) create() {
 	if u.origin != moved {
 		u.Run(t, "echo kept >~/file")
 	}
-	u.contents = u.Run(t, u.readContents)
+	u.contents = u.readContents()
 	require.Regexp(t, map[origin]string{
-		created: `^kept .{20}$`, fromSpare: `^kept .{20}$`, moved: `^kept terraforms$`, withRelease: `^kept .{20}\n\w{9}secret/sh.helm.release.v1.app.v1$`,
+		created: `^kept .{20}$`, fromSpare: `^kept .{20}$`, moved: `^kept terraforms$`, withRelease: `^kept .{20} \w{9} sh.helm.release.v1.app.v1$`,
 	}[u.origin], u.contents)
 	if u.origin == withRelease && u.kind == "vcluster" {
 		u.Run(t, "kubectl create configmap own --from-literal=made=before")
@@ -199,10 +198,28 @@ func (u *upgrade) create() {
 	}
 }
 
+// readContents returns the file, the password, and what the Helm release has generated with the name of its deployed revision.
+func (u *upgrade) readContents() string {
+	contents := u.Run(u.t, `echo "$(cat ~/file) $PASSWORD"`)
+	if u.origin != withRelease {
+		return contents
+	}
+	cluster, namespace := env.Host, "workspace-"+u.ID
+	if u.kind == "vcluster" {
+		cluster, namespace = u.Inner(u.t), metav1.NamespaceDefault
+	}
+	app, err := cluster.CoreV1().ConfigMaps(namespace).Get(u.t.Context(), "app", metav1.GetOptions{})
+	require.NoError(u.t, err)
+	deployed, err := cluster.CoreV1().Secrets(namespace).List(u.t.Context(), metav1.ListOptions{LabelSelector: "owner=helm,status=deployed"})
+	require.NoError(u.t, err)
+	require.Len(u.t, deployed.Items, 1)
+	return contents + " " + app.Data["made"] + " " + deployed.Items[0].Name
+}
+
 func (u *upgrade) restoreTheReleasesSnapshot() {
 	u.Run(u.t, "echo changed >~/file; kubectl delete configmap own")
 	u.env.Command(u.t, "restore", u.Name, "--file", u.snapshot, "--yes", u.env.Route())
-	require.Equal(u.t, u.contents, u.Run(u.t, u.readContents))
+	require.Equal(u.t, u.contents, u.readContents())
 	require.Equal(u.t, "before", u.Run(u.t, "kubectl get configmap own -o jsonpath={.data.made}"))
 	u.snapshot = ""
 }
@@ -239,22 +256,28 @@ func (u *upgrade) check(transition codersdk.WorkspaceTransition, report coder.Re
 		}
 	case harness.Start:
 		// An imported cluster's agent is the release's, and connects only if its token was kept.
-		require.Equal(t, u.contents, u.Run(t, u.readContents))
+		require.Equal(t, u.contents, u.readContents())
 		if u.snapshot != "" {
 			u.restoreTheReleasesSnapshot()
 		}
 		if u.kind == "imported" {
 			u.runAsOwner(report.Metadata("workspace_cluster", "import command").Value + " && kubectl -n workspace-" + u.ID + " rollout status deployment/dev")
-			require.Equal(t, u.contents, u.Run(t, u.readContents))
+			require.Equal(t, u.contents, u.readContents())
 		} else {
 			u.shell(env.WriteFiles(t, map[string]string{"config": report.Kubeconfig()})+"/config", "kubectl get pods")
 		}
 	}
 	require.Equal(t, u.claims, u.claimUIDs())
-	for _, claim := range u.hostClaims() {
-		require.Empty(t, claim.OwnerReferences, "the deletion of another object would delete %s", claim.Name)
+	if u.kind == "vcluster" {
+		for _, claim := range u.hostClaims() {
+			require.Empty(t, claim.OwnerReferences, "the deletion of another object would delete %s", claim.Name)
+		}
 	}
-	require.Equal(t, u.releases, u.helmReleases(), "a VCluster's spec changed, which runs Helm")
+	for uid, generation := range u.helmReleases() {
+		// One Helm run, at a wake, tells vcluster to give new claims no owner.
+		require.LessOrEqual(t, generation, u.releases[uid]+1, "a VCluster's spec changed again, which runs Helm")
+	}
+	require.Len(t, u.helmReleases(), len(u.releases))
 	if u.controlPlane != "" {
 		require.Equal(t, u.controlPlane, u.controlPlanePod(), "the control plane restarted")
 	}

@@ -40,7 +40,7 @@ var (
 	kinds = map[string][]string{
 		"/api/v1":       {"Namespace", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Pod", "Event", "Service", "ConfigMap"},
 		"/apis/apps/v1": {"Deployment"}, "/apis/rbac.authorization.k8s.io/v1": {"ClusterRole", "ClusterRoleBinding"},
-		"/apis/storage.k8s.io/v1": {"StorageClass"}, "/apis/networking.k8s.io/v1": {"IngressClass"},
+		"/apis/batch/v1": {"Job"}, "/apis/storage.k8s.io/v1": {"StorageClass"}, "/apis/networking.k8s.io/v1": {"IngressClass"},
 	}
 	route = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/v1)(?:/namespaces/[^/]+)?/([a-z]+)(?:/([^/]+))?(/token)?$`)
 )
