@@ -50,11 +50,11 @@ faults: ## Fail and kill every transition at each of its writes
 
 BENCH ?= Growth|UnusedSchemas|Limits|AgainstTerraform|KubernetesTemplate|HundredInFlight|Scale|Plan
 bench: ## Measure what docs/performance.md reports; BENCH=regexp picks benchmarks
-	go test -run=^$$ -bench='$(BENCH)' ./internal/engine
+	go test -run=^$$ -bench='$(BENCH)' ./internal/coder/engine
 	cd e2e && go test -run=^$$ -bench='$(BENCH)' -benchtime=1x -timeout=2h ./bench
 
 docs: ## Rewrite the generated parts of docs/
-	go test ./internal/cli ./internal/blocks/workspace -run=PageIsCurrent -update
+	go test ./internal/cli ./internal/template/blocks/workspace -run=PageIsCurrent -update
 
 lint: ## Run golangci-lint on every module
 	@$(call each,$(MODULES),echo "golangci-lint $$module" && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...)

@@ -8,7 +8,7 @@ import (
 	"github.com/coder/coder/v2/provisioner"
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // owner is what an agent_id can name: an agent, or a dev container's subagent.

@@ -3,7 +3,7 @@ package metadata
 import (
 	"strings"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // graph measures distances as Coder does in the output of `terraform graph`,

@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/archive"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 )
 
 // push validates an agent with a body, and more blocks. A ; stands for a line break, and TEXT for the text.

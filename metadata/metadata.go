@@ -11,7 +11,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // Options is what the provisioner knows beyond the template.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
-	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // ownPrefix begins the resource types that Terraform does not have.

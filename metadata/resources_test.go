@@ -11,10 +11,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/blocks/coder"
-	"github.com/coder-vcluster/provisionerd/internal/blocks/std"
-	"github.com/coder-vcluster/provisionerd/internal/blocks/workspace"
-	"github.com/coder-vcluster/provisionerd/internal/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/std"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/metadata"
 )
 

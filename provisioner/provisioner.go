@@ -9,8 +9,8 @@ import (
 	"github.com/coder/coder/v2/provisionersdk"
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
-	"github.com/coder-vcluster/provisionerd/internal/archive"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 )
 
 // Options configure a provisioner. The zero value has the default settings, and

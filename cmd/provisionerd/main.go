@@ -11,8 +11,8 @@ import (
 	"syscall"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli"
-	"github.com/coder-vcluster/provisionerd/internal/dropin"
-	"github.com/coder-vcluster/provisionerd/internal/dropin/quick"
+	"github.com/coder-vcluster/provisionerd/internal/coder/dropin"
+	"github.com/coder-vcluster/provisionerd/internal/coder/dropin/quick"
 )
 
 func main() { os.Exit(run()) }

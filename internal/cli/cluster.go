@@ -10,10 +10,10 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/serpent"
 
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/data/snapshot"
+	"github.com/coder-vcluster/provisionerd/internal/data/transfer"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
-	"github.com/coder-vcluster/provisionerd/internal/snapshot"
-	"github.com/coder-vcluster/provisionerd/internal/transfer"
 )
 
 // standardStream is the name of a file that stands for standard input or output.

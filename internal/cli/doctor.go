@@ -6,9 +6,9 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
-	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
 )
 
 func doctorCommand() *serpent.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/coder/serpent"
 	"github.com/google/uuid"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 

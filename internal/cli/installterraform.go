@@ -5,7 +5,7 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/dropin"
+	"github.com/coder-vcluster/provisionerd/internal/coder/dropin"
 )
 
 func installTerraformCommand() *serpent.Command {

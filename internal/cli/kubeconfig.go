@@ -16,7 +16,7 @@ import (
 	"github.com/coder/serpent"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
 )
 
 type kubeconfigFlags struct {

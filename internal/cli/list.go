@@ -13,9 +13,9 @@ import (
 	"github.com/coder/serpent"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/operate"
-	"github.com/coder-vcluster/provisionerd/internal/workload"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
+	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
 )
 
 func listCommand() *serpent.Command {

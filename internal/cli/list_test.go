@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/operate"
-	"github.com/coder-vcluster/provisionerd/internal/workload"
+	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
+	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
 )
 
 func TestListAddsUpByOwnerAndByTemplate(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
 // apiOptions say where Coder's API is, and who asks.

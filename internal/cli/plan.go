@@ -9,11 +9,11 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
-	"github.com/coder-vcluster/provisionerd/internal/plan"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/cli/plan"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
 // The exit codes of a plan that has an outcome of --fail-on.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/engine"
-	"github.com/coder-vcluster/provisionerd/internal/plan"
+	"github.com/coder-vcluster/provisionerd/internal/cli/plan"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/snapshot"
+	"github.com/coder-vcluster/provisionerd/internal/data/snapshot"
 )
 
 func restoreCommand() *serpent.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
 )
 
 // Root returns the command tree.

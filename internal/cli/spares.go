@@ -11,12 +11,12 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/kubeconfig"
-	"github.com/coder-vcluster/provisionerd/internal/operate"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spares"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spares"
 )
 
 type sparesFlags struct {

@@ -11,11 +11,11 @@ import (
 	"github.com/coder/coder/v2/cli/clilog"
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
-	"github.com/coder-vcluster/provisionerd/internal/spares"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 	"github.com/coder-vcluster/provisionerd/internal/version"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spares"
 	"github.com/coder-vcluster/provisionerd/provisioner"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/archive"
-	"github.com/coder-vcluster/provisionerd/internal/config"
-	"github.com/coder-vcluster/provisionerd/internal/engine"
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 )
 
 // trialFlags are those of the commands that try a template.

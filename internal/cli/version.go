@@ -6,7 +6,7 @@ import (
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/coder/serpent"
 
-	"github.com/coder-vcluster/provisionerd/internal/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/version"
 )
 

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
-	"github.com/coder-vcluster/provisionerd/internal/claims"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/record"
-	"github.com/coder-vcluster/provisionerd/internal/render"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Kind is a kind of cluster. Its methods do no I/O.
@@ -82,7 +82,7 @@ var ErrNoSpares = errors.New("spares need the built-in installer, and --installe
 type FromChart interface {
 	// Release returns the chart, and how a new cluster would install it. tested says that
 	// the values are the provisioner's own, and that the chart is known to take them.
-	Release(render.Renderer) (chart spec.Chart, release helm.Release, tested bool)
+	Release(render.Renderer) (chart spec.Chart, release helmchart.Release, tested bool)
 }
 
 // OwnerApplied is a [Kind] whose clusters the provisioner cannot reach, so that the owner applies the objects.

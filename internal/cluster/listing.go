@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 
-	"github.com/coder-vcluster/provisionerd/internal/check"
 	"github.com/coder-vcluster/provisionerd/internal/document"
-	"github.com/coder-vcluster/provisionerd/internal/render"
 	"github.com/coder-vcluster/provisionerd/internal/scrub"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/template/check"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Listing returns YAML for people to read: the objects after a "start", "stop"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // ErrNoLogin says that the Secret with the administrator's kubeconfig is missing or empty.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/workload"
+	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
 )
 
 // SurveyQuota counts the objects in the namespace that has the workspace's quota, so that the quota leaves

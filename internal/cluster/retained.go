@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
 )
 
 // TellOfRetainedVolumes names the PersistentVolumes that have outlasted the deleted claims of a host namespace that remains.

@@ -7,7 +7,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster/existing"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/imported"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/vcluster"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Of returns a kind's implementation.

@@ -10,14 +10,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/record"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // builtIn is the installer that renders the chart with Helm's library, and applies the objects as the
@@ -67,7 +67,7 @@ func (b builtIn) install(ctx context.Context, s *starter) error {
 
 // owns also accepts what the provider's Helm has made for this workspace.
 func (b builtIn) owns(object metav1.Object) bool {
-	return b.Build.Owns(object) || helm.InstalledBy(object, b.Build.Namespace, spec.ClusterName)
+	return b.Build.Owns(object) || helmchart.InstalledBy(object, b.Build.Namespace, spec.ClusterName)
 }
 
 func (b builtIn) checkOwns(name fmt.Stringer, object metav1.Object) error {

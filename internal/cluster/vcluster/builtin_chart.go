@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 const correctValues = "Correct the chart or values in the template's vcluster block."
@@ -89,7 +89,7 @@ func (b builtIn) render(ctx context.Context, r *storedRelease) (err error) {
 		failure.Remedy = "Check the chart in the template's vcluster block, and that the provisioner can reach the repository and has its login and CA; see docs/installer.md."
 	}
 	if err == nil {
-		r.Objects, err = helm.Render(ctx, r.archive, helm.Release{Name: spec.ClusterName, Namespace: b.Build.Namespace, Values: r.Values, KubeVersion: r.HostVersion + ".0"})
+		r.Objects, err = helmchart.Render(ctx, r.archive, helmchart.Release{Name: spec.ClusterName, Namespace: b.Build.Namespace, Values: r.Values, KubeVersion: r.HostVersion + ".0"})
 		failure.Remedy = correctValues
 	}
 	if err != nil {

@@ -10,11 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // policyLag is how long an admission policy may take to see a namespace's new label.

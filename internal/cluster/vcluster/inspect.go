@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
-	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/clusterapi"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/record"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
-	"github.com/coder-vcluster/provisionerd/internal/workload"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 func (c *virtual) Inspect(ctx context.Context) (cluster.State, []await.Trouble, error) {

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/coder-vcluster/provisionerd/internal/claims"
-	"github.com/coder-vcluster/provisionerd/internal/record"
-	"github.com/coder-vcluster/provisionerd/internal/render"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 func TestAResetIsGivenUpOnlyWhileAllItsClaimsAreWhole(t *testing.T) {

@@ -9,15 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/await"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
-	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/clusterapi"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/render"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // ProviderKind is the object by which cluster-api-provider-vcluster is asked for a release.
@@ -52,7 +52,7 @@ func providerObject(r render.Renderer, values string) *unstructured.Unstructured
 func (p provider) key() kube.Key { return ProviderKind.Key(p.Build.Namespace, spec.ClusterName) }
 
 func (p provider) survey(ctx context.Context, s *cluster.Start) error {
-	if chart := s.Spec.Cluster.VCluster.Chart; helm.IsOCI(chart) {
+	if chart := s.Spec.Cluster.VCluster.Chart; helmchart.IsOCI(chart) {
 		return &report.Failure{
 			Cause: report.Helm, Object: describeChart(chart), Reason: "the vcluster provider takes no chart from an OCI registry",
 			Remedy: "Name an HTTP repository in the template, or have the operator set --installer builtin.",

@@ -3,11 +3,11 @@ package vcluster
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
-	"github.com/coder-vcluster/provisionerd/internal/clusterapi"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/clusterapi"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // providerCluster is what the provisioner reads of the provider's object.

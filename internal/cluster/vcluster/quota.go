@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/coder-vcluster/provisionerd/internal/await"
-	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
-	"github.com/coder-vcluster/provisionerd/internal/workload"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // maxLoans bounds how often the quota is raised, since a waiting pod of the owner's may be quicker to take the room.

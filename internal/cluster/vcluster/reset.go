@@ -8,11 +8,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/record"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // A reset deletes the control plane's claims, which hold the cluster's objects, and the owner's claims.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/coder-vcluster/provisionerd/internal/expose"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/expose"
 )
 
 func TestHandshakeTellsTheClusterFromAProxy(t *testing.T) {

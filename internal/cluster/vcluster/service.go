@@ -8,11 +8,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/claims"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // This file keeps the deletion of the control plane's Service harmless. Unless [setOwnerPath] is false, vcluster
@@ -121,7 +121,7 @@ func (p provider) restoreService(ctx context.Context) error {
 	if i < 0 {
 		return nil // Helm has yet to run.
 	}
-	helm.MarkInstalled(installed[i], p.Build.Namespace, spec.ClusterName)
+	helmchart.MarkInstalled(installed[i], p.Build.Namespace, spec.ClusterName)
 	return p.Write.Each(ctx, p.Client, []kube.Key{key}, func(_ int, live *kube.Object) error {
 		if live != nil {
 			return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Pool implements [cluster.Spare]. Any other chart or values would restart the control plane.

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 )
 
 // Where a vcluster runs its DNS, without which the agent cannot find Coder.

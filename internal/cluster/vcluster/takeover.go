@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // This file hands a cluster from the provider to the built-in installer. Each step can be
@@ -37,12 +37,12 @@ func (b builtIn) providersObjects(ctx context.Context) ([]spec.Ref, error) {
 
 // installedByHelm returns the objects of the release's deployed revision.
 func (b builtIn) installedByHelm(ctx context.Context) (installed []*kube.Object, _ error) {
-	revisions, err := kube.List[corev1.Secret](ctx, b.Client, kube.Secrets.Key(b.Build.Namespace, ""), helm.ReleaseSelector(spec.ClusterName)+",status=deployed")
+	revisions, err := kube.List[corev1.Secret](ctx, b.Client, kube.Secrets.Key(b.Build.Namespace, ""), helmchart.ReleaseSelector(spec.ClusterName)+",status=deployed")
 	if err != nil {
 		return nil, err
 	}
 	for _, revision := range revisions {
-		objects, err := helm.InstalledObjects(revision)
+		objects, err := helmchart.InstalledObjects(revision)
 		if err == nil {
 			err = b.place(ctx, objects)
 		}
@@ -60,7 +60,7 @@ func (b builtIn) takeOver(ctx context.Context, stored *storedRelease) error {
 		return err
 	}
 	// Without these Secrets, no `helm uninstall` can destroy the cluster.
-	revisions, err := kube.ListKeys(ctx, b.Client, kube.Secrets.Key(b.Build.Namespace, ""), helm.ReleaseSelector(spec.ClusterName))
+	revisions, err := kube.ListKeys(ctx, b.Client, kube.Secrets.Key(b.Build.Namespace, ""), helmchart.ReleaseSelector(spec.ClusterName))
 	if err != nil {
 		return err
 	}

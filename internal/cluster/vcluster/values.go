@@ -5,9 +5,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/coder-vcluster/provisionerd/internal/expose"
-	"github.com/coder-vcluster/provisionerd/internal/render"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/expose"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // versionPath is the Helm value with the version of Kubernetes.

@@ -7,15 +7,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/coder-vcluster/provisionerd/internal/apply"
-	"github.com/coder-vcluster/provisionerd/internal/await"
-	"github.com/coder-vcluster/provisionerd/internal/claims"
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
-	"github.com/coder-vcluster/provisionerd/internal/expose"
-	"github.com/coder-vcluster/provisionerd/internal/helm"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/render"
-	"github.com/coder-vcluster/provisionerd/internal/spec"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/expose"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Kind implements [cluster.Kind].
@@ -39,9 +39,9 @@ func (Kind) ClusterObjects(r render.Renderer) []*kube.Object {
 func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
 
 // Release implements [cluster.FromChart]. The management cluster's version is not known to it, and hardly matters to the chart.
-func (Kind) Release(r render.Renderer) (spec.Chart, helm.Release, bool) {
+func (Kind) Release(r render.Renderer) (spec.Chart, helmchart.Release, bool) {
 	own := r.Spec.Cluster.VCluster
-	release := helm.Release{Name: spec.ClusterName, Namespace: r.Build.Namespace, Values: HelmValues(r), KubeVersion: spec.DefaultKubernetesVersion}
+	release := helmchart.Release{Name: spec.ClusterName, Namespace: r.Build.Namespace, Values: HelmValues(r), KubeVersion: spec.DefaultKubernetesVersion}
 	return own.Chart, release, len(own.Values) == 0 && own.Chart.IsTested()
 }
 

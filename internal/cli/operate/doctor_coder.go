@@ -1,0 +1,85 @@
+package operate
+
+import (
+	"context"
+	"errors"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/coder/coder/v2/provisionerd/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+)
+
+// CoderExam is Coder's half of the doctor's checks.
+type CoderExam struct {
+	Login daemon.Login
+	// BuiltIn says that provisionerd runs as the built-in provisioner's terraform,
+	// which needs no licence, credential or tags.
+	BuiltIn bool
+}
+
+func (e CoderExam) run(ctx context.Context) []Check {
+	api, err := daemon.NewClient(e.Login.URL, e.Login.SessionToken)
+	if err != nil {
+		return []Check{check("Coder URL", Failed, "%v", err)}
+	}
+	info, err := daemon.Identify(ctx, api)
+	if err != nil {
+		return []Check{remedied(check("Coder URL", Failed, "%v", err), err, "Check CODER_URL, and that this host can reach it.")}
+	}
+	checks := []Check{check("Coder URL", OK, "Coder %s at %s", info.Version, api.URL.Redacted())}
+	if e.BuiltIn {
+		return append(checks, checkTags(ctx, api, route{})...)
+	}
+
+	version, licence := check("API version", OK, "Coder speaks %s, the daemon %s", info.ProvisionerAPIVersion, proto.CurrentVersion), checkLicence(ctx, api)
+	if err := daemon.CheckVersion(info); err != nil {
+		version = check(version.Name, Failed, "%v", err)
+	}
+	checks = append(checks, version, licence)
+
+	coder, err := daemon.NewCoder(e.Login)
+	if err != nil {
+		return append(checks, check("credential", Failed, "%v", err))
+	}
+	if version.Status == Failed || licence.Status == Failed {
+		checks = append(checks, check("credential", Skipped, "Coder would refuse any"))
+	} else {
+		checks = append(checks, checkCredential(ctx, coder))
+	}
+	served, err := routeOf(ctx, coder, e.Login.Key)
+	if err != nil {
+		return append(checks, check(tagsCheck, Skipped, "%v", err))
+	}
+	return append(checks, checkTags(ctx, api, served)...)
+}
+
+// remedied adds a remedy, unless the error is a refusal, which brings its own.
+func remedied(c Check, err error, remedy string) Check {
+	if _, refused := errors.AsType[*daemon.RefusedError](err); !refused {
+		c.Remedy = remedy
+	}
+	return c
+}
+
+func checkLicence(ctx context.Context, api *codersdk.Client) Check {
+	const name = "licence"
+	err := daemon.CheckLicence(ctx, api)
+	if _, refused := errors.AsType[*daemon.RefusedError](err); refused {
+		return check(name, Failed, "%v", err).mend("To check such an installation, run the doctor with --built-in.")
+	} else if err != nil {
+		return check(name, Skipped, "%v", err)
+	}
+	return check(name, OK, "external provisioners are enabled")
+}
+
+// checkCredential connects and hangs up, since nothing else tries a pre-shared key.
+func checkCredential(ctx context.Context, coder *daemon.Coder) Check {
+	const name = "credential"
+	conn, err := coder.Dial(ctx, "provisionerd-doctor")
+	if err != nil {
+		return remedied(check(name, Failed, "%v", err), err, "Check that the proxy in front of Coder passes WebSockets.")
+	}
+	_ = conn.DRPCConn().Close()
+	return check(name, OK, "Coder accepts the %s", coder.Credential())
+}

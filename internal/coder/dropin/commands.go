@@ -1,0 +1,212 @@
+package dropin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	protobuf "google.golang.org/protobuf/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/cli/config"
+	"github.com/coder-vcluster/provisionerd/internal/coder/dropin/quick"
+	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
+)
+
+var errByHand = errors.New("this template is served by provisionerd, which plans and applies only as Coder's provisioner asks it to; " +
+	"to try it by hand, run `provisionerd validate` or `provisionerd render`")
+
+// A command is one run of the program on a template of ours.
+type command struct {
+	log       *logger
+	planPath  string
+	variables []*proto.VariableValue
+}
+
+func handlerFor(name string) func(*command, context.Context) error {
+	return map[string]func(*command, context.Context) error{
+		"init": (*command).init, "plan": (*command).plan, "apply": (*command).apply,
+	}[name]
+}
+
+func serve(ctx context.Context, name string, args []string, stdout io.Writer) (int, error) {
+	c := &command{log: &logger{out: stdout}}
+	if err := c.parse(name, args); err != nil {
+		return 0, err
+	}
+	err := handlerFor(name)(c, ctx)
+	if err == nil {
+		return 0, nil
+	}
+	c.log.failure(err)
+	return 1, nil
+}
+
+func (c *command) parse(name string, args []string) error {
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&c.planPath, "out", "", "")
+	flags.Func("var", "", func(assignment string) error {
+		name, value, _ := strings.Cut(assignment, "=")
+		c.variables = append(c.variables, &proto.VariableValue{Name: name, Value: value})
+		return nil
+	})
+	// These change nothing here. A destroy is told by the transition.
+	for _, inert := range []string{"json", "no-color", "input", "refresh", "auto-approve", "lock", "destroy"} {
+		flags.Bool(inert, false, "")
+	}
+	if err := flags.Parse(args); err != nil {
+		return fmt.Errorf("%w: %w", err, errByHand)
+	}
+	if name != "plan" {
+		c.planPath = flags.Arg(0)
+	}
+	return nil
+}
+
+func (c *command) newJob() (*engine.Job, error) {
+	settings, err := config.Load(os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	return engine.New(settings.Engine, nil).NewJob(c.log.progress), nil
+}
+
+// load reads the template in the current folder, with the modules that are there.
+func load(ctx context.Context, job *engine.Job, forBuild bool) (*proto.InitComplete, error) {
+	files, err := archive.ReadWorkDir(".")
+	if err != nil {
+		return nil, err
+	}
+	loaded := job.Init(ctx, files, nil, forBuild)
+	return loaded, failure(loaded)
+}
+
+// init leaves it to plan to fail on a template that cannot be loaded. Coder does
+// not tell init what the job is, and a stop or a delete needs no template.
+func (c *command) init(ctx context.Context) error {
+	job, err := c.newJob()
+	if err != nil {
+		return err
+	}
+	if err := os.RemoveAll(unloadableFile); err != nil {
+		return err
+	}
+	loaded, err := load(ctx, job, false)
+	if err != nil && ctx.Err() == nil {
+		c.log.log(proto.LogLevel_WARN, "The template cannot be loaded, so only a stop or a delete can go on.\n"+err.Error())
+		return writePrivate(unloadableFile, []byte(err.Error()))
+	}
+	if err != nil {
+		return err
+	}
+	c.log.timings(loaded.GetTimings())
+	return writeModules(loaded)
+}
+
+// prepare loads the template and plans. Plan and apply are separate processes,
+// so both do it; only apply reaches the cluster.
+func (c *command) prepare(ctx context.Context, req *proto.PlanRequest) (job *engine.Job, planned *proto.PlanComplete, err error) {
+	if job, err = c.newJob(); err != nil {
+		return nil, nil, err
+	}
+	// A second try could not undo that Coder got no modules to keep from init.
+	if reason, err := os.ReadFile(unloadableFile); err == nil {
+		job.InitUnloadable(string(reason))
+	} else if _, err := load(ctx, job, true); err != nil {
+		return nil, nil, err
+	}
+	// -var does not say which values are secret.
+	for _, declared := range job.Parse().GetTemplateVariables() {
+		for _, given := range req.GetVariableValues() {
+			given.Sensitive = given.Sensitive || given.GetName() == declared.GetName() && declared.GetSensitive()
+		}
+	}
+	planned = job.Plan(ctx, req)
+	return job, planned, failure(planned)
+}
+
+func (c *command) plan(ctx context.Context) error {
+	if c.planPath == "" {
+		return errByHand
+	}
+	req, err := planRequest(os.Environ())
+	if err != nil {
+		return err
+	}
+	req.VariableValues = c.variables
+	if req.State, err = os.ReadFile(stateFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	job, planned, err := c.prepare(ctx, req)
+	if err != nil {
+		return err
+	}
+	c.log.timings(planned.GetTimings())
+	v := newView(job.Graph(), job.Result())
+	saved := quick.Plan{Replacements: describeReplacements(planned)}
+	if saved.Shown, err = v.planJSON(planned); err != nil {
+		return err
+	}
+	if saved.Request, err = protobuf.Marshal(req); err != nil {
+		return fmt.Errorf("save the plan: %w", err)
+	}
+	text, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writePrivate(c.planPath, text), writePrivate(quick.GraphFile, v.dot()))
+}
+
+func (c *command) apply(ctx context.Context) error {
+	if c.planPath == "" {
+		return errByHand
+	}
+	saved, err := quick.ReadPlan(c.planPath)
+	if err != nil {
+		return err
+	}
+	req := new(proto.PlanRequest)
+	if err := protobuf.Unmarshal(saved.Request, req); err != nil {
+		return fmt.Errorf("read %s: %w", c.planPath, err)
+	}
+	var job *engine.Job
+	if err := c.log.unlessFails(func() (err error) {
+		job, _, err = c.prepare(ctx, req)
+		return err
+	}); err != nil {
+		return err
+	}
+
+	// If this process is killed, Coder keeps this file. Without one it would
+	// skip the workspace's delete, and leave the cluster behind.
+	if err := writePrivate(stateFile, job.State()); err != nil {
+		return err
+	}
+	applied := job.Apply(ctx)
+	if err := errors.Join(failure(applied), writePrivate(stateFile, applied.GetState())); err != nil {
+		return err
+	}
+	// Coder keeps no timings of a failed build, and their lines would push its cause out of view.
+	c.log.timings(applied.GetTimings())
+	v := newView(job.Graph(), job.Result())
+	shown, err := v.stateJSON()
+	if err != nil {
+		return err
+	}
+	return errors.Join(writePrivate(quick.ShownStateFile, shown), writePrivate(quick.GraphFile, v.dot()))
+}
+
+func failure(result interface{ GetError() string }) error {
+	if text := result.GetError(); text != "" {
+		return errors.New(text)
+	}
+	return nil
+}

@@ -1,0 +1,220 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/google/uuid"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// build is a job that changes a workspace.
+type build struct {
+	*Job
+	req   *proto.PlanRequest
+	state state
+	// fromTerraform says that Coder has handed over a state of Terraform's.
+	fromTerraform bool
+	// stopsFirst says, in a prediction, that a stop is yet to come before this start.
+	stopsFirst bool
+	// missedSpare says that the template asks for spares, and that none was ready.
+	missedSpare bool
+	// read opens the workspace for the plan.
+	read opener
+	// workspace is nil while the template has no cluster, and has never had one.
+	workspace *lifecycle.Workspace
+	// memory is what the evaluations start from.
+	memory eval.Memory
+	spec   *spec.Spec
+	// planned is what the apply is to do. It is nil until the plan has succeeded.
+	planned action
+}
+
+// action is the result of a build's plan. Planning only reads, and an action makes all of the build's writes.
+type action interface {
+	apply(context.Context, *build) error
+}
+
+// plan is a build's first phase.
+func (b *build) plan(ctx context.Context) (err error) {
+	meta := b.req.GetMetadata()
+	for _, id := range []string{meta.GetWorkspaceId(), meta.GetWorkspaceBuildId()} {
+		if err := uuid.Validate(id); err != nil {
+			return fmt.Errorf("the build comes with the id %q, which is not a UUID", id)
+		}
+	}
+	if err := b.readState(b.req.GetState(), meta.GetWorkspaceId()); err != nil {
+		return err
+	}
+	if b.fromTerraform && b.isTerraformsTemplate(ctx) {
+		return errMisrouted()
+	}
+	if b.fromTerraform && !starting(b.req) {
+		b.planned, err = b.planBesideTerraform(ctx)
+		return err
+	}
+	switch transition := meta.GetWorkspaceTransition(); transition {
+	case proto.WorkspaceTransition_START:
+		b.planned, err = b.planStart(ctx)
+	case proto.WorkspaceTransition_STOP:
+		b.planned, err = b.planStop(ctx)
+	case proto.WorkspaceTransition_DESTROY:
+		b.planned = deleteAction{}
+	default:
+		err = fmt.Errorf("this release does not know the transition %s", transition)
+	}
+	return err
+}
+
+// apply is a build's second phase.
+func (b *build) apply(ctx context.Context) error {
+	if b.planned == nil {
+		return fmt.Errorf("the plan of build %s failed", b.req.GetMetadata().GetWorkspaceBuildId())
+	}
+	// A plan writes nothing, not even the RoleBinding that it needs to read the record. In that case the plan is made again here, with the record.
+	if b.workspace != nil && b.workspace.Ungranted() {
+		if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
+			return err
+		}
+		if err := b.plan(ctx); err != nil {
+			return err
+		}
+	}
+	if err := b.takeSpare(ctx); err != nil {
+		return err
+	}
+	if _, deletes := b.planned.(deleteAction); !deletes && b.workspace != nil {
+		defer b.workspace.NoteEnd(ctx)
+	}
+	return b.planned.apply(ctx, b)
+}
+
+func (b *build) currentState() []byte {
+	if _, keeps := b.planned.(keepStateAction); keeps || b.planned == nil || b.orphaning() {
+		return b.req.GetState()
+	}
+	current := b.state
+	if b.workspace != nil {
+		current.Serial, current.Summary = b.workspace.Serial(), b.workspace.Summary()
+		if move := b.record().Move; move != nil && move.Done {
+			current.Moved = true
+		}
+		if len(b.record().Memory) > 0 {
+			current.Memory = nil
+		}
+	}
+	return current.encode()
+}
+
+// opener is [lifecycle.Open] or [lifecycle.OpenToChange].
+type opener func(context.Context, fleet.Fleet, record.Build, *report.Reporter) (*lifecycle.Workspace, error)
+
+// open reads the workspace from where the state says that it is.
+func (b *build) open(ctx context.Context, open opener) error {
+	opened, err := open(ctx, b.engine.fleet, b.identity(), b.report)
+	if err == nil {
+		b.workspace, b.state.Home = opened, opened.Home()
+	}
+	return err
+}
+
+func (b *build) identity() record.Build {
+	return record.Build{Build: identify(b.req, b.state.Home), Serial: b.state.Serial, Summary: b.state.Summary, Began: b.began}
+}
+
+func identify(req *proto.PlanRequest, home spec.Home) spec.Build {
+	meta := req.GetMetadata()
+	return spec.Build{
+		ID: meta.GetWorkspaceBuildId(), Layout: spec.Layout{WorkspaceID: workspaceID(req), Home: home},
+		WorkspaceName: meta.GetWorkspaceName(), Owner: meta.GetWorkspaceOwner(), OwnerID: meta.GetWorkspaceOwnerId(),
+		Template: meta.GetTemplateName(), CoderURL: meta.GetCoderUrl(),
+	}
+}
+
+func (b *build) record() record.Record {
+	var stored record.Record
+	if b.workspace != nil {
+		stored = b.workspace.Record()
+	}
+	stored.Home = b.state.Home
+	return stored
+}
+
+// evaluateWith evaluates from what the workspace remembers.
+func (b *build) evaluateWith(ctx context.Context, facts *spec.Facts) (*eval.Result, error) {
+	if b.unloadable != nil {
+		return nil, b.unloadable
+	}
+	var result *eval.Result
+	err := b.report.Time(report.Span{Stage: "plan", Action: "evaluate", Source: "provisionerd", Resource: "template"}, func() error {
+		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record(), facts: facts})
+		result = evaluated
+		return b.check(diags)
+	})
+	return result, err
+}
+
+// openAndEvaluate evaluates the template, and opens the workspace if it has or is to have
+// a cluster. Only lost state, or a first build, needs the template to tell which.
+func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
+	b.memory = b.state.Memory
+	var result *eval.Result
+	if b.state.Kind == "" {
+		var err error
+		if result, err = b.evaluateWith(ctx, nil); err != nil {
+			return nil, err
+		}
+		if err := b.checkAsked(result); err != nil {
+			return nil, err
+		}
+		if err := b.findHome(ctx, result); err != nil {
+			return nil, err
+		}
+	}
+	if b.state.Kind != "" {
+		if err := b.open(ctx, b.read); err != nil {
+			return nil, err
+		}
+	}
+	if result != nil && b.record().Format == 0 && !b.record().Recovered && b.state.SpareID == "" {
+		return result, nil
+	}
+	if remembered := b.record().Memory; len(remembered) > 0 {
+		b.memory = remembered
+	}
+	return b.evaluateWith(ctx, nil)
+}
+
+// findHome takes the template's word for where the workspace is, unless another management cluster has it.
+func (b *build) findHome(ctx context.Context, result *eval.Result) error {
+	home, diags := workspace.DecodeHome(result, workspace.Context{WorkspaceID: workspaceID(b.req), Policy: b.engine.policy})
+	if err := b.check(diags); err != nil {
+		return err
+	}
+	if b.state.Home = home; home.Managed() {
+		b.state.Host = lifecycle.FindHost(ctx, b.engine.fleet, b.identity())
+	}
+	return nil
+}
+
+// describeResult evaluates again with what the cluster has told, and describes the workspace.
+func (b *build) describeResult(ctx context.Context, facts spec.Facts) error {
+	// The work is done, so a late cancel must not lose its description.
+	result, diags := b.evaluate(context.WithoutCancel(ctx), pass{req: b.req, memory: b.memory, record: b.record(), facts: &facts, readOnly: !starting(b.req)})
+	if err := b.check(diags); err != nil {
+		return err
+	}
+	described, err := b.describe(result, description{req: b.req, spec: b.spec, record: b.record(), facts: facts})
+	if err == nil {
+		b.outcome = described
+	}
+	return err
+}

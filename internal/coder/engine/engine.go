@@ -1,0 +1,119 @@
+// Package engine runs Coder's jobs. It takes a template the way of a build:
+// evaluate, decode, apply, describe. The daemon and the drop-in both drive it.
+package engine
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/coder/coder/v2/codersdk"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/source/fetch"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// Settings are the operator's choices. Package config describes each.
+type Settings struct {
+	Kubeconfig, KubeContext string
+	ClusterAccess           string
+	WorkspaceRole           string
+	Installer               string
+	MaxSpares               int64
+	ChartCache              string
+	HostKinds               []string
+	ChartRepos              []string
+	CoderNamespaces         []string
+	GivenNamespaces         []string
+	TerraformNamespaces     []string
+	SharedObjects           []spec.Shared
+	// ManagementClusters holds the path of each named one's kubeconfig.
+	ManagementClusters map[string]string
+}
+
+// Fleet returns the management clusters. None is looked for until it is used.
+func (s Settings) Fleet() fleet.Fleet {
+	return fleet.New(fleet.Options{
+		Kubeconfig: s.Kubeconfig, KubeContext: s.KubeContext, Access: s.ClusterAccess, Role: s.WorkspaceRole, CoderNamespaces: s.CoderNamespaces,
+		Installer: spec.Installer(s.Installer), Charts: s.charts(), MaxSpares: int(s.MaxSpares),
+	}, s.ManagementClusters)
+}
+
+func (s Settings) charts() helmchart.Repositories {
+	charts := helmchart.Repositories{Access: fetch.Access{Env: os.Environ()}, CacheDir: s.ChartCache}
+	if dir, err := os.UserCacheDir(); s.ChartCache == "" && err == nil {
+		charts.CacheDir = filepath.Join(dir, "provisionerd", "charts")
+	}
+	return charts
+}
+
+// DefaultSettings returns what applies where the operator has chosen nothing.
+func DefaultSettings() Settings {
+	return Settings{
+		ClusterAccess:   fleet.AccessAuto,
+		Installer:       string(spec.InstallerAuto),
+		MaxSpares:       10,
+		HostKinds:       []string{"ConfigMap", "Secret", "NetworkPolicy.networking.k8s.io"},
+		CoderNamespaces: []string{"coder", "ingress-nginx"},
+	}
+}
+
+// Observer is told how jobs fare. Names and reasons come from small, fixed sets.
+type Observer interface {
+	Phase(name string, took time.Duration)
+	Failure(reason string)
+	// Spare is told whether a new workspace that asks for a spare has got one.
+	Spare(hit bool)
+}
+
+type unobserved struct{}
+
+func (unobserved) Phase(string, time.Duration) {}
+
+func (unobserved) Failure(string) {}
+
+func (unobserved) Spare(bool) {}
+
+// Engine holds what all jobs of a process share. It is safe for concurrent use.
+type Engine struct {
+	fleet    fleet.Fleet
+	charts   helmchart.Repositories
+	policy   workspace.Policy
+	observer Observer
+	ram      ram.Pool
+	// server is nil where no Coder server is known.
+	server *codersdk.Client
+
+	coderNamespaces, terraformNamespaces []string
+	// operator is nil where the process has no log of its own.
+	operator func(text string)
+}
+
+// WarnOperatorBy has the engine's jobs hand their warnings about the installation to a function.
+func (e *Engine) WarnOperatorBy(warn func(text string)) *Engine {
+	e.operator = warn
+	return e
+}
+
+// New returns an engine. It looks for Kubernetes only when a build needs it.
+// The observer may be nil.
+func New(settings Settings, observer Observer) *Engine {
+	if observer == nil {
+		observer = unobserved{}
+	}
+	fleet := settings.Fleet()
+	return &Engine{
+		fleet:  fleet,
+		charts: settings.charts(),
+		policy: workspace.Policy{
+			HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named(), Shared: settings.SharedObjects,
+		},
+		observer: observer,
+
+		coderNamespaces: settings.CoderNamespaces, terraformNamespaces: settings.TerraformNamespaces,
+	}
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/coder/coder/v2/codersdk"
+	"github.com/coder/coder/v2/provisionersdk/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/source/gitops"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+)
+
+// Update is what Coder tells an administrator of the build that `coder update` would begin.
+type Update struct {
+	// Metadata is that of the start, without the owner's credentials.
+	Metadata *proto.Metadata
+	// State and Parameters are those of the workspace's last build.
+	State      []byte
+	Parameters []codersdk.WorkspaceBuildParameter
+	// StopsFirst says that the last build was a start, so that the update begins with a stop.
+	StopsFirst bool
+}
+
+// Prediction is what an update would do to one workspace. It holds no secret.
+type Prediction struct {
+	Verdict Verdict `json:"outcome"`
+	// Reason says why the update would fail, or why that is not known.
+	Reason   string          `json:"reason,omitempty"`
+	Changes  []report.Change `json:"changes,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
+}
+
+// Predict takes one workspace through the plan of a start, and through the decisions of its apply.
+func (p *Predictor) Predict(ctx context.Context, update Update) Prediction {
+	var logged warnings
+	j := p.newJob(ctx, logged.collect)
+	defer j.Close()
+	changes, err := p.predict(gitops.WithCache(ram.With(ctx, j.ram), &p.repositories), j, update)
+
+	predicted := Prediction{Verdict: verdictOf(changes, err)}
+	switch {
+	case IsTerraformState(update.State) && report.CauseOf(err) == report.State:
+		predicted.Verdict, predicted.Reason = Terraform, j.report.Scrub(err.Error())
+	case err != nil:
+		predicted.Reason = j.report.Scrub(reasonOf(err))
+	}
+	for _, change := range changes {
+		change.Object, change.Reason = j.report.Scrub(change.Object), j.report.Scrub(change.Reason)
+		predicted.Changes = append(predicted.Changes, change)
+	}
+	predicted.Warnings = slices.DeleteFunc(logged, func(warning string) bool { return slices.Contains(p.warnings, warning) })
+	return predicted
+}
+
+// predict returns changes and an error together if it can tell only some of the changes.
+func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []report.Change, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("provisionerd has a bug: %v", cause)
+		}
+	}()
+	b := &build{Job: j, read: p.opener(update.StopsFirst), stopsFirst: update.StopsFirst}
+	if err := b.readState(update.State, update.Metadata.GetWorkspaceId()); err != nil {
+		return nil, err
+	}
+	b.req = &proto.PlanRequest{Metadata: update.Metadata}
+	if err := b.checkAsked(p.imported); err != nil {
+		return nil, err
+	}
+	if update.StopsFirst {
+		b.state.Memory = withoutEndedPods(b.state.Memory)
+	}
+	if b.req, err = p.request(ctx, j, update); err != nil {
+		return nil, err
+	}
+	planned, err := b.planStart(ctx)
+	if _, starts := planned.(startAction); err != nil || !starts {
+		return nil, err
+	}
+	b.withholdStandInTokens()
+	if err := b.completeSpec(ctx); err != nil {
+		return nil, err
+	}
+	changes, err := b.workspace.Predict(ctx, b.spec, &p.renders)
+	if err != nil {
+		return nil, err
+	}
+	if b.spec.Move != nil {
+		for _, claim := range b.spec.Move.Claims {
+			b.report.Warnf("The update copies the files of Terraform's claim %s/%s into the volume %q.", claim.Namespace, claim.Name, claim.Volume)
+		}
+	}
+	for _, manifest := range b.spec.Manifests {
+		// A build goes on without such a repository, but may well be able to read it.
+		if manifest.Unavailable {
+			return changes, &report.Failure{Cause: report.Unreachable, Object: manifest.Address, Reason: "its repository could not be read, so what it would prune is not known"}
+		}
+	}
+	return changes, nil
+}
+
+// opener returns one that finds a workspace as the update's start would.
+func (p *Predictor) opener(stopsFirst bool) opener {
+	return func(ctx context.Context, hosts fleet.Fleet, build record.Build, reporter *report.Reporter) (*lifecycle.Workspace, error) {
+		if build.Managed() {
+			if err := p.probe(ctx, build.Host); err != nil {
+				return nil, err
+			}
+		}
+		w, err := lifecycle.Open(ctx, hosts, build, reporter)
+		if err == nil && stopsFirst {
+			w.AssumeStopped(withoutEndedPods(w.Record().Memory))
+		}
+		return w, err
+	}
+}
+
+// withoutEndedPods forgets what ignore_changes holds of the pods that a stop takes out of the template.
+// The stop runs the old version, which is not at hand, so every pod with a count or for_each is taken to be one.
+func withoutEndedPods(memory eval.Memory) eval.Memory {
+	return memory.Without(func(address string) bool { return podAddress.MatchString(address) && strings.Contains(address, "[") })
+}

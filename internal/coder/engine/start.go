@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/coder"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// startAction makes or wakes the workspace's cluster.
+type startAction struct {
+	// tokens is nil unless the cluster's owner applies the agents.
+	tokens *record.Tokens
+}
+
+func (b *build) planStart(ctx context.Context) (action, error) {
+	result, err := b.openAndEvaluate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.decodeSpec(ctx, result); err != nil {
+		return nil, err
+	}
+	if err := b.planMove(ctx); err != nil {
+		return nil, err
+	}
+	if b.spec == nil && b.workspace != nil && b.workspace.Existed {
+		return nil, &report.Failure{
+			Cause: report.Data, Object: "Namespace " + b.state.Namespace,
+			Reason: "it holds this workspace's cluster and data, but the template no longer has a workspace_cluster",
+			Remedy: "Put the block back, or delete the workspace and create a new one.",
+		}
+	}
+	var start startAction
+	if byOwner, ok := kinds.Of(b.state.Kind).(cluster.OwnerApplied); ok && b.spec != nil {
+		start.tokens = byOwner.Tokens(b.spec, b.state.Import)
+		if result, err = b.evaluateWithTokens(ctx, start.tokens); err != nil {
+			return nil, err
+		}
+	}
+	// Coder would find what is wrong with the description only after the apply, and then drop the state.
+	if b.outcome, err = b.describe(result, description{req: b.req, spec: b.spec}); err != nil {
+		return nil, err
+	}
+	if b.spec == nil {
+		return stateOnlyAction{}, nil
+	}
+	if err := b.check(append(checkSizes(b.req, result, b.spec, b.record()), b.checkObjects(ctx, b.req, result, b.spec, b.record())...)); err != nil {
+		return nil, err
+	}
+	return start, nil
+}
+
+func (b *build) decodeSpec(ctx context.Context, result *eval.Result) error {
+	var stopped *eval.Result
+	if workspace.HasTerraformBlocks(result) {
+		// What goes at a stop is decided here, by the version and the parameters that make it. If this fails, nothing goes.
+		stopped, _ = b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record()}.asStop())
+	}
+	b.tellOfUnread(result)
+	wanted, diags := b.decode(ctx, b.req, result, stopped, b.record())
+	b.spec = wanted
+	return b.check(diags)
+}
+
+// evaluateWithTokens evaluates and decodes again, with tokens in place of the agents' new ones.
+func (b *build) evaluateWithTokens(ctx context.Context, tokens *record.Tokens) (*eval.Result, error) {
+	for _, pod := range b.spec.Pods {
+		b.memo.Set(coder.TokenKey(pod.AgentAddress), cty.StringVal(tokens.ByAgent[pod.AgentAddress]))
+	}
+	result, err := b.evaluateWith(ctx, &spec.Facts{})
+	if err != nil {
+		return nil, err
+	}
+	return result, b.decodeSpec(ctx, result)
+}
+
+// completeSpec adds the objects that come from the management cluster and from git.
+func (b *build) completeSpec(ctx context.Context) error {
+	if err := b.fetchShared(ctx); err != nil {
+		return err
+	}
+	if err := b.fetchManifests(ctx); err != nil {
+		return err
+	}
+	// Only now is it known how many objects the repositories have.
+	planned := b.outcome.result
+	return b.check(workspace.CheckRecordSize(b.record(), planned, b.spec, planned.Provisional()))
+}
+
+func (a startAction) apply(ctx context.Context, b *build) error {
+	if err := b.completeSpec(ctx); err != nil {
+		return err
+	}
+	planned := b.outcome.result
+	request := lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import, MissedSpare: b.missedSpare}
+	if !b.record().Started().Completed && b.spec.Cluster.VCluster.Spares > 0 {
+		request.Meanwhile = b.refill
+	}
+	facts, err := b.workspace.Start(ctx, request)
+	if err != nil {
+		return err
+	}
+	b.tellOfMove()
+	if b.state.Import = a.tokens; b.keepsRecord() {
+		b.state.Memory = nil
+	}
+	if err := b.describeResult(ctx, facts); err != nil {
+		return err
+	}
+	if !b.keepsRecord() {
+		b.rememberInState(ctx)
+		return nil
+	}
+	return b.rememberStart(ctx, facts)
+}
+
+// replacements tells Coder of the values that make a prebuild's claim restart
+// what the prebuild had started.
+func (b *build) replacements() []*proto.ResourceReplacement {
+	if _, starts := b.planned.(startAction); !starts || !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
+		return nil
+	}
+	var replacements []*proto.ResourceReplacement
+	for _, restart := range b.record().Restarts(b.spec) {
+		b.report.Warnf("Claiming this prebuild restarts %s, since %q changed. Keep the owner and the workspace's name out of it, or list it in ignore_changes.",
+			restart.Address, restart.Arguments)
+		replacements = append(replacements, &proto.ResourceReplacement{Resource: restart.Address, Paths: restart.Arguments})
+	}
+	return replacements
+}

@@ -1,0 +1,133 @@
+package helmchart
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	helmengine "helm.sh/helm/v4/pkg/engine"
+
+	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
+)
+
+// RenderCost is about the memory that Helm takes to check and render vcluster's chart.
+const RenderCost = 24 << 20
+
+// Release says how a chart is to be installed.
+type Release struct {
+	Name, Namespace string
+	// Values is the text of a values file.
+	Values string
+	// KubeVersion is that of the cluster, such as "1.34.3".
+	KubeVersion string
+}
+
+// Render returns the objects that `helm template` prints, with the workloads last.
+// Like that command, it answers a chart's lookup with nothing.
+func Render(ctx context.Context, archive []byte, release Release) ([]*kube.Object, error) {
+	chart, files, err := renderFiles(ctx, archive, release)
+	if err != nil {
+		return nil, err
+	}
+	if len(chart.CRDObjects()) > 0 {
+		return nil, errors.New("the chart has a crds folder, and the built-in installer installs no CRDs")
+	}
+	var objects []*kube.Object
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if path.Base(name) == "NOTES.txt" {
+			continue
+		}
+		more, err := document.Reader{}.Objects([]byte(files[name]))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, object := range more {
+			switch hook := object.GetAnnotations()["helm.sh/hook"]; hook {
+			case "":
+				objects = append(objects, object)
+			case "test":
+			default:
+				return nil, fmt.Errorf("%s is a %s hook, and the built-in installer runs no hooks", kube.KeyOf(object), hook)
+			}
+		}
+	}
+	slices.SortStableFunc(objects, func(a, b *kube.Object) int { return cmp.Compare(rank(a), rank(b)) })
+	return objects, nil
+}
+
+// Check fails if `helm template` would: on values that the chart's schema or its templates refuse.
+func Check(ctx context.Context, archive []byte, release Release) error {
+	_, _, err := renderFiles(ctx, archive, release)
+	return err
+}
+
+// CheckChart is [Check] for a chart that has been read.
+func CheckChart(chart *chartv2.Chart, release Release) error {
+	_, err := renderChart(chart, release)
+	return err
+}
+
+// IsSchemaError says whether values were refused by a chart's values.schema.json. Helm has no type for that error.
+func IsSchemaError(err error) bool {
+	return strings.Contains(err.Error(), "meet the specifications of the schema")
+}
+
+func renderFiles(ctx context.Context, archive []byte, release Release) (*chartv2.Chart, map[string]string, error) {
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	if err := step.Reserve(RenderCost); err != nil {
+		return nil, nil, err
+	}
+	chart, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := renderChart(chart, release)
+	return chart, files, err
+}
+
+func renderChart(chart *chartv2.Chart, release Release) (map[string]string, error) {
+	// Helm's own reader, since the types of its numbers show in what a chart prints.
+	values, err := loader.LoadValues(strings.NewReader(release.Values))
+	if err != nil {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(chart, values); err != nil {
+		return nil, err
+	}
+	version, err := common.ParseKubeVersion(release.KubeVersion)
+	if err != nil {
+		return nil, err
+	}
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = *version
+	all, err := commonutil.ToRenderValues(chart, values, common.ReleaseOptions{Name: release.Name, Namespace: release.Namespace, Revision: 1, IsInstall: true}, capabilities)
+	if err != nil {
+		return nil, err
+	}
+	return helmengine.Render(chart, all)
+}
+
+// rank puts a role before its binding, and a workload after all that its pods need.
+func rank(object *kube.Object) int {
+	switch object.GetKind() {
+	case "RoleBinding", "ClusterRoleBinding":
+		return 1
+	case "StatefulSet", "Deployment", "DaemonSet", "Job":
+		return 2
+	}
+	return 0
+}

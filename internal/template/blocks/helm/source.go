@@ -1,0 +1,128 @@
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/x509"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/zclconf/go-cty/cty"
+	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// source reads chart, repository and what goes with them.
+func (d *decoder) source() spec.ChartSource {
+	chart, repository := d.text("chart"), strings.TrimSuffix(d.text("repository"), "/")
+	source := spec.ChartSource{
+		Chart:    spec.Chart{Repo: repository, Name: chart, Version: strings.TrimSpace(d.text("version"))},
+		Username: d.text("repository_username"), Password: d.text("repository_password"), PassCredentials: d.flag("pass_credentials"),
+	}
+	argument := "repository"
+	switch {
+	case strings.HasPrefix(chart, "oci://"):
+		repo, name := path.Split(chart)
+		name, tag, _ := strings.Cut(name, ":")
+		argument, source.Repo, source.Name, source.Version = "chart", strings.TrimSuffix(repo, "/"), name, cmp.Or(source.Version, tag)
+	case strings.Contains(chart, "://"):
+		argument, source.Chart, source.URL = "chart", spec.Chart{}, chart
+	case !strings.Contains(repository, "://"):
+		return spec.ChartSource{Chart: spec.Chart{Name: path.Base(chart)}, Files: d.readChart(path.Join(repository, chart))}
+	case strings.HasPrefix(repository, "oci://"):
+		if dir, name := path.Split(chart); dir != "" {
+			source.Repo, source.Name = repository+"/"+strings.Trim(dir, "/"), name
+		}
+	}
+	location, err := url.Parse(cmp.Or(source.URL, source.Repo))
+	switch {
+	case err != nil || location.Host == "" || !slices.Contains([]string{"http", "https", "oci"}, location.Scheme):
+		d.fail(argument, "This is not the URL of a repository. Write one that begins with https:// or oci://.")
+	case location.User != nil:
+		d.fail(argument, "The URL holds credentials, which would reach the log. Put them into repository_username and repository_password.")
+	case source.Username == "" && location.Scheme == "oci":
+		source.Username, source.Password = registryLogin(d.instance.Provider, location.Host)
+	}
+	if source.Version == "" && d.flag("devel") {
+		source.Version = ">0.0.0-0"
+	}
+	if _, err := semver.NewConstraint(source.Version); source.Version != "" && err != nil {
+		d.fail("version", `%q is neither a version nor a range. Write one such as "1.2.3" or "~1.2".`, source.Version)
+	}
+	if name := d.text("repository_ca_file"); name != "" {
+		pem, _ := fs.ReadFile(d.files, path.Clean(name))
+		if source.CACertificates = string(pem); !x509.NewCertPool().AppendCertsFromPEM(pem) {
+			d.fail("repository_ca_file", "The template has no file %q with a PEM certificate.", name)
+		}
+	}
+	return source
+}
+
+// registryLogin returns what the provider block has for a registry. provider is cty.NilVal without a block.
+func registryLogin(provider cty.Value, host string) (username, password string) {
+	if provider == cty.NilVal {
+		return "", ""
+	}
+	for _, login := range slices.Concat(elements(provider.GetAttr("registry")), elements(provider.GetAttr("registries"))) {
+		if registry, _, _ := strings.Cut(strings.TrimPrefix(textOf(login.GetAttr("url")), "oci://"), "/"); registry == host {
+			return textOf(login.GetAttr("username")), textOf(login.GetAttr("password"))
+		}
+	}
+	return "", ""
+}
+
+// readChart returns the files of a chart in the template, which is a folder or an archive.
+func (d *decoder) readChart(name string) map[string][]byte {
+	files := map[string][]byte{}
+	info, err := fs.Stat(d.files, name)
+	switch {
+	case err != nil:
+		d.fail("chart", `The template has no chart at %q. Give the path of a folder with a Chart.yaml, such as "${path.module}/chart", or give the repository's URL in repository.`, name)
+		return files
+	case info.IsDir():
+		err = d.readFolder(name, files)
+	default:
+		files[helmchart.PackedChart], err = fs.ReadFile(d.files, name)
+	}
+	if err == nil {
+		_, err = helmchart.LoadFiles(files)
+	}
+	if err != nil {
+		d.fail("chart", "%s is not a chart that Helm can install: %v.", name, err)
+	}
+	return files
+}
+
+func (d *decoder) readFolder(dir string, files map[string][]byte) error {
+	folder, err := fs.Sub(d.files, dir)
+	if err != nil {
+		return err
+	}
+	listed, _ := fs.ReadFile(folder, ignore.HelmIgnore) // A chart need not have one.
+	ignored, err := ignore.Parse(bytes.NewReader(listed))
+	if err != nil {
+		return err
+	}
+	ignored.AddDefaults()
+	return fs.WalkDir(folder, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		switch info, err := fs.Stat(folder, name); {
+		case err != nil:
+			return err
+		case ignored.Ignore(name, info) && info.IsDir():
+			return fs.SkipDir
+		case !ignored.Ignore(name, info) && !info.IsDir():
+			files[name], err = fs.ReadFile(folder, name)
+			return err
+		}
+		return nil
+	})
+}

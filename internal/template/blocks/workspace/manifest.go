@@ -1,0 +1,59 @@
+package workspace
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// decodeManifest adds a manifest to the spec.
+func decodeManifest(b body, wanted *spec.Spec, layout spec.Layout, policy Policy) {
+	manifest := spec.Manifest{Address: b.instance.Address, Target: choice(b, "target", spec.TargetCluster, spec.TargetHost), Namespace: cmp.Or(b.text("namespace"), "default")}
+	if only := layout.OnlyNamespace(manifest.Target); only != "" {
+		if manifest.Namespace = only; cmp.Or(b.text("namespace"), only) != only {
+			b.invalid("namespace", "These objects go into the namespace %s, and no other. Remove this argument.", only)
+		}
+	}
+	b.valid("namespace", manifest.Namespace, validation.IsDNS1123Label(manifest.Namespace))
+	if manifest.Target == spec.TargetHost && layout.Kind == spec.KindImported {
+		b.invalid("target", "An imported cluster has no management cluster. Remove this argument.")
+	}
+	if manifest.Git = decodeGit(b.block("git"), manifest.Target, layout.Kind); (manifest.Git == nil) == b.get("content").IsNull() {
+		b.fail("content", "Invalid workspace_manifest", "Give either content or a git block.")
+	}
+	objects, err := b.reader("content").Objects([]byte(b.text("content")))
+	if err != nil {
+		b.unreadable("content", err, "Mend the YAML, or write it with yamlencode({...}).")
+	}
+	for _, object := range objects {
+		if manifest.Target == spec.TargetHost {
+			checkHostObject(b, object, layout, policy)
+		}
+	}
+	wanted.Manifests = append(wanted.Manifests, manifest)
+	if err := wanted.Fill(len(wanted.Manifests)-1, objects, layout); err != nil {
+		b.invalid("content", "%v.", err)
+	}
+}
+
+func checkHostObject(b body, object *unstructured.Unstructured, layout spec.Layout, policy Policy) {
+	if kind := object.GroupVersionKind().GroupKind().String(); !slices.Contains(policy.HostKinds, kind) {
+		b.invalid("content", "The operator does not allow %s on the host. Use one of %q, or ask for it to be added to --host-kinds.", kind, policy.HostKinds)
+	}
+	name := object.GetName()
+	if layout.Shared() && !strings.Contains(name, layout.WorkspaceID) {
+		b.invalid("content", "Other workspaces share the namespace %s. Put workspace_cluster.NAME.name into the name of %s %s.", layout.Namespace, object.GetKind(), name)
+	}
+	reserved := []string{layout.HostName(spec.AgentSet), layout.HostName(spec.StorageSet), layout.HostName(spec.RecordSecret)}
+	if layout.Kind == spec.KindVCluster {
+		reserved = append(reserved, spec.ClusterName, spec.KubeconfigSecret, spec.ReleaseSecret, spec.ExposeName, spec.PullSecretName, spec.ControlPlanePolicy)
+	}
+	if slices.Contains(reserved, name) || strings.HasPrefix(name, layout.HostName(spec.StorageSet)+"-") {
+		b.invalid("content", "The provisioner uses the name %q on the host. Give the %s another.", name, object.GetKind())
+	}
+}

@@ -1,0 +1,111 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// findTakenSpare returns the namespace of a spare that this workspace has taken, or nil. A build that was
+// killed after it took one has left no state that tells of it.
+func (w *Workspace) findTakenSpare(ctx context.Context) (*corev1.Namespace, error) {
+	if w.Build.SpareID != "" || w.Build.Kind != "" && w.Build.Kind != spec.KindVCluster {
+		return nil, nil
+	}
+	found, err := kube.List[corev1.Namespace](ctx, w.Client, kube.Namespaces.Key("", ""), spec.LabelSpareID+","+spec.LabelWorkspaceID+"="+w.Build.WorkspaceID)
+	for _, namespace := range found {
+		if spec.IsHostNamespace(namespace) {
+			w.Build.SpareID, w.Build.Namespace = namespace.Labels[spec.LabelSpareID], namespace.Name
+			return namespace, nil
+		}
+	}
+	return nil, err
+}
+
+// spareStarter returns the start of a cluster with no volume, manifest or agent. Its build
+// has no time, so that it is older than the build of any workspace that takes the spare.
+func spareStarter(hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, reporter *report.Reporter) (*starter, cluster.Spare, error) {
+	host, err := hosts.Get(build.Host)
+	if err != nil {
+		return nil, nil, err
+	}
+	w, err := newWorkspace(host, record.Build{Build: build}, reporter)
+	if err != nil {
+		return nil, nil, err
+	}
+	spare, ok := w.cluster.(cluster.Spare)
+	if !ok {
+		return nil, nil, cluster.ErrNoSpares
+	}
+	wanted.Reset = false
+	s, err := w.newStarter(Request{Spec: &spec.Spec{Cluster: wanted}})
+	return s, spare, err
+}
+
+// SparePool returns what is equal for all clusters that one spare can become.
+func SparePool(ctx context.Context, hosts fleet.Fleet, build spec.Build, wanted spec.Cluster) (string, error) {
+	s, spare, err := spareStarter(hosts, build, wanted, report.New(report.Discard))
+	if err != nil {
+		return "", err
+	}
+	key, err := spare.Pool(ctx, &s.begun)
+	return key, await.Explain(err)
+}
+
+// BeginSpare confines a spare's namespace and installs its control plane. It does not wait for that.
+func BeginSpare(ctx context.Context, hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, reporter *report.Reporter) error {
+	quiet := report.New(report.Discard)
+	quiet.Operator = reporter.Operator
+	s, spare, err := spareStarter(hosts, build, wanted, quiet)
+	if err != nil {
+		return err
+	}
+	s.Watcher = kube.NewWatcher(ctx)
+	defer s.Watcher.Stop()
+	if err := s.prepare(ctx, nil); err != nil {
+		return await.Explain(err)
+	}
+	return await.Explain(spare.Begin(ctx, &s.begun))
+}
+
+// InspectSpare is [Inspect], but first gives the provisioner its rights there, since another one may have made the spare.
+func InspectSpare(ctx context.Context, hosts fleet.Fleet, layout spec.Layout) Inspection {
+	w, err := newWorkspace(hosts[layout.Host], record.Build{Build: spec.Build{Layout: layout}}, report.New(report.Discard))
+	if err == nil {
+		err = w.grant(ctx)
+	}
+	if err != nil {
+		return Inspection{State: cluster.Unknown, Troubles: []string{await.Explain(err).Error()}}
+	}
+	return Inspect(ctx, hosts[layout.Host], layout, nil)
+}
+
+// DiscardSpare begins to delete a spare that no workspace can take any more.
+func DiscardSpare(ctx context.Context, hosts fleet.Fleet, layout spec.Layout) error {
+	build := record.Build{Build: spec.Build{ID: "discard-" + uuid.NewString(), Layout: layout}, Began: time.Now()}
+	w, err := OpenToChange(ctx, hosts, build, report.New(report.Discard))
+	if err != nil || !w.Existed {
+		return err
+	}
+	err = w.Store.Acquire(ctx, func(*record.Record) {})
+	if spare, ok := w.cluster.(cluster.Spare); ok && err == nil {
+		err = spare.Withdraw(ctx)
+	}
+	if err == nil {
+		err = w.Write.Delete(ctx, w.Client, w.Build.Owns, kube.Namespaces.Key("", layout.Namespace))
+	}
+	if report.CauseOf(err) == report.Superseded {
+		return nil // Somebody else is removing it.
+	}
+	return await.Explain(err)
+}
