@@ -48,7 +48,7 @@ node-up: ## Run a real node until Ctrl-C, as root; NAME=name tells several apart
 faults: ## Fail and kill every transition at each of its writes
 	cd e2e && FAULTS=all go test -vet=off -count=1 -parallel=4 -timeout=8h -run='Fault|RandomHistories|Reaped' ./sandboxed
 
-BENCH ?= Growth|UnusedSchemas|Limits|AgainstTerraform|KubernetesTemplate|HundredInFlight|Scale|Plan
+BENCH ?= Growth|UnusedSchemas|Limits|AgainstTerraform|KubernetesTemplate|HundredInFlight|Plan
 bench: ## Measure what docs/performance.md reports; BENCH=regexp picks benchmarks
 	go test -run=^$$ -bench='$(BENCH)' ./internal/coder/engine
 	cd e2e && go test -run=^$$ -bench='$(BENCH)' -benchtime=1x -timeout=2h ./bench

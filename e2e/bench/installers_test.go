@@ -11,6 +11,11 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
 
+// quickToEnd is for an agent that never connects: it cannot reach the stand-in for Coder.
+func quickToEnd(t *scoped) harness.Source {
+	return harness.Minimal().Insert(t, "workspace_pod.dev", "patch = yamlencode({ spec = { terminationGracePeriodSeconds = 1 } })")
+}
+
 // untilInstalled returns how long a build took to get the chart's objects into the cluster.
 func untilInstalled(report coder.Report) (wall time.Duration) {
 	for _, timing := range report.Timings {

@@ -47,6 +47,9 @@ func instantly() harness.Options { return harness.Options{Sandbox: true, Stack: 
 
 func took(report coder.Report) time.Duration { return report.Ended.Sub(report.Queued) }
 
+// rounds is how often a slow measurement is repeated.
+const rounds = 3
+
 func median[T cmp.Ordered](all []T) T { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 // compare prints two figures, and how many times the second goes into the first.

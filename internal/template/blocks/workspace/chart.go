@@ -22,14 +22,8 @@ func decodeChart(vcluster body, recorded spec.Chart, values spec.Values, allowed
 	}
 	checkChartSource(b, chart, allowedRepos)
 
-	// A template that was written for an older default goes on making clusters.
-	if refused := values.RefusedBy(chart); len(refused) > 0 && b.text("version") == "" && recorded.Version == "" {
-		chart.Version = spec.OldestChartVersion
-		vcluster.warn("values", "Values for an older chart", "Chart 0.%d removed %s, so new clusters get chart %s and not %s. Remove that value, or set the chart's version.",
-			refused[0].Since, refused[0].Path, spec.OldestChartVersion, spec.DefaultChartVersion)
-	}
 	for _, refused := range values.RefusedBy(chart) {
-		vcluster.invalid("values", "Chart %s refuses %s, which was removed in 0.%d. Remove that value.", chart.Version, refused.Path, refused.Since)
+		vcluster.invalid("values", "Chart %s refuses %s, which was removed in 0.%d. Remove that value, or name an older version in the chart block.", chart.Version, refused.Path, refused.Since)
 	}
 	return chart
 }

@@ -90,7 +90,7 @@ func TestWhichChartAClusterGets(t *testing.T) {
 		"an existing cluster":          {record: ranWith("0.31.3", "1.34.3"), want: "0.31.3"},
 		"an upgrade that is asked for": {vcluster: `chart { version = "0.36.1" }`, record: ranWith("0.31.3", "1.34.3"), want: "0.36.1"},
 
-		"a removed value, new cluster":   {vcluster: snapshots, want: "0.31.3", warning: "0.36 removed sync.toHost.volumeSnapshots"},
+		"a removed value, new cluster":   {vcluster: snapshots, refusal: "Chart 0.36.1 refuses sync.toHost.volumeSnapshots"},
 		"a removed value, older cluster": {vcluster: snapshots, record: ranWith("0.35.3", "1.34.3"), want: "0.35.3"},
 		"a removed value, newer cluster": {vcluster: snapshots, record: ranWith("0.36.1", "1.34.3"), refusal: "Chart 0.36.1 refuses sync.toHost.volumeSnapshots"},
 		"a removed value, pinned chart":  {vcluster: "values = \"sleepMode: {}\"\nchart { version = \"0.32.0\" }", refusal: "Chart 0.32.0 refuses sleepMode"},

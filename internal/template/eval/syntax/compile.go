@@ -90,7 +90,7 @@ func (c *compiler) compile(source hclsyntax.Expression) hclsyntax.Expression {
 	return c.copy(source)
 }
 
-// copy leaves the original as it is, which concurrent evaluations share.
+// copy leaves the original as it is, which the evaluations of a job share.
 func (c *compiler) copy(source hclsyntax.Expression) hclsyntax.Expression {
 	switch e := source.(type) {
 	case *hclsyntax.LiteralValueExpr:

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2/json"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/budget"
 )
 
@@ -38,8 +39,21 @@ type parsed struct {
 	cost int
 }
 
-func parseFile(name string, content []byte) (parsed, hcl.Diagnostics) {
+// ParseFile parses native syntax, or JSON if the name says so, and reserves the tree's memory.
+// The file is nil if the content is refused before parsing.
+func ParseFile(account ram.Account, name string, content []byte) (*hcl.File, hcl.Diagnostics) {
 	start := hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}
+	step := account.Step()
+	if err := step.Reserve(int64(min(len(content), MaxSource)) * ParsingCost); err != nil {
+		return nil, Refusal(start, err)
+	}
+	result, diags := parseFile(start, content)
+	step.ReleaseAllBut(int64(result.cost))
+	return result.file, diags
+}
+
+func parseFile(start hcl.Range, content []byte) (parsed, hcl.Diagnostics) {
+	name := start.Filename
 	text, err := Text(content)
 	if err != nil {
 		return parsed{}, Errorf(start, "Invalid file encoding", "Cannot read %s: %s.", name, err)
