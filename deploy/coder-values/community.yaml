@@ -1,6 +1,6 @@
 # Values for Coder's own chart that put provisionerd in front of its Terraform.
 # The rights and the settings come from this project's chart, installed in the
-# same namespace with ../examples/sidecar-rights.yaml. See docs/community.md.
+# same namespace with ../examples/sidecar-rights.yaml. See docs/installation.md.
 #
 # Helm replaces lists: if your values have one of these already, add to it there.
 coder:

@@ -68,7 +68,7 @@ rbac:
   # More rights in each workspace's namespace, for kinds added to settings.hostKinds.
   extraWorkspaceRules: []
   # Cluster-wide rights that a template's Helm values may give its vcluster. Without any,
-  # values that need a ClusterRole are refused. See docs/installer.md.
+  # values that need a ClusterRole are refused. See docs/clusters.md.
   vclusterClusterRules: []
 
 # The CRD WorkspaceCluster, by which a workspace is a Cluster wherever Cluster API is installed.

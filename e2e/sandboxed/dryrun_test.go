@@ -22,7 +22,7 @@ import (
 )
 
 // podChoices holds values for fields of a container, a pod's spec and its metadata.
-// Those with a leading ! are mistakes that only a cluster finds, as docs/checks.md says.
+// Those with a leading ! are mistakes that only a cluster finds, as docs/templates.md says.
 func podChoices() map[string][]string {
 	return map[string][]string{
 		"container resources": {

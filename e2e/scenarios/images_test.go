@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// This needs real containers and an ingress controller; see docs/testing.md.
+// This needs real containers and an ingress controller; see docs/contributing.md.
 func TestAnImageIsBuiltPushedAndRun(t *testing.T) {
 	t.Parallel()
 	ingress := strings.Split(os.Getenv("E2E_INGRESS"), ",")

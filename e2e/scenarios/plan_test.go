@@ -20,12 +20,12 @@ import (
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
 )
 
-// readOnlyKubeconfig has the rights that docs/plan.md lists, and fails the test at any request that is not a GET.
+// readOnlyKubeconfig has the rights that docs/templates.md lists, and fails the test at any request that is not a GET.
 func readOnlyKubeconfig(t *testing.T, name string) string {
-	page, err := os.ReadFile(env.Checkout.Path("docs/plan.md"))
+	page, err := os.ReadFile(env.Checkout.Path("docs/templates.md"))
 	require.NoError(t, err)
 	var role rbacv1.ClusterRole
-	require.NoError(t, yaml.UnmarshalStrict(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1], &role))
+	require.NoError(t, yaml.UnmarshalStrict(regexp.MustCompile("(?s)### What a plan needs.*?```yaml\n(.*?)```").FindSubmatch(page)[1], &role))
 	role.Name = name
 	meta, rbac, accounts := role.ObjectMeta, env.Host.RbacV1(), env.Host.CoreV1().ServiceAccounts(metav1.NamespaceDefault)
 	t.Cleanup(func() {

@@ -3,7 +3,7 @@ package report
 // Action is what a start would do to an object.
 type Action string
 
-// The actions, which docs/plan.md describes.
+// The actions, which docs/templates.md describes.
 const (
 	Restart Action = "restart"
 	Prune   Action = "prune"

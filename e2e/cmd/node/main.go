@@ -1,4 +1,4 @@
-// Command node runs a cluster with one real node, and adds images to it. See docs/testing.md.
+// Command node runs a cluster with one real node, and adds images to it. See docs/contributing.md.
 package main
 
 import (

@@ -28,7 +28,7 @@ func checkInstaller(ctx context.Context, host *kube.Client, options fleet.Option
 	sets := checkServed(ctx, host, "ClusterResourceSet", schema.GroupKind{Group: clusterapi.AddonsGroup, Kind: "ClusterResourceSet"}, installProviders, "v1beta2", "v1beta1")
 	if options.Installer == spec.InstallerProvider {
 		chosen := check(installerCheck, Warning, "the vcluster provider installs new clusters, %s", providerRisk).
-			mend("Set --installer builtin, which also takes each of its workspaces over at the next start; see docs/installer.md.")
+			mend("Set --installer builtin, which also takes each of its workspaces over at the next start; see docs/clusters.md.")
 		return slices.Concat([]Check{chosen, core, sets, provider}, checkControllers(ctx, host, true)), false
 	}
 
@@ -36,7 +36,7 @@ func checkInstaller(ctx context.Context, host *kube.Client, options fleet.Option
 	withProvider := options.Installer != spec.InstallerBuiltIn && provider.Status == OK
 	if withProvider {
 		checks = append(checks, check(provider.Name, Warning, "it keeps the workspaces that it has made, %s", providerRisk).
-			mend("`kubectl get vclusters.infrastructure.cluster.x-k8s.io --all-namespaces` lists them. Set --installer builtin, which takes each over at its next start; see docs/installer.md."))
+			mend("`kubectl get vclusters.infrastructure.cluster.x-k8s.io --all-namespaces` lists them. Set --installer builtin, which takes each over at its next start; see docs/clusters.md."))
 	}
 	if core.Status != OK {
 		return append(checks, check(core.Name, OK, "it is not installed, and only templates with a cluster_api block need it")), true
@@ -74,7 +74,7 @@ func checkChart(ctx context.Context, charts helmchart.Repositories, allowed []st
 	switch _, err := charts.Get(ctx, chart, func(err error) { uncached = err }); {
 	case err != nil:
 		return check(name, Warning, "%s cannot be had: %v", chart, err).
-			mend("Give the provisioner a route, a login or a CA for that repository, or name a mirror in the templates; see docs/installer.md.")
+			mend("Give the provisioner a route, a login or a CA for that repository, or name a mirror in the templates; see docs/clusters.md.")
 	case uncached != nil:
 		return check(name, Warning, "%s cannot be cached: %v", chart, uncached).mend("Set --chart-cache to a folder that the provisioner can write.")
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	installProviders = "Set --installer builtin, which needs neither Cluster API nor the provider, or install both as in docs/installer.md."
+	installProviders = "Set --installer builtin, which needs neither Cluster API nor the provider, or install both as in docs/clusters.md."
 
 	// The names that clusterctl labels the controllers with.
 	coreProvider     = "cluster-api"

@@ -86,7 +86,7 @@ func (b builtIn) render(ctx context.Context, r *storedRelease) (err error) {
 		r.archive, err = b.Host.Options.Charts.Get(ctx, r.Chart, func(err error) {
 			b.Report.TellOperatorf("The chart could not be cached, so the next new workspace downloads it again: %v. Set --chart-cache.", err)
 		})
-		failure.Remedy = "Check the chart in the template's vcluster block, and that the provisioner can reach the repository and has its login and CA; see docs/installer.md."
+		failure.Remedy = "Check the chart in the template's vcluster block, and that the provisioner can reach the repository and has its login and CA; see docs/clusters.md."
 	}
 	if err == nil {
 		r.Objects, err = helmchart.Render(ctx, r.archive, helmchart.Release{Name: spec.ClusterName, Namespace: b.Build.Namespace, Values: r.Values, KubeVersion: r.HostVersion + ".0"})
@@ -143,7 +143,7 @@ func explainRefusal(err error, key kube.Key, namespace string) *report.Failure {
 	case apierrors.IsForbidden(err) && key.Namespace != namespace:
 		failure.Cause = report.Permission
 		failure.Reason = "the chart's values ask for this object outside the workspace's namespace, and the operator has not allowed that (" + failure.Reason + ")"
-		failure.Remedy = "Remove the value that needs it, such as sync.fromHost.storageClasses, or have the operator grant the rights; see docs/installer.md."
+		failure.Remedy = "Remove the value that needs it, such as sync.fromHost.storageClasses, or have the operator grant the rights; see docs/clusters.md."
 	case apierrors.IsInvalid(err):
 		failure.Cause, failure.Remedy = report.Helm, correctValues
 	}

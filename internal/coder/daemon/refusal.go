@@ -38,7 +38,7 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string { return e.Message }
 
-const withoutLicence = "External provisioners need a Coder Premium licence. Without one, install provisionerd as the built-in provisioner's `terraform`: see docs/community.md"
+const withoutLicence = "External provisioners need a Coder Premium licence. Without one, install provisionerd as the built-in provisioner's `terraform`: see docs/installation.md"
 
 // explain turns a failure to connect into its cause. The status alone misleads:
 // a server that lacks the feature answers 401, 403 or 404, as for a bad credential.

@@ -210,7 +210,7 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 		},
 
 		"a damaged record":        {main: plain + home, before: func(w *started) { w.recordText = "?" }, verdict: engine.Refused, told: "does not hold the workspace's record"},
-		"a record not to be read": {main: plain + home, before: func(w *started) { w.forbidden = "secrets" }, verdict: engine.Unreadable, told: "docs/plan.md"},
+		"a record not to be read": {main: plain + home, before: func(w *started) { w.forbidden = "secrets" }, verdict: engine.Unreadable, told: "docs/templates.md"},
 		"a deleted namespace": {
 			main: plain + home, before: func(w *started) { w.remove(w.namespace); w.forbidden = "namespaces/" + w.namespace + "/" },
 			verdict: engine.OK, changes: []string{"create the control plane", "create volume home"}, told: "They are made anew, empty",

@@ -12,7 +12,7 @@ import (
 // Verdict sums up a [Prediction].
 type Verdict string
 
-// The verdicts, which docs/plan.md describes as outcomes.
+// The verdicts, which docs/templates.md describes as outcomes.
 const (
 	Refused    Verdict = "refused"
 	Terraform  Verdict = "terraform"
@@ -73,6 +73,6 @@ func reasonOf(err error) string {
 		return err.Error()
 	}
 	own := *failure
-	own.Remedy = "Use a kubeconfig for the workspace's management cluster, with the rights that docs/plan.md lists."
+	own.Remedy = "Use a kubeconfig for the workspace's management cluster, with the rights that docs/templates.md lists for a plan."
 	return own.Error()
 }

@@ -59,7 +59,7 @@ type disk struct {
 
 func newDisk(t *testing.T, with tools) *disk {
 	program, err := exec.LookPath(string(with))
-	require.NoError(t, err, "docs/testing.md lists the programs that the tests run")
+	require.NoError(t, err, "docs/contributing.md lists the programs that the tests run")
 	folder := t.TempDir()
 	require.NoError(t, errors.Join(os.Chmod(folder, 0o755), os.Chmod(filepath.Dir(folder), 0o755)))
 	d := &disk{t: t, root: filepath.Join(folder, "volume"), tools: with, width: len(awkwardNames), path: os.Getenv("PATH")}

@@ -62,7 +62,7 @@ func DeniedByRBAC(err error) bool {
 func installAdvice(group string) string {
 	switch group {
 	case "cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io":
-		return "The operator must install Cluster API and the cluster's provider. A vcluster needs neither with --installer builtin; see docs/installer.md."
+		return "The operator must install Cluster API and the cluster's provider. A vcluster needs neither with --installer builtin; see docs/clusters.md."
 	case "addons.cluster.x-k8s.io":
 		return "The operator must install Cluster API with ClusterResourceSets, before Cluster API 1.10 with EXP_CLUSTER_RESOURCE_SET=true."
 	case "gateway.networking.k8s.io":

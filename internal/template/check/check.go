@@ -1,5 +1,5 @@
 // Package check says, with no cluster, what Kubernetes would say of an object. It uses
-// the API server's own libraries where they are published. docs/checks.md lists what it finds.
+// the API server's own libraries where they are published. docs/templates.md lists what it finds.
 package check
 
 import (

@@ -75,13 +75,13 @@ func clusterSchema() *eval.Schema {
 			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
-			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset), and keeps the volumes."),
+			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset-a-cluster), and keeps the volumes."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
-			"forward_command":    defaulted(cty.False, "Whether every agent gets the command [`kubectl forward`](developers.md#open-your-app). An agent with a `coder_app` that names a Service gets it anyway."),
+			"forward_command":    defaulted(cty.False, "Whether every agent gets the command [`kubectl forward`](developers.md#create-a-workspace-and-run-an-app). An agent with a `coder_app` that names a Service gets it anyway."),
 			"ingress_suffix":     result("How every host that the workspace publishes must end. Empty without an `ingresses` block."),
 			"quota": {
 				Type: quotaType(), Computed: true, Independent: true, Late: true,
-				Description: "What the cluster's pods and claims may take together, as `hard`, and the `default_requests` and `default_limits` of a container that states none. All are empty while the workspace is stopped.",
+				Description: "What the cluster's pods and PVCs may take together, as `hard`, and the `default_requests` and `default_limits` of a container that states none. All are empty while the workspace is stopped.",
 			},
 			"id":            result(idDescription),
 			"namespace":     result("The cluster's namespace in the management cluster."),
@@ -107,13 +107,13 @@ func clusterSchema() *eval.Schema {
 				"rotation": optional(cty.String, "Any text. When it changes, the agents get new tokens, and the command must be run again."),
 			}, nil),
 			"expose": exposeBlock(),
-			"ingresses": single("[Publishes the vcluster's Ingresses](networking.md#ingresses) through an ingress controller of the management cluster.", attributes{
+			"ingresses": single("[Publishes the vcluster's Ingresses](networking.md#publish-ingresses) through an ingress controller of the management cluster.", attributes{
 				"domain":      required(cty.String, "The domain under which each workspace gets hosts of its own. It needs a wildcard DNS record."),
 				"class":       required(cty.String, "The controller's IngressClass, which becomes the default one in the vcluster."),
 				"namespace":   required(cty.String, "The controller's namespace, whose pods may then connect to the workspace's."),
 				"annotations": optional(cty.List(cty.String), "The annotations that a published Ingress may have. Allow none that names a host or holds configuration of the controller."),
 			}, nil),
-			"from_terraform": single("[Moves the workspaces that Terraform made](terraform.md#moving-workspaces), with their files, at their next update.", attributes{
+			"from_terraform": single("[Moves the workspaces that Terraform made](terraform.md#move-the-existing-workspaces), with their files, at their next update.", attributes{
 				"timeout": defaulted(cty.StringVal("2h"), "How long copying and verifying may take, besides the deadline of the start."),
 				"image":   optional(cty.String, "An image with `sh`, `tar`, `find`, `stat` and `sha256sum` for the pods that copy, if not the first agent's."),
 			}, nil),
@@ -142,7 +142,7 @@ func vclusterBlock() *eval.NestedBlock {
 		"kubernetes_version": optional(cty.String, "A full version. A new cluster gets "+spec.DefaultKubernetesVersion+" without one, and keeps it."),
 		"values":             optional(cty.String, "Helm values as YAML, merged over the defaults. They are not kept secret, so they may hold nothing sensitive."),
 		"spread":             defaulted(cty.False, "Whether the scheduler prefers different nodes for different workspaces. It keeps control planes apart, and each workspace's agents beside its control plane."),
-		"spares":             defaulted(cty.Zero, "How many clusters [run beforehand](spares.md), for new workspaces to take."),
+		"spares":             defaulted(cty.Zero, "How many clusters [run beforehand](operations.md#make-creates-faster-with-spares), for new workspaces to take."),
 		"storage_classes":    defaulted(cty.False, "Whether each start copies the management cluster's StorageClasses into the cluster, without their parameters."),
 		"metrics":            defaulted(cty.False, "Whether `kubectl top pods` works, if the management cluster has a metrics server. A change restarts the control plane."),
 		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),
@@ -181,7 +181,7 @@ func isolationBlock() *eval.NestedBlock {
 	return single("Sizes or loosens the confinement that every workspace gets.", attributes{
 		"pod_security":     defaulted(cty.StringVal(spec.Baseline), "The Pod Security level: `baseline` or `privileged`."),
 		"resource_quota":   defaulted(cty.True, "Whether the workspace has a ResourceQuota and a LimitRange."),
-		"quota":            optional(cty.Map(cty.String), "Entries of the ResourceQuota, in place of those that are [worked out](checks.md#the-quota)."),
+		"quota":            optional(cty.Map(cty.String), "Entries of the ResourceQuota, in place of those that are [worked out](templates.md#the-quota)."),
 		"headroom":         optional(cty.Map(cty.String), "The room for the owner's own work, by entry of the ResourceQuota. What the template runs comes on top."),
 		"default_requests": optional(cty.Map(cty.String), "Requests of containers that state none."),
 		"default_limits":   optional(cty.Map(cty.String), "Limits of containers that state none."),
@@ -198,7 +198,7 @@ func volumeSchema() *eval.Schema {
 	return &eval.Schema{
 		Description: "A PersistentVolumeClaim in the workspace's namespace of the cluster. Only deleting the workspace destroys it.",
 		Attributes: attributes{
-			"name":          required(cty.String, "The claim's name, and the volume's identity wherever the block moves."),
+			"name":          required(cty.String, "The PVC's name, and the volume's identity wherever the block moves."),
 			"size":          required(cty.String, "A quantity such as `10Gi`. It can grow and never shrink."),
 			"storage_class": optional(cty.String, "A StorageClass of the management cluster, or else its default. It cannot change."),
 			"access_mode":   defaulted(cty.StringVal("ReadWriteOnce"), "`ReadWriteOnce`, `ReadWriteOncePod` or `ReadWriteMany`. It cannot change."),
