@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -50,6 +51,12 @@ func (f *archiveFlags) options(file string) serpent.OptionSet {
 
 // withCluster reaches the cluster of the workspace that the command names, and calls work.
 func (f *archiveFlags) withCluster(inv *serpent.Invocation, work func(context.Context, snapshot.Cluster) error) (err error) {
+	switch {
+	case f.choice.NoFiles && f.choice.NoObjects:
+		return errors.New("--no-files and --no-objects together leave nothing; give one of them")
+	case f.choice.NoFiles && len(f.choice.Claims) > 0:
+		return errors.New("--claim chooses files, and --no-files leaves them all out; give one of them")
+	}
 	if f.choice.Exclude, err = transfer.ParsePatterns(f.choice.Exclude); err != nil {
 		return fmt.Errorf("--exclude: %w", err)
 	}

@@ -46,7 +46,7 @@ func initCommand() *serpent.Command {
 				}
 				note = "Its jobs go to Coder's built-in provisioners, which need `provisionerd install-terraform`."
 			}
-			_, err = fmt.Fprintf(inv.Stdout, "Wrote the template to %s.\n%s\nNext:\n\n  coder templates push vcluster --directory %[1]q\n", dir, note)
+			_, err = fmt.Fprintf(inv.Stdout, "Wrote the template to %s.\n%s\nNext:\n\n  coder templates push --directory %[1]q\n", dir, note)
 			return err
 		},
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -27,7 +28,7 @@ func writePrivately(name string, fill func(io.Writer) error) error {
 	if err != nil {
 		link = func(string) error { return nil }
 		if file, err = os.OpenFile(part, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-			return err
+			return fmt.Errorf("write %s: %w", name, errors.Unwrap(err))
 		}
 	}
 	defer os.Remove(part)

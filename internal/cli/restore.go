@@ -54,8 +54,7 @@ func (f *archiveFlags) restore(inv *serpent.Invocation) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(again.temporary)
-	defer again.Close()
+	defer again.discard()
 	verified := inBackground(func() (*snapshot.Archive, error) { return snapshot.Verify(first) })
 	return f.withCluster(inv, func(ctx context.Context, cluster snapshot.Cluster) error {
 		fmt.Fprintln(inv.Stderr, "Checking the snapshot")
@@ -84,8 +83,8 @@ func (f *archiveFlags) restore(inv *serpent.Invocation) error {
 type rereadable struct {
 	*os.File
 	start int64
-	// temporary is the file's name, if it is a copy.
-	temporary string
+	// discard removes the file if it is a copy. The input itself is for its owner to close.
+	discard func()
 }
 
 // readTwice returns an input for its first reading, which copies it unless it is a regular file.
@@ -93,15 +92,18 @@ func readTwice(input io.Reader) (first io.Reader, again rereadable, err error) {
 	if file, ok := input.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			start, err := file.Seek(0, io.SeekCurrent)
-			return file, rereadable{File: file, start: start}, err
+			return file, rereadable{File: file, start: start, discard: func() {}}, err
 		}
 	}
 	if again.File, err = os.CreateTemp("", "provisionerd-restore-*"); err != nil {
 		return nil, again, fmt.Errorf("keep the archive for its second reading, in the folder that TMPDIR names: %w", err)
 	}
 	// Where an open file can lose its name, not even a kill leaves the copy behind.
-	if os.Remove(again.Name()) != nil {
-		again.temporary = again.Name()
+	named := os.Remove(again.Name()) != nil
+	again.discard = func() {
+		if _ = again.Close(); named {
+			_ = os.Remove(again.Name())
+		}
 	}
 	return io.TeeReader(input, again), again, nil
 }

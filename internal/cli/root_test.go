@@ -68,31 +68,34 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 	try := commandLines(t)
 	const start = "start --url http://127.0.0.1:1 --key hunter2 "
 	for line, want := range map[string]string{
-		"rendr DIR":                          `there is no command "rendr"`,
-		"help rendr":                         `there is no command "rendr"`,
-		"rendr --help":                       `there is no command "rendr"`,
-		"render":                             "the usage is `provisionerd render DIR [flags]`",
-		"render DIR --transition sleep":      `--transition: "sleep" is not one of start, stop, delete`,
-		"render DIR --transition":            "--transition needs a value",
-		"render DIR --version":               "unknown flag: --version; see `provisionerd render --help`",
-		"render DIR/absent":                  "absent: no such file or directory",
-		"render DIR --variable hunter2":      "--variable: write name=value",
-		"validate DIR --config DIR/main.tf":  "main.tf",
-		"plan DIR":                           "with --template",
-		"plan DIR --fail-on ok":              "--fail-on",
-		"init ''":                            "an argument is empty",
-		"install-terraform":                  "the usage is `provisionerd install-terraform DIR [flags]`",
-		"gc --delete=maybe":                  `--delete: "maybe" is neither true nor false`,
-		"gc --delete false":                  "wrong number of arguments",
-		"kubeconfig a --tunnel --port 70000": "--port is 70000",
-		"start -key=hunter2":                 "unknown flag: -k",
-		"start ---key=hunter2":               "a flag is malformed",
-		start + "--concurency 2":             "unknown flag: --concurency",
-		start + "--concurrency two":          `--concurrency: "two" is not a whole number`,
-		start + "--drain-timeout 600":        `--drain-timeout: "600" is not a duration with a unit`,
-		start + "--drain-timeout=-1s":        "--drain-timeout is -1s",
-		start + "--kubeconfig DIR/absent":    "absent: no such file or directory",
-		start + "--kubeconfig DIR/main.tf":   "main.tf",
+		"rendr DIR":                                   `there is no command "rendr"`,
+		"help rendr":                                  `there is no command "rendr"`,
+		"rendr --help":                                `there is no command "rendr"`,
+		"render":                                      "the usage is `provisionerd render DIR [flags]`",
+		"render DIR --transition sleep":               `--transition: "sleep" is not one of start, stop, delete`,
+		"render DIR --transition":                     "--transition needs a value",
+		"render DIR --version":                        "unknown flag: --version; see `provisionerd render --help`",
+		"render DIR/absent":                           "absent: no such file or directory",
+		"render DIR --variable hunter2":               "--variable: write name=value",
+		"validate DIR --config DIR/main.tf":           "main.tf",
+		"plan DIR":                                    "with --template",
+		"plan DIR --fail-on ok":                       "--fail-on",
+		"init ''":                                     "an argument is empty",
+		"install-terraform":                           "the usage is `provisionerd install-terraform DIR [flags]`",
+		"gc --delete=maybe":                           `--delete: "maybe" is neither true nor false`,
+		"gc --delete false":                           "wrong number of arguments",
+		"kubeconfig a --tunnel --port 70000":          "--port is 70000",
+		"snapshot a -f DIR/a --no-files --no-objects": "together leave nothing",
+		"snapshot a -f DIR/a --no-files --claim home": "--claim chooses files",
+		"snapshot a -f DIR/absent/a":                  "absent/a: no such file or directory",
+		"start -key=hunter2":                          "unknown flag: -k",
+		"start ---key=hunter2":                        "a flag is malformed",
+		start + "--concurency 2":                      "unknown flag: --concurency",
+		start + "--concurrency two":                   `--concurrency: "two" is not a whole number`,
+		start + "--drain-timeout 600":                 `--drain-timeout: "600" is not a duration with a unit`,
+		start + "--drain-timeout=-1s":                 "--drain-timeout is -1s",
+		start + "--kubeconfig DIR/absent":             "absent: no such file or directory",
+		start + "--kubeconfig DIR/main.tf":            "main.tf",
 	} {
 		got := try(line)
 		require.Equal(t, 1, got.code, line)
@@ -106,7 +109,7 @@ func TestOnlyTheDaemonsTemplateHasTags(t *testing.T) {
 	t.Parallel()
 	for flag, tagged := range map[string]bool{"--built-in=false": true, "--built-in": false} {
 		dir := t.TempDir()
-		require.Contains(t, run(t, "init", dir, flag).stdout, "coder templates push vcluster --directory")
+		require.Contains(t, run(t, "init", dir, flag).stdout, "coder templates push --directory")
 		require.Equal(t, outcome{stdout: "The template is valid.\n"}, run(t, "validate", dir))
 		names, err := filepath.Glob(filepath.Join(dir, "*.tf"))
 		require.NoError(t, err)

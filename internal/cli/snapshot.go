@@ -71,6 +71,10 @@ func (f *archiveFlags) checkRestored(ctx context.Context, inv *serpent.Invocatio
 	if err != nil || len(unfinished) == 0 {
 		return err
 	}
+	// The answer may be no, and nothing is to stay paused even then.
+	if err := cluster.Recover(ctx); err != nil {
+		return err
+	}
 	for _, restore := range unfinished {
 		cluster.Report.Warnf("%s. Run it again to finish it.", restore)
 	}

@@ -41,6 +41,16 @@ func TestAFileIsReplacedWholeAndLeavesNoParts(t *testing.T) {
 	requireFiles("new", name+".notes.part")
 }
 
+func TestAnArchiveOnStandardInputIsLeftOpen(t *testing.T) {
+	t.Parallel()
+	input, err := os.Create(filepath.Join(t.TempDir(), "dev.snapshot"))
+	require.NoError(t, err)
+	_, again, err := readTwice(input)
+	require.NoError(t, err)
+	again.discard()
+	require.NoError(t, input.Close(), "the command line's library closes its input, and fails the command if that is closed already")
+}
+
 func TestWorkEndsSoonAfterItsWorkspaceIsStopped(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

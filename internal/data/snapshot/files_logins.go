@@ -27,6 +27,9 @@ var homeMarks = []string{".profile", ".bash_profile", ".bashrc", ".zshrc", ".ssh
 // maxHomeDepth is that of home/coder, in a volume that is mounted at the root or by subPaths.
 const maxHomeDepth = 2
 
+// maxLinkChain is how many links in a row are followed from a login.
+const maxLinkChain = 8
+
 func ownerOf(workspace string) string {
 	owner, _, _ := strings.Cut(workspace, "/")
 	return owner
@@ -48,7 +51,59 @@ func loginsIn(files *transfer.Index) (patterns transfer.Patterns) {
 			patterns = append(patterns, transfer.Exactly(home)+"/"+login)
 		}
 	}
+	for range maxLinkChain {
+		more := slices.DeleteFunc(otherNames(files, homes, patterns), func(pattern string) bool { return slices.Contains(patterns, pattern) })
+		if len(more) == 0 {
+			break
+		}
+		patterns = append(patterns, slices.Compact(slices.Sorted(slices.Values(more)))...)
+	}
 	return patterns
+}
+
+// otherNames returns patterns for the files that logins are links to, as in a folder of dotfiles.
+func otherNames(files *transfer.Index, homes []string, logins transfer.Patterns) (patterns []string) {
+	isLogin := func(name string) bool { return logins.Covering(name) != "" }
+	for _, names := range files.HardLinks() {
+		if slices.ContainsFunc(names, isLogin) {
+			for _, name := range names {
+				patterns = append(patterns, transfer.Exactly(name))
+			}
+		}
+	}
+	for link, written := range files.Symlinks() {
+		target := resolve(files, homes, link, written)
+		if target == "" || slices.Contains(homes, target) {
+			continue
+		}
+		if isLogin(link) {
+			patterns = append(patterns, transfer.Exactly(target))
+		}
+		// The link may be a folder above a login, as .config is.
+		folder := transfer.Exactly(link) + "/"
+		for _, login := range logins {
+			if rest, below := strings.CutPrefix(login, folder); below {
+				patterns = append(patterns, transfer.Exactly(target)+"/"+rest)
+			}
+		}
+	}
+	return patterns
+}
+
+// resolve returns the path in the volume that a link leads to, or "". An archive does not say where the
+// volume was mounted, so an absolute target is taken for the longest end of it that a home has.
+func resolve(files *transfer.Index, homes []string, link, written string) string {
+	if !path.IsAbs(written) {
+		return strings.TrimSuffix(path.Join(path.Dir(link), written), "/")
+	}
+	for end, more := path.Clean(written)[1:], true; more; _, end, more = strings.Cut(end, "/") {
+		for _, home := range homes {
+			if files.Has(home + "/" + end) {
+				return home + "/" + end
+			}
+		}
+	}
+	return ""
 }
 
 // loginsLeft returns the archive's paths that stay behind.

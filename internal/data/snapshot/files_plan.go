@@ -47,6 +47,12 @@ func (p *Plan) planClaims(ctx context.Context, choice Choice) error {
 	return nil
 }
 
+// describe counts the files that the restore writes.
+func (c claimPlan) describe() string {
+	count, size := c.paths.Matching(slices.Concat(c.exclude, c.logins))
+	return files{count: max(c.count-count, 0), size: c.size - size}.describe()
+}
+
 func (p *Plan) claimKeys() (keys []kube.Key) {
 	for _, claim := range p.claims {
 		keys = append(keys, kube.KeyOf(claim.object))

@@ -29,7 +29,7 @@ func (c Cluster) Plan(ctx context.Context, archive *Archive, choice Choice) (*Pl
 	if err := choice.check(archive.objects, archive.Claims); err != nil {
 		return nil, fmt.Errorf("in the snapshot, %w", err)
 	}
-	if err := c.recover(ctx); err != nil {
+	if err := c.Recover(ctx); err != nil {
 		return nil, err
 	}
 	p := &Plan{cluster: c, archive: archive}

@@ -59,7 +59,10 @@ func (p *pause) store(ctx context.Context) error {
 
 // forget leaves a workload as it is now, since a restore has replaced it.
 func (p *pause) forget(object *kube.Object) {
-	p.stops = slices.DeleteFunc(p.stops, func(s stop) bool { return s.Ref.Same(spec.RefTo("", object)) })
+	if i := slices.IndexFunc(p.stops, func(s stop) bool { return s.Ref.Same(spec.RefTo("", object)) }); i >= 0 {
+		p.Report.Infof("Resumed %s as the snapshot has it", p.stops[i].key())
+		p.stops = slices.Delete(p.stops, i, i+1)
+	}
 }
 
 func (p *pause) resume(ctx context.Context) error {
@@ -134,8 +137,8 @@ func (c Cluster) recreate(ctx context.Context, pod *kube.Object) error {
 	return c.setManagers(ctx, key, pod.GetManagedFields())
 }
 
-// recover resumes what a killed command has left paused, and refuses to go on beside one that still runs.
-func (c Cluster) recover(ctx context.Context) error {
+// Recover resumes what a killed command has left paused, and refuses to go on beside one that still runs.
+func (c Cluster) Recover(ctx context.Context) error {
 	return c.ResumeLeft(ctx, func(ctx context.Context, left metav1.Object) error {
 		c.Report.Infof("An earlier snapshot or restore has not ended. Checking whether it still runs")
 		if err := kube.Pause(ctx, 4*heartbeat); err != nil {

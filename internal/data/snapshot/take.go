@@ -23,7 +23,7 @@ type Summary struct {
 
 // Snapshot writes an archive of the chosen objects and files.
 func (c Cluster) Snapshot(ctx context.Context, choice Choice, to io.Writer) (Summary, error) {
-	if err := c.recover(ctx); err != nil {
+	if err := c.Recover(ctx); err != nil {
 		return Summary{}, err
 	}
 	header, objects, err := c.choose(ctx, choice)

@@ -38,6 +38,8 @@ type Index struct {
 	// links holds the further names of each file that has several.
 	links  map[string][]string
 	owners map[owner]int
+	// targets holds what each symbolic link says.
+	targets map[string]string
 	// symlinks holds the chown that BusyBox needs for each symbolic link.
 	symlinks amendments
 	// needsGNU says that only GNU tar reads all entries rightly, and needsRepacking that no tar does.
@@ -57,6 +59,27 @@ func (x *Index) Paths() iter.Seq[string] { return maps.Keys(x.entries) }
 func (x *Index) Has(name string) bool {
 	_, found := x.entries[name]
 	return found
+}
+
+// Symlinks yields each symbolic link, with its target as it is written.
+func (x *Index) Symlinks() iter.Seq2[string, string] { return maps.All(x.targets) }
+
+// HardLinks returns the names of each file that has several.
+func (x *Index) HardLinks() (files [][]string) {
+	for first, others := range x.links {
+		files = append(files, append([]string{first}, others...))
+	}
+	return files
+}
+
+// Matching returns how many paths the patterns cover, and about what those take of a volume.
+func (x *Index) Matching(patterns Patterns) (count int, size int64) {
+	for name, found := range x.entries {
+		if len(patterns) > 0 && patterns.Covering(name) != "" {
+			count, size = count+1, size+found.room
+		}
+	}
+	return count, size
 }
 
 // counter counts the bytes that are read through it.
@@ -81,7 +104,7 @@ func Scan(packed io.Reader) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{entries: map[string]entry{}, folders: folders{}, links: map[string][]string{}, owners: map[owner]int{}, symlinks: amendments{}}
+	x := &Index{entries: map[string]entry{}, folders: folders{}, links: map[string][]string{}, targets: map[string]string{}, owners: map[owner]int{}, symlinks: amendments{}}
 	inner, block := &counter{Reader: text}, make([]byte, holeSize)
 	entries := tar.NewReader(inner)
 	for sparse := ""; ; x.Count++ {
@@ -146,6 +169,7 @@ func (x *Index) add(header *tar.Header, content io.Reader, block []byte) (sparse
 	found := entry{room: blocks(header.Size), symlink: header.Typeflag == tar.TypeSymlink}
 	if found.symlink {
 		x.symlinks.chown(name, header)
+		x.targets[name] = header.Linkname
 	}
 	// BusyBox's tar writes this format, as GNU's did for the first snapshots. Both wrote holes as zeros.
 	if header.Format == tar.FormatGNU && header.Size >= manyZeros {

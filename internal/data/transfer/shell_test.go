@@ -117,7 +117,17 @@ func (d *disk) exec(user owner, command kube.Command) error {
 	if isRoot() && user.uid != 0 {
 		shell.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(user.uid), Gid: uint32(user.gid)}
 	}
-	if shell.Stdin = command.Stdin; command.Stdin != nil && d.input != nil {
+	if receipt, ok := command.Stdin.(*receipt); ok {
+		// Wait would wait for this input too, which outlasts a script that is killed.
+		input, err := shell.StdinPipe()
+		if err != nil {
+			return err
+		}
+		go func() {
+			<-receipt.arrived
+			_ = input.Close()
+		}()
+	} else if shell.Stdin = command.Stdin; command.Stdin != nil && d.input != nil {
 		shell.Stdin = d.input(command.Stdin)
 	}
 	asks, asking, err1 := os.Pipe()

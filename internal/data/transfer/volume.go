@@ -92,20 +92,31 @@ type call struct {
 // run runs a script, and returns its messages.
 func (v Volume) run(ctx context.Context, c call) (string, error) {
 	said := &messages{harmless: c.harmless}
-	if c.stdout == nil {
-		c.stdout = io.Discard
-		if c.stdin != nil {
-			input := &untilEnough{Reader: c.stdin}
-			c.stdin, c.stdout = input, input
+	text, whole := script(c.script), func() bool { return true }
+	switch {
+	case c.stdout != nil:
+		receipt := newReceipt(c.stdout)
+		defer receipt.release()
+		text, whole, c.stdout = receipt.around(text), receipt.isWhole, receipt
+		if c.stdin == nil {
+			c.stdin = receipt
 		}
+	case c.stdin != nil:
+		input := &untilEnough{Reader: c.stdin}
+		c.stdin, c.stdout = input, input
+	default:
+		c.stdout = io.Discard
 	}
-	args := append([]string{"sh", "-c", script(c.script), "sh", v.folder}, c.args...)
+	args := append([]string{"sh", "-c", text, "sh", v.folder}, c.args...)
 	err := v.exec(ctx, kube.Command{Pod: v.pod, Args: args, Stdin: c.stdin, Stdout: c.stdout, Stderr: said})
 	said.flush()
 	if exit, exited := errors.AsType[*kube.ExitError](err); exited {
 		if err = fmt.Errorf("%s (%w)", said, err); slices.Contains(c.codes, exit.Code) && said.allHarmless() {
 			err = nil
 		}
+	}
+	if err == nil && !whole() {
+		err = errors.New("the connection lost the end of the output; try again")
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s the claim %s: %w", c.doing, v.Name(), err)
