@@ -114,7 +114,9 @@ func (c Cluster) applyAll(ctx context.Context, objects []*kube.Object, done func
 		return fmt.Errorf("%d of %d objects were not restored; mend the cause and run the restore again:\n%w",
 			len(failures), len(objects), errors.Join(failures[:min(len(failures), report.MaxNamed)]...))
 	}
-	c.Report.Infof("The workspace has the snapshot's %s", english.Plural(len(objects), "object", ""))
+	if len(objects) > 0 {
+		c.Report.Infof("The workspace has the snapshot's %s", english.Plural(len(objects), "object", ""))
+	}
 	return nil
 }
 

@@ -36,6 +36,8 @@ type pause struct {
 	readOnly bool
 
 	stops []stop
+	// occupied says that a pod is in the way, which may be one that is ending already.
+	occupied bool
 	// open holds the node of each claim that a pod keeps mounted: an agent, or a reader.
 	open map[kube.Key]string
 	// stored and endHeartbeat are set once the stops are stored.
@@ -87,6 +89,7 @@ func (p *pause) plan(ctx context.Context) error {
 			}
 		case pod.Labels[transfer.Label] != "" || kube.HasEnded(pod):
 		case p.mustEnd(pod):
+			p.occupied = true
 			err = cmp.Or(checkKeepsClaims(pod, all), p.planFor(ctx, pod, known))
 		default:
 			err = p.planBeside(pod, known)
@@ -204,6 +207,9 @@ func (c Cluster) patchSpec(ctx context.Context, key kube.Key, change fields) err
 
 // begin pauses the workloads, and waits until their pods have ended.
 func (p *pause) begin(ctx context.Context) (err error) {
+	if len(p.stops) == 0 && !p.occupied {
+		return nil
+	}
 	for _, stop := range p.stops {
 		p.Report.Infof("Pausing %s", stop.key())
 		if stop.Pod != nil {
