@@ -17,6 +17,7 @@ kind: Pod
 metadata: {name: slow, namespace: default}
 spec:
   terminationGracePeriodSeconds: 45
+  securityContext: {fsGroup: 1000}
   containers:
     - name: main
       image: %[1]s

@@ -13,10 +13,9 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-const (
-	endpointSlices      kube.Kind = "discovery.k8s.io/v1 EndpointSlice"
-	annotationInnerName           = "vcluster.loft.sh/object-name"
-)
+const endpointSlices kube.Kind = "discovery.k8s.io/v1 EndpointSlice"
+
+const annotationInnerName = "vcluster.loft.sh/object-name"
 
 // closeBackends ends what the management cluster's policies would refuse today, and admitted before the workspace came under them.
 //

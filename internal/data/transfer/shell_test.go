@@ -84,18 +84,18 @@ func (d *disk) volume() Volume {
 		defer mutex.Unlock()
 		d.log.WriteString(line + "\n")
 	})
-	var as func(context.Context, owner) (Volume, error)
-	as = func(_ context.Context, user owner) (Volume, error) {
-		if user.uid == 0 && d.squashed {
-			user = owner{nobody, nobody}
-		}
-		return Volume{
-			Claim: kube.Claims.Key("coder", "home"), report: reporter, pod: kube.Pods.Key("coder", d.root), folder: "volume", as: as,
-			exec: func(_ context.Context, command kube.Command) error { return d.exec(user, command) },
-		}, nil
+	return d.volumeAs(owner{}, reporter)
+}
+
+func (d *disk) volumeAs(user owner, reporter *report.Reporter) Volume {
+	if user.uid == 0 && d.squashed {
+		user = owner{nobody, nobody}
 	}
-	volume, _ := as(d.t.Context(), owner{})
-	return volume
+	return Volume{
+		Claim: kube.Claims.Key("coder", "home"), report: reporter, pod: kube.Pods.Key("coder", d.root), folder: "volume",
+		as:   func(_ context.Context, other owner) (Volume, error) { return d.volumeAs(other, reporter), nil },
+		exec: func(_ context.Context, command kube.Command) error { return d.exec(user, command) },
+	}
 }
 
 var errKilled = errors.New("killed")

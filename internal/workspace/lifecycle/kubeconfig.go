@@ -25,7 +25,7 @@ func (s *starter) publish(ctx context.Context) (spec.Facts, error) {
 	if err := s.revoke(ctx, s.inner, account.GetName()); err != nil {
 		return spec.Facts{}, err
 	}
-	token, err := s.shared.Token(ctx, s.inner, kube.KeyOf(account), tokenLifetime)
+	token, err := s.Token(ctx, s.inner, kube.KeyOf(account), tokenLifetime)
 	if err != nil {
 		return spec.Facts{}, err
 	}

@@ -30,7 +30,7 @@ func (s *starter) applyManifests(ctx context.Context) error {
 	}
 	s.rollout = newRollout(s.innerInventory(s.inner.Client))
 	if len(s.Spec.Manifests) > 0 {
-		owner, err := s.shared.AsOwner(ctx, s.inner)
+		owner, err := s.AsOwner(ctx, s.inner)
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ func (s *starter) resumePaused(ctx context.Context) error {
 	// The owner's webhooks may have to start first.
 	work, cancel := context.WithTimeout(ctx, min(time.Minute, s.Spec.Cluster.Timeouts.Start/4))
 	defer cancel()
-	owner, err := s.shared.AsOwner(ctx, s.inner)
+	owner, err := s.AsOwner(ctx, s.inner)
 	if err != nil {
 		return err
 	}
