@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/coder/coder/v2/codersdk"
 
@@ -19,12 +18,10 @@ func burst(t *scoped, workspaces []*harness.Workspace, transition codersdk.Works
 	return jobs
 }
 
-func finish(t *scoped, jobs []*harness.Job) time.Duration {
-	began := jobs[0].Succeed(t).Queued
+func finish(t *scoped, jobs []*harness.Job) {
 	for _, job := range jobs {
 		job.Succeed(t)
 	}
-	return time.Since(began).Round(100 * time.Millisecond)
 }
 
 func several(t *scoped, template *harness.Template, count int) (workspaces []*harness.Workspace) {

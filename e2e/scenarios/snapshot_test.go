@@ -35,6 +35,7 @@ spec:
     metadata: {labels: {app: db}}
     spec:
       terminationGracePeriodSeconds: 1
+      securityContext: {fsGroup: 1000}
       containers:
         - name: db
           image: %q

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -19,7 +18,7 @@ const usage = `usage: node up NAME
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	err := errors.New(usage)
+	var err error
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "up":
 		err = up(ctx, realnode.Instance(args[1]))
@@ -27,6 +26,9 @@ func main() {
 		err = realnode.Instance(args[1]).Serve(ctx)
 	case len(args) >= 3 && args[0] == "image":
 		err = addImage(args[1], args[2], args[3:])
+	default:
+		fmt.Fprintln(os.Stderr, usage)
+		os.Exit(2)
 	}
 	stop()
 	if err != nil {
@@ -44,10 +46,12 @@ func up(ctx context.Context, instance realnode.Instance) error {
 		fmt.Printf("Enter its network with: nsenter --net=%s env KUBECONFIG=%s bash\n", instance.Network(), instance.Kubeconfig())
 		fmt.Printf("Ctrl-C, or `kill %d`, removes it.\n", os.Getpid())
 		<-running.Done()
-		if ctx.Err() != nil {
+		select {
+		case <-ctx.Done(): // Ctrl-C is the usual end.
 			return nil
+		default:
+			return context.Cause(running)
 		}
-		return context.Cause(running)
 	})
 }
 
