@@ -161,7 +161,7 @@ func (c *Client) Get(ctx context.Context, key Key) (*Object, error) {
 // List returns the objects of a kind that match a label selector.
 func (c *Client) List(ctx context.Context, key Key, selector string) ([]Object, error) {
 	list, err := request(ctx, c, key, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.UnstructuredList, error) {
-		return r.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		return r.List(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: listVersion(ctx)})
 	})
 	if err != nil {
 		return nil, err

@@ -68,9 +68,12 @@ func (c *Client) Exec(ctx context.Context, command Command) error {
 	return nil
 }
 
+// inputMessage, with its WebSocket header of 14 bytes, fills a whole number of TLS records. A rest would be a packet of its own.
+const inputMessage = 128<<10 - 14
+
 // feed returns only the input's own error. A command that has failed stops reading, and its status says why.
 func feed(ctx context.Context, socket socket, input io.Reader) error {
-	message := make([]byte, 1+32<<10)
+	message := make([]byte, inputMessage)
 	message[0] = remotecommand.StreamStdIn
 	for {
 		n, err := input.Read(message[1:])

@@ -113,7 +113,7 @@ func (v *View[T]) follow(ctx context.Context, c *Client, selector string) error 
 	source := listWatch{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// The reflector would accept a list from before the caller's own writes.
-			options.ResourceVersion = ""
+			options.ResourceVersion = listVersion(ctx)
 			return resource.List(ctx, narrow(options))
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -14,7 +14,7 @@ import (
 // MountAhead starts a restore's pods for the chosen claims that are mounted already, so that they come up while
 // the archive is checked. That pauses nothing and changes no file. What fails here is tried again, and reported, by the restore.
 func (c *Cluster) MountAhead(ctx context.Context, choice Choice) (unmount func()) {
-	site, claims, err := c.siteAndClaims(ctx)
+	site, claims, err := c.siteAndClaims(kube.FromCache(ctx))
 	if err == nil {
 		c.ahead, _ = site.Start(ctx, mountedClaims(claims, site.Users, choice)...)
 	}

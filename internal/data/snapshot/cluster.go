@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/coder-vcluster/provisionerd/internal/data/transfer"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -64,11 +66,14 @@ func (c Cluster) withVolumes(ctx context.Context, claims []kube.Key, readOnly bo
 	if len(claims) == 0 {
 		return work(paused, nil)
 	}
-	site, err := c.site(ctx)
-	if err != nil {
+	var site transfer.Site
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		site, err = c.site(ctx)
 		return err
-	}
-	if err := paused.plan(ctx); err != nil {
+	})
+	reading.Go(func() error { return paused.plan(ctx) })
+	if err := reading.Wait(); err != nil {
 		return err
 	}
 	if err := paused.store(ctx); err != nil {
@@ -77,7 +82,11 @@ func (c Cluster) withVolumes(ctx context.Context, claims []kube.Key, readOnly bo
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resumeTimeout)
 		defer cancel()
-		err = errors.Join(err, site.Remove(ctx, c.scope()), paused.resume(ctx))
+		listing := ctx
+		if err == nil {
+			listing = kube.FromCache(ctx) // The cache has shown each of the pods running.
+		}
+		err = errors.Join(err, site.Remove(listing, c.scope()), paused.resume(ctx))
 	}()
 	if err := paused.begin(ctx); err != nil {
 		return err

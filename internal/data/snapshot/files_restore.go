@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/data/transfer"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
 // restoreFiles changes nothing until it knows that all files fit. It replaces none until all have arrived,
@@ -44,7 +45,7 @@ func (p *Plan) restoreFiles(ctx context.Context, from io.ReadSeeker, paused *pau
 }
 
 func (p *Plan) prepare(ctx context.Context, volumes []transfer.Volume) (replacements []*transfer.Replacement, _ error) {
-	pods, err := p.cluster.pods(ctx)
+	pods, err := p.cluster.pods(kube.FromCache(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,8 @@ func (p *Plan) planFiles(ctx context.Context, choice Choice) error {
 		return err
 	}
 	paused := &pause{Cluster: p.cluster, claims: p.claimKeys()}
-	err := paused.plan(ctx)
+	// This is only shown. The restore looks again before it pauses anything.
+	err := paused.plan(kube.FromCache(ctx))
 	p.paused, p.homes = paused.stops, slices.DeleteFunc(p.claimKeys(), func(key kube.Key) bool { return paused.open[key] == "" })
 	return err
 }

@@ -15,15 +15,15 @@ import (
 // Restore carries out the plan, and reads the archive again for its files. The files
 // come before the objects, so that no workload starts on an empty claim.
 func (p *Plan) Restore(ctx context.Context, from io.ReadSeeker) error {
-	if err := p.noteBegun(ctx); err != nil {
-		return err
-	}
 	if err := p.createClaims(ctx); err != nil {
 		return err
 	}
 	c := p.cluster
 	c.restoring = p
 	err := c.withVolumes(ctx, p.claimKeys(), false, func(paused *pause, volumes []transfer.Volume) error {
+		if err := p.noteBegun(ctx); err != nil {
+			return err
+		}
 		if err := p.restoreFiles(ctx, from, paused, volumes); err != nil {
 			return err
 		}
@@ -43,6 +43,10 @@ func (p *Plan) createClaims(ctx context.Context) error {
 	for _, claim := range p.claims {
 		if claim.exists {
 			continue
+		}
+		// A snapshot would take the empty claim for the owner's.
+		if err := p.noteBegun(ctx); err != nil {
+			return err
 		}
 		missing := []*kube.Object{claim.object}
 		if name := claim.object.GetNamespace(); p.cluster.scope() == "" {

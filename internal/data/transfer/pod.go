@@ -197,7 +197,8 @@ func (s Site) Open(ctx context.Context, mounts ...Mount) (volumes []Volume, _ er
 }
 
 func (s Site) awaitRunning(ctx context.Context, volume Volume) error {
-	watcher := kube.NewWatcher(ctx)
+	// A pod that the cache lacks for a moment is borne like one that has ended.
+	watcher := kube.NewWatcher(kube.FromCache(ctx))
 	defer watcher.Stop()
 	pods := kube.Watch[corev1.Pod](watcher, s.Client, volume.pod, "")
 	events := kube.Watch[corev1.Event](watcher, s.Client, kube.Events.Key(volume.pod.Namespace, ""), "")
