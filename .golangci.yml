@@ -9,6 +9,7 @@ linters:
     - copyloopvar
     - errname
     - errorlint
+    - forbidigo
     - gochecknoinits
     - gocritic
     - misspell
@@ -21,6 +22,10 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: '^spec\.Kind(VCluster|ClusterAPI|Existing|Imported)$'
+          msg: Ask for a capability, as in Kind.Is().Virtual.
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -31,6 +36,9 @@ linters:
     presets:
       - std-error-handling
     rules:
+      # The kinds are named where their blocks are decoded, and where a layout is made from outside.
+      - linters: [forbidigo]
+        path: '(_test|blocks/workspace/(cluster|kinds|types)|cluster/kinds/kinds|cli/kubeconfig/fetch|cli/operate/retained)\.go$'
       # A method that implements an interface is documented by the interface.
       - linters: [revive]
         text: "exported method .* should have comment"

@@ -16,13 +16,22 @@ import (
 // AlwaysOn is the part of a [Cluster] that is the same for all kinds that cannot sleep.
 type AlwaysOn struct{ *Workspace }
 
+// SurveyAPIs has nothing to learn.
+func (AlwaysOn) SurveyAPIs(context.Context, *Start) error { return nil }
+
+// SurveySite has nothing to learn, since no pod of the workspace's runs in the management cluster.
+func (AlwaysOn) SurveySite(context.Context, *Start) error { return nil }
+
+// Prepare has nothing to do.
+func (AlwaysOn) Prepare(context.Context, *Start) error { return nil }
+
 // Claims reads the workspace's claims from the cluster's own API server.
 func (c AlwaysOn) Claims(ctx context.Context, inner *Connection) (claims.Inventory, error) {
 	if inner == nil {
 		return nil, ErrNotRunning
 	}
 	namespace := ""
-	if c.Build.Kind.Confined() {
+	if c.Build.Kind.Is().Confined {
 		namespace = c.Build.InnerNamespace()
 	}
 	objects, err := claims.List(ctx, inner.Client, namespace)

@@ -24,19 +24,30 @@ type Kind interface {
 	ClusterObjects(render.Renderer) []*kube.Object
 	// InnerObjects returns what confines the workspace inside its cluster. These are pruned too.
 	InnerObjects(render.Renderer) []*kube.Object
-	// Open returns one workspace's cluster, which need not exist yet.
+	// Open returns one workspace's cluster, which need not exist yet. An [OwnerApplied] kind returns nil.
 	Open(*Workspace) Cluster
 }
+
+// NoObjects gives a [Kind] the methods that it has no use for.
+type NoObjects struct{}
+
+func (NoObjects) HostObjects(render.Renderer) []*kube.Object    { return nil }
+func (NoObjects) ClusterObjects(render.Renderer) []*kube.Object { return nil }
+func (NoObjects) InnerObjects(render.Renderer) []*kube.Object   { return nil }
 
 // Cluster is what differs between the kinds during a build. Volumes, manifests, the
 // kubeconfig and agents are the same on all of them, and are left to package lifecycle.
 type Cluster interface {
-	// Survey learns what rendering needs. It writes nothing, and fails if an API is missing.
-	Survey(context.Context, *Start) error
-	// Ensure makes or wakes the cluster, and returns when its API server answers.
-	Ensure(context.Context, *Start) (*Handle, error)
-	// Predict tells what Survey and Ensure would do, and fails where they would refuse. It writes nothing, and wakes nothing.
-	Predict(context.Context, *DryStart) (Prediction, error)
+	// SurveyAPIs learns which APIs to render for, and fails if one is missing. It only reads.
+	SurveyAPIs(context.Context, *Start) error
+	// SurveySite learns the addresses and the counts that the host's objects hold. It only reads, and no decision depends on it.
+	SurveySite(context.Context, *Start) error
+	// Prepare does what is due once the host namespace has its objects, whatever state the cluster is in.
+	Prepare(context.Context, *Start) error
+	// Decide observes the cluster, and decides how to make or wake it. It writes nothing, and wakes nothing.
+	Decide(context.Context, *Start) (Decision, error)
+	// Await follows the decision's actions, and returns when the API server answers.
+	Await(context.Context, *Start, Decision) (*Handle, error)
 	// Rest finishes a stop once the agents have been told to end, for example by putting the
 	// cluster to sleep. It ends pods through ending. unreached is the error if the agents could not be stopped.
 	Rest(ctx context.Context, onStop spec.OnStop, ending *Ending, unreached error) error
@@ -69,8 +80,6 @@ type External interface {
 type Spare interface {
 	// Pool returns what is equal for all clusters that can stand in for each other, or [ErrNoSpares].
 	Pool(context.Context, *Start) (string, error)
-	// Begin is [Cluster.Ensure], but waits for nothing.
-	Begin(context.Context, *Start) error
 	// Withdraw deletes what the cluster has outside its namespace.
 	Withdraw(context.Context) error
 }
@@ -91,4 +100,8 @@ type OwnerApplied interface {
 	Command(render.Renderer) string
 	// Tokens returns the tokens that the agents get, from those that the last start kept.
 	Tokens(wanted *spec.Spec, last *record.Tokens) *record.Tokens
+	// Advice tells the owner whether to run the command.
+	Advice(tokens, last *record.Tokens) string
+	// Left tells the owner what a stop and a delete leave in the cluster.
+	Left(spec.Layout) (afterStop, afterDelete string)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
+	"github.com/coder-vcluster/provisionerd/internal/once"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
@@ -16,22 +17,40 @@ import (
 // Start is what a start shares with the kind of its cluster.
 type Start struct {
 	Spec *spec.Spec
-	// Render has its Site filled in by [Cluster.Survey] and [Cluster.Ensure].
+	// Render has its Site filled in by the surveys, and by [Cluster.Await].
 	Render render.Renderer
-	// Watcher keeps views until the start ends.
+	// Watcher keeps views until the start ends. It is nil in a preview.
 	Watcher *kube.Watcher
-	// Tokens and LastTokens are this start's and the last one's, for an [OwnerApplied] kind.
-	Tokens, LastTokens *record.Tokens
+	// Renders is set in a preview, whose many workspaces share it.
+	Renders *Renders
+}
+
+// Renders keeps the objects that charts were rendered to. Callers must not change them.
+type Renders = once.Cache[RenderKey, []*kube.Object]
+
+// RenderKey is all that a chart's objects depend on.
+type RenderKey struct {
+	Chart                     spec.Chart
+	Values, Host, HostVersion string
+}
+
+// Decision is how a start makes or wakes its cluster.
+type Decision struct {
+	Plan
+	// New says that the plan makes the cluster.
+	New bool
+	// Kept holds a virtual cluster's PVCs on the host, as far as they outlast the plan.
+	Kept claims.Inventory
 }
 
 // Handle is a cluster that is up, for the rest of a start.
 type Handle struct {
-	// Connection is nil for a cluster that the provisioner cannot reach.
-	Connection *Connection
+	Target
+	*Start
 	// Delivery is nil where the provisioner itself applies the first agents.
 	Delivery Delivery
-	// Host is empty unless the cluster's pods and claims really are in the management cluster.
-	Host HostCopies
+	// Copies is empty unless the cluster is a virtual one.
+	Copies HostCopies
 	// Quota is nil unless a quota outside the cluster can keep the agents from running.
 	Quota Quota
 	// Health, if set, says what has become wrong with the control plane. It may be called from any goroutine.
@@ -50,8 +69,6 @@ type Delivery interface {
 type HostCopies struct {
 	Claims *kube.View[corev1.PersistentVolumeClaim]
 	Events *kube.View[corev1.Event]
-	// Before holds the claims that were there when the build began.
-	Before claims.Inventory
 }
 
 // Quota is a limit that the agents share with the owner's own pods.
@@ -70,5 +87,5 @@ func (s *Start) BeginCluster(stored *record.Record) {
 	stored.ForgetCluster()
 	// It is still needed to say what became of the volumes.
 	stored.Deleting = stored.Deleting && len(stored.Volumes) > 0
-	stored.Disposable = new(s.Spec.Cluster.OnStop == spec.Delete)
+	stored.Disposable = s.Spec.Cluster.OnStop == spec.Delete
 }

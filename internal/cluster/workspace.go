@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"context"
-	"slices"
+	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -29,16 +29,31 @@ type Workspace struct {
 	Config *rest.Config
 	// Existed says that the build found the workspace there: its namespace, or its record in a shared one.
 	Existed bool
-}
-
-// Await is [await.Until], with this build's log.
-func (w *Workspace) Await(ctx context.Context, watcher *kube.Watcher, what string, look func() (await.Progress, error)) error {
-	return await.Until(ctx, w.Report, watcher, what, look)
+	// Created says that the build has made that namespace.
+	Created bool
+	// Discarded says that a preview takes the cluster as gone, since the stop before its start deletes that.
+	Discarded bool
 }
 
 // Inventory returns the inventory of the objects in the management cluster, or in the workspace's own.
 func (w *Workspace) Inventory(target spec.Target, client *kube.Client) *apply.Inventory {
-	return &apply.Inventory{Write: w.Write, Report: w.Report, To: client, Target: target}
+	// The owner's changes can make any object fail, and only the owner can undo them, from inside.
+	lenient := target == spec.TargetCluster && w.Store.Record.LastStart.Completed
+	return &apply.Inventory{Write: w.Write, Report: w.Report, To: client, Target: target, Lenient: lenient}
+}
+
+// Tolerate returns the error of a part of the template for the start to fail with. Once the owner has had
+// access to the cluster, whose changes may be the cause, the start notes the error and goes on without that part.
+func (w *Workspace) Tolerate(ctx context.Context, part string, err error) error {
+	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) || report.CauseOf(err) == report.Superseded {
+		return err
+	}
+	failure := &report.Failure{Cause: report.CauseOf(await.Explain(err)), Object: part, Reason: await.Explain(err).Error(), Err: err}
+	if !w.Store.Record.LastStart.Completed || ctx.Err() != nil {
+		return failure
+	}
+	w.Report.Note(part, failure.Reason, "The workspace starts without it.")
+	return nil
 }
 
 // AgentNamespaces returns the namespaces of the workspace's cluster that may hold agents or volumes.
@@ -46,21 +61,14 @@ func (w *Workspace) AgentNamespaces() []string {
 	return append([]string{w.Build.InnerNamespace()}, w.Store.Record.Namespaces...)
 }
 
-// ListInAgentNamespaces names the objects of a kind that match a label selector, in all [Workspace.AgentNamespaces].
-func (w *Workspace) ListInAgentNamespaces(ctx context.Context, inner *Connection, kind kube.Kind, selector string) (keys []kube.Key, _ error) {
-	for _, namespace := range w.AgentNamespaces() {
-		found, err := kube.ListKeys(ctx, inner.Client, kind.Key(namespace, ""), selector)
-		if err != nil {
-			return nil, err
-		}
-		keys = append(keys, slices.DeleteFunc(found, func(key kube.Key) bool { return slices.Contains(keys, key) })...)
-	}
-	return keys, nil
+// InAgentNamespaces returns the inventory of the objects with a label, in all [Workspace.AgentNamespaces].
+func (w *Workspace) InAgentNamespaces(label string, kinds ...kube.Kind) apply.Labelled {
+	return apply.Labelled{Label: label, Kinds: kinds, Namespaces: w.AgentNamespaces()}
 }
 
 // OwnerHasAccess says that the owner may have changed anything in the cluster, since it is theirs and has started before.
 func (w *Workspace) OwnerHasAccess() bool {
-	return !w.Build.Kind.Confined() && w.Store.Record.Started().Completed
+	return !w.Build.Kind.Is().Confined && w.Store.Record.LastStart.Completed
 }
 
 // ApplyToHost applies objects to the management cluster. It refuses to change one that is not the workspace's.
@@ -83,15 +91,4 @@ func (w *Workspace) DeleteAndAwait(ctx context.Context, key kube.Key, chosen fun
 		}
 		return await.FinalizerTroubles(key.Kind, object, remedy)
 	})
-}
-
-// DestroyCluster destroys a cluster with its data, and records that it is gone.
-func (w *Workspace) DestroyCluster(ctx context.Context, c Cluster) error {
-	if err := w.Store.Update(ctx, func(stored *record.Record) { stored.Deleting = true }); err != nil {
-		return err
-	}
-	if err := c.Destroy(ctx); err != nil {
-		return err
-	}
-	return w.Store.Update(ctx, (*record.Record).ForgetCluster)
 }

@@ -4,6 +4,7 @@
 package document
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,9 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	kubejson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
@@ -168,4 +172,13 @@ func (r Reader) explain(err error) error {
 		where = match[1]
 	}
 	return fmt.Errorf("%s is not valid YAML or JSON. %s", where, strings.TrimSuffix(scrub.Hidden, "."))
+}
+
+// Text turns a file's bytes into UTF-8. They are UTF-8, unless a byte order mark says UTF-16.
+func Text(content []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), content)
+	if err != nil {
+		return nil, fmt.Errorf("line %d is not valid UTF-8; save it as UTF-8", bytes.Count(text, []byte("\n"))+1)
+	}
+	return text, nil
 }

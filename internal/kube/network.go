@@ -15,16 +15,12 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 )
 
 const (
 	// networkLifetime spares a large cluster one list of its nodes for each build.
 	networkLifetime = time.Minute
-	// pageSize bounds the memory that a list of nodes takes.
-	pageSize = 100
 )
 
 // Network is what a cluster's API tells of its addresses.
@@ -154,7 +150,7 @@ func (n *Network) readAdvertisedPort(ctx context.Context, c *Client) error {
 }
 
 func (n *Network) readNodes(ctx context.Context, c *Client) error {
-	return each(ctx, c, corev1.SchemeGroupVersion.WithKind("Node"), func(node *corev1.Node) {
+	return Each(ctx, c, KindOf("v1", "Node").Key("", ""), func(node *corev1.Node) {
 		for _, entry := range node.Status.Addresses {
 			// The others are host names.
 			if address, err := netip.ParseAddr(entry.Address); err == nil {
@@ -174,7 +170,7 @@ func (n *Network) readCalicoPools(ctx context.Context, c *Client) error {
 			AllowedUses []string `json:"allowedUses"`
 		} `json:"spec"`
 	}
-	return each(ctx, c, schema.GroupVersionKind{Group: "crd.projectcalico.org", Version: "v1", Kind: "IPPool"}, func(p *pool) {
+	return Each(ctx, c, KindOf("crd.projectcalico.org/v1", "IPPool").Key("", ""), func(p *pool) {
 		// A disabled pool is also how Calico is told of a network outside the cluster.
 		if uses := p.Spec.AllowedUses; !p.Spec.Disabled && (len(uses) == 0 || slices.Contains(uses, "Workload")) {
 			n.addPods(p.Spec.CIDR)
@@ -194,26 +190,4 @@ func (n *Network) detectCilium(ctx context.Context, c *Client) error {
 	_, err := c.Discover(ctx, schema.GroupVersionKind{Group: "cilium.io", Version: "v2", Kind: "CiliumNode"})
 	n.Cilium = err == nil
 	return err
-}
-
-// each visits all objects of a cluster-scoped kind, a page at a time.
-func each[T any](ctx context.Context, c *Client, kind schema.GroupVersionKind, visit func(*T)) error {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := request(ctx, c, Key{GroupVersionKind: kind}, func(ctx context.Context, r dynamic.ResourceInterface) (*unstructured.UnstructuredList, error) {
-			return r.List(ctx, options)
-		})
-		if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			typed, err := As[T](&page.Items[i])
-			if err != nil {
-				return err
-			}
-			visit(typed)
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
 }

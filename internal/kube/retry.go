@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,9 +45,8 @@ func Pause(ctx context.Context, duration time.Duration) error {
 // Transient says whether the same request may succeed if sent again.
 func Transient(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		// Server-side apply reports an object that does not fit its schema as a 500.
 		code := status.Status().Code
-		return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError && !strings.Contains(err.Error(), "failed to create typed patch")
+		return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError && RefusalOf(err).Cause != OutsideSchema
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return false

@@ -94,13 +94,6 @@ func (s *Scrubber) Text(text string) string {
 	return mask(text, s.anywhere, s.words)
 }
 
-// Reveals says whether showing a value would show a secret.
-func (s *Scrubber) Reveals(value string) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.words.has(value) || mask(value, s.anywhere, nil) != value
-}
-
 // mask marks all matches before it replaces any, so that secrets that overlap leave no remainder.
 func mask(text string, anywhere, words set[string]) string {
 	var hidden []bool

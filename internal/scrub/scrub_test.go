@@ -46,9 +46,3 @@ func TestDocuments(t *testing.T) {
 			"args": []any{"xy", "--key=tulip-7", object{"a/tulip-7": nil}},
 		}))
 }
-
-func TestAValueRevealsASecretThatItHoldsOrAPartThatItIs(t *testing.T) {
-	for value, want := range map[string]bool{"image:tulip-7": true, "work": true, "example.com/work": false} {
-		require.Equal(t, want, scrubber().Reveals(value), value)
-	}
-}

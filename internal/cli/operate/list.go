@@ -42,7 +42,7 @@ func (e Scope) List(ctx context.Context, environ []string) ([]Cluster, error) {
 			Workspace: w, Kind: seen.Record.Home.Kind, State: seen.State, Troubles: append([]string{}, seen.Troubles...),
 			Template: seen.Record.Template, Requests: seen.Requests,
 		}
-		if cluster.Kind == spec.KindVCluster && seen.Record.ControlPlane != nil {
+		if cluster.Kind.Is().Virtual && seen.Record.ControlPlane != nil {
 			cluster.Installer = cmp.Or(seen.Record.Installer, spec.InstallerProvider)
 		}
 		if seen.Record.ControlPlane != nil {
@@ -81,4 +81,28 @@ func (r *refs) check(ctx context.Context, source spec.Source) string {
 	ask := r.asked[source]
 	r.mu.Unlock()
 	return ask()
+}
+
+// A Total is what a group of workspaces has reserved.
+type Total struct {
+	Name       string
+	Workspaces int
+	workload.Requests
+}
+
+// Totals groups clusters by a name of theirs, in the order of those names.
+func Totals(clusters []Cluster, nameOf func(Cluster) string) (totals []Total) {
+	byName := map[string]Total{}
+	for _, cluster := range clusters {
+		total := byName[nameOf(cluster)]
+		total.Name, total.Workspaces = nameOf(cluster), total.Workspaces+1
+		if cluster.Requests != nil {
+			total.Requests = total.Plus(*cluster.Requests)
+		}
+		byName[total.Name] = total
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		totals = append(totals, byName[name])
+	}
+	return totals
 }

@@ -42,9 +42,9 @@ func (w Workspace) Place() string {
 }
 
 func (w Workspace) layout() spec.Layout {
-	home := spec.Home{Host: w.Host, Namespace: w.Namespace}
+	home := spec.Home{Host: w.Host, Namespace: w.Namespace, ClusterID: w.ID}
 	if w.own != nil {
-		home.SpareID = w.own.Labels[spec.LabelSpareID]
+		home.ClusterID = spec.ClusterIDOf(w.own)
 	}
 	return spec.Layout{WorkspaceID: w.ID, Home: home}
 }

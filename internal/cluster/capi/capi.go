@@ -23,13 +23,7 @@ import (
 const reclaimPatience = 2 * time.Minute
 
 // Kind implements [cluster.Kind].
-type Kind struct{}
-
-// HostObjects returns none, since the cluster's pods run on machines of its own.
-func (Kind) HostObjects(render.Renderer) []*kube.Object { return nil }
-
-// InnerObjects returns none, since the owner administers the whole cluster.
-func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
+type Kind struct{ cluster.NoObjects }
 
 // ClusterObjects returns the Cluster as the template wrote it. It comes last, since it sets the controllers to work.
 func (Kind) ClusterObjects(r render.Renderer) []*kube.Object {
@@ -45,7 +39,7 @@ func (Kind) Open(w *cluster.Workspace) cluster.Cluster {
 
 type capiCluster struct{ cluster.AlwaysOn }
 
-func (c capiCluster) Survey(ctx context.Context, s *cluster.Start) error {
+func (c capiCluster) SurveyAPIs(ctx context.Context, s *cluster.Start) error {
 	if err := clusterapi.Survey(ctx, c.Workspace, s); err != nil {
 		return err
 	}
@@ -53,18 +47,20 @@ func (c capiCluster) Survey(ctx context.Context, s *cluster.Start) error {
 	return err
 }
 
-func (c capiCluster) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle, error) {
-	key := clusterapi.Key(c.Workspace, s.Spec.Cluster.ClusterAPI.Version)
-	delivery := clusterapi.Delivery{Workspace: c.Workspace, Version: s.Render.Site.ClusterAPIVersion, Held: s.Spec.HoldsAgents()}
-	if err := c.Report.Step("apply", "cluster", func() (err error) {
-		delivery.New, err = c.applyCluster(ctx, s, key)
-		return err
-	}); err != nil {
-		return nil, err
+func (c capiCluster) Decide(ctx context.Context, s *cluster.Start) (_ cluster.Decision, err error) {
+	var live *kube.Object
+	if !c.Discarded && (c.Existed || c.Build.Shared()) {
+		if live, err = c.Client.Get(ctx, clusterapi.Key(c.Workspace, s.Spec.Cluster.ClusterAPI.Version)); err != nil {
+			return cluster.Decision{}, err
+		}
 	}
+	return decideStart(s, live), nil
+}
+
+func (c capiCluster) Await(ctx context.Context, s *cluster.Start, decided cluster.Decision) (*cluster.Handle, error) {
 	var inner *cluster.Connection
 	if err := c.Report.Step("wait", "control plane", func() (err error) {
-		if inner, err = c.awaitCluster(ctx, s, key); err != nil {
+		if inner, err = c.awaitCluster(ctx, s, clusterapi.Key(c.Workspace, s.Spec.Cluster.ClusterAPI.Version)); err != nil {
 			return err
 		}
 		return c.RecordReady(ctx, inner)
@@ -72,29 +68,8 @@ func (c capiCluster) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Han
 		inner.Close()
 		return nil, err
 	}
-	return &cluster.Handle{Connection: inner, Delivery: delivery}, nil
-}
-
-// mustCreate says that a start makes the Cluster, since there is none or it is being deleted.
-func mustCreate(live *kube.Object) bool { return live == nil || live.GetDeletionTimestamp() != nil }
-
-func (c capiCluster) applyCluster(ctx context.Context, s *cluster.Start, key kube.Key) (created bool, err error) {
-	live, err := c.Client.Get(ctx, key)
-	if err != nil {
-		return false, err
-	}
-	if created = mustCreate(live); created {
-		if live != nil {
-			if err := clusterapi.DeleteCluster(ctx, c.Workspace); err != nil {
-				return false, err
-			}
-		}
-		c.Report.Infof("Creating %s", key)
-		if err := c.Store.Update(ctx, s.BeginCluster); err != nil {
-			return false, err
-		}
-	}
-	return created, c.ApplyToHost(ctx, Kind{}.ClusterObjects(s.Render)...)
+	delivery := clusterapi.Delivery{Workspace: c.Workspace, Version: s.Render.Site.ClusterAPIVersion, Held: s.Spec.HoldsAgents(), New: decided.New}
+	return &cluster.Handle{Target: cluster.Target{Workspace: c.Workspace, Inner: inner}, Start: s, Delivery: delivery}, nil
 }
 
 func (c capiCluster) awaitCluster(ctx context.Context, s *cluster.Start, key kube.Key) (*cluster.Connection, error) {
@@ -105,7 +80,7 @@ func (c capiCluster) awaitCluster(ctx context.Context, s *cluster.Start, key kub
 	var inner *cluster.Connection
 	var tried time.Time
 	var refused []await.Trouble
-	err := c.Await(ctx, s.Watcher, key.String()+" to be available", func() (await.Progress, error) {
+	err := await.Until(ctx, c.Report, s.Watcher, key.String()+" to be available", func() (await.Progress, error) {
 		if now := clusters.Get(key.Name).progress(); !now.Done {
 			return now, nil
 		}

@@ -2,6 +2,7 @@ package capi
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,7 +41,7 @@ func (c *status) progress() await.Progress {
 			now.Done = c.Status.ObservedGeneration >= c.Generation
 		case summary:
 			now.Troubles = append(now.Troubles, await.NewTrouble(report.Blocked, object, reason, "Check the provider's objects; `clusterctl describe cluster` shows them.", await.Forever))
-		case condition.Type == "TopologyReconciled" && !isTrue && await.ContainsAny(condition.Reason, "ReconcileFailed"):
+		case condition.Type == "TopologyReconciled" && !isTrue && strings.HasSuffix(condition.Reason, "ReconcileFailed"):
 			now.Troubles = slices.Insert(now.Troubles, 0, await.NewTrouble(report.Rejected, object, reason, "Correct the cluster_api block's spec, or its ClusterClass.", await.Long))
 		}
 	}

@@ -5,14 +5,11 @@ package clusterapi
 import (
 	"context"
 	"errors"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 )
 
 // The API groups of Clusters and of ClusterResourceSets.
@@ -67,11 +64,4 @@ func AwaitDeletion(ctx context.Context, w *cluster.Workspace) error {
 		return err
 	}
 	return w.DeleteAndAwait(ctx, kube.KeyOf(live), w.Build.Owns)
-}
-
-// MadeByLastBuild says whether the build that last wrote the record created the Cluster. The records of
-// release 7f03440 lack [record.Record.Disposable], and this stands in for it: that release
-// deleted a disposable cluster at every stop, so one that is older than the last build is not disposable.
-func MadeByLastBuild(cluster metav1.Object, last record.Holder) bool {
-	return !last.Began.IsZero() && !cluster.GetCreationTimestamp().Time.Before(last.Began.Truncate(time.Second))
 }

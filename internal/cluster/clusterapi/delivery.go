@@ -64,10 +64,10 @@ func (d Delivery) Await(ctx context.Context, inner *cluster.Connection, agents [
 // first attempt, so an old payload could otherwise overwrite what this build applied.
 func (d Delivery) isFirst(ctx context.Context, inner *cluster.Connection) (bool, error) {
 	w := d.Workspace
-	if d.New || w.Store.Record.Started().Completed {
+	if d.New || w.Store.Record.LastStart.Completed {
 		return d.New, nil
 	}
-	agents, err := w.ListInAgentNamespaces(ctx, inner, kube.Deployments, spec.LabelPod)
+	agents, err := w.InAgentNamespaces(spec.LabelPod, kube.Deployments).Keys(ctx, inner.Client)
 	if err != nil || len(agents) > 0 {
 		return false, err
 	}
@@ -92,7 +92,7 @@ func (d Delivery) awaitBinding(ctx context.Context, hash string) (delivered bool
 	bindings := kube.Watch[addonsv1.ClusterResourceSetBinding](watcher, w.Client, key, "")
 	sets := kube.Watch[resourceSet](watcher, w.Client, resourceSets(d.Version).Key(w.Build.Namespace, set), "")
 	began := time.Now()
-	err = w.Await(ctx, watcher, "the ClusterResourceSet to deliver the agent", func() (await.Progress, error) {
+	err = await.Until(ctx, w.Report, watcher, "the ClusterResourceSet to deliver the agent", func() (await.Progress, error) {
 		all := attempts(bindings.Get(key.Name), set)
 		current := slices.IndexFunc(all, func(attempt addonsv1.ResourceBinding) bool { return attempt.Hash == hash })
 		switch {

@@ -32,7 +32,7 @@ func Survey(ctx context.Context, w *cluster.Workspace, s *cluster.Start) error {
 
 // SetKeys names the workspace's ClusterResourceSets. It returns none where there cannot be any.
 func SetKeys(ctx context.Context, w *cluster.Workspace) ([]kube.Key, error) {
-	if w.Build.Kind.Confined() {
+	if w.Build.Kind.Is().Confined {
 		return nil, nil
 	}
 	version, err := Version(ctx, w)

@@ -5,9 +5,11 @@ package existing
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
@@ -21,13 +23,7 @@ import (
 )
 
 // Kind implements [cluster.Kind].
-type Kind struct{}
-
-// HostObjects returns none, since the management cluster holds only the record.
-func (Kind) HostObjects(render.Renderer) []*kube.Object { return nil }
-
-// ClusterObjects returns none, since the cluster is there already.
-func (Kind) ClusterObjects(render.Renderer) []*kube.Object { return nil }
+type Kind struct{ cluster.NoObjects }
 
 // InnerObjects returns the quota and the NetworkPolicy that keep the workspace to its share of the cluster.
 func (Kind) InnerObjects(r render.Renderer) []*kube.Object {
@@ -43,20 +39,23 @@ func (Kind) Open(w *cluster.Workspace) cluster.Cluster {
 
 type existing struct{ cluster.AlwaysOn }
 
-func (existing) Survey(context.Context, *cluster.Start) error { return nil }
+// Decide refuses a cluster that is not the workspace's, and else records where the workspace is.
+func (c existing) Decide(ctx context.Context, s *cluster.Start) (decided cluster.Decision, _ error) {
+	login := s.Spec.Cluster.Existing
+	inner, err := c.connectTo(ctx, login)
+	if err != nil {
+		return decided, err
+	}
+	defer inner.Close()
+	uid, err := c.identify(ctx, inner, login)
+	decided.Add(cluster.Amend(func(stored *record.Record) { stored.Login, stored.ExistingUID = &login, uid }))
+	return decided, err
+}
 
-func (c existing) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle, error) {
+func (c existing) Await(ctx context.Context, s *cluster.Start, _ cluster.Decision) (*cluster.Handle, error) {
 	var inner *cluster.Connection
 	if err := c.Report.Step("connect", "cluster", func() (err error) {
-		login := s.Spec.Cluster.Existing
-		if inner, err = c.connectTo(ctx, login); err != nil {
-			return err
-		}
-		id, err := c.identify(ctx, inner, login)
-		if err != nil {
-			return err
-		}
-		if err := c.Store.Update(ctx, func(stored *record.Record) { stored.Login, stored.ClusterID = &login, id }); err != nil {
+		if inner, err = c.connectTo(ctx, s.Spec.Cluster.Existing); err != nil {
 			return err
 		}
 		if s.Spec.Cluster.Isolation.NetworkPolicy {
@@ -75,18 +74,7 @@ func (c existing) Ensure(ctx context.Context, s *cluster.Start) (*cluster.Handle
 		inner.Close()
 		return nil, err
 	}
-	return &cluster.Handle{Connection: inner}, nil
-}
-
-func (c existing) Predict(ctx context.Context, s *cluster.DryStart) (predicted cluster.Prediction, err error) {
-	login := s.Spec.Cluster.Existing
-	if predicted.Connection, err = c.connectTo(ctx, login); err != nil {
-		return predicted, err
-	}
-	if _, err = c.identify(ctx, predicted.Connection, login); err == nil && !s.Discarded {
-		predicted.Claims, err = c.Claims(ctx, predicted.Connection)
-	}
-	return predicted, err
+	return &cluster.Handle{Target: cluster.Target{Workspace: c.Workspace, Inner: inner}, Start: s}, nil
 }
 
 func (c existing) connectTo(ctx context.Context, login spec.Login) (*cluster.Connection, error) {
@@ -154,7 +142,7 @@ func (c existing) Requests(ctx context.Context) (workload.Requests, error) {
 // has the workspace's namespace, as one does that was restored from a backup.
 func (c existing) identify(ctx context.Context, inner *cluster.Connection, login spec.Login) (string, error) {
 	id, err := kube.UID(ctx, inner.Client, kube.Namespaces.Key("", metav1.NamespaceSystem))
-	if err != nil || !record.IsAnotherCluster(cmp.Or(c.Store.Record.ClusterID, c.Build.ClusterID), id) {
+	if err != nil || !record.IsAnotherCluster(cmp.Or(c.Store.Record.ExistingUID, c.Build.ExistingUID), id) {
 		return id, err
 	}
 	if live, err := inner.Get(ctx, kube.Namespaces.Key("", c.Build.InnerNamespace())); err != nil || live != nil {
@@ -165,4 +153,38 @@ func (c existing) identify(ctx context.Context, inner *cluster.Connection, login
 		Reason: "the workspace was made in another cluster, and this one does not have it, so nothing was changed",
 		Remedy: "The operator must put that cluster's kubeconfig back, or restore the workspace here. If that cluster is gone for good, delete the workspace with --orphan.",
 	}
+}
+
+//go:embed confine.yaml
+var confinement string
+
+// confineOwners gives the cluster the admission policy that keeps owners from undoing their NetworkPolicy.
+// All workspaces share it, so it is written outside the fence, and no delete removes it.
+func (c existing) confineOwners(ctx context.Context, inner *cluster.Connection) error {
+	objects, err := spec.ParseObjects(confinement)
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		key := kube.KeyOf(object)
+		_, err := inner.Apply(ctx, object)
+		if apierrors.IsForbidden(err) {
+			// The cluster's administrator may have applied it.
+			if live, _ := inner.Get(ctx, key); live != nil {
+				continue
+			}
+		}
+		if apierrors.IsForbidden(err) || errors.Is(err, kube.ErrNotServed) {
+			return &report.Failure{
+				Cause: report.Permission, Object: key.String(), Err: err,
+				Reason: "it could not be made, and without it the owner could remove the workspace's NetworkPolicy (" + err.Error() + ")",
+				Remedy: "The cluster needs Kubernetes 1.30, and the kubeconfig's user the right to create and patch this kind; see docs/clusters.md. " +
+					"A template whose isolation block has network_policy = false needs neither.",
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -28,7 +28,7 @@ func (c existing) Locate(template func() *spec.Spec) {
 
 func (c existing) unknownLogin() error {
 	return &report.Failure{
-		Cause: report.State, Object: c.Store.Key().String(),
+		Cause: report.State, Object: c.Build.RecordKey().String(),
 		Reason: "the workspace's record was lost, and neither its state nor its template tells which cluster it is in",
 		Remedy: "Start it once with a template that names the cluster, or delete it with --orphan.",
 	}

@@ -4,31 +4,19 @@ package imported
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
 	"maps"
 	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
-	"github.com/coder-vcluster/provisionerd/internal/kube/await"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Kind implements [cluster.Kind] and [cluster.OwnerApplied].
-type Kind struct{}
-
-// HostObjects returns none, since the workspace has nothing in a management cluster.
-func (Kind) HostObjects(render.Renderer) []*kube.Object { return nil }
-
-// ClusterObjects returns none, since the cluster is there already.
-func (Kind) ClusterObjects(render.Renderer) []*kube.Object { return nil }
-
-// InnerObjects returns none, since the cluster is its owner's to confine.
-func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
+type Kind struct{ cluster.NoObjects }
 
 // Command returns one line for a shell. The objects are encoded, so that no text in them means anything to that shell.
 func (Kind) Command(r render.Renderer) string {
@@ -55,47 +43,19 @@ func (Kind) Tokens(wanted *spec.Spec, last *record.Tokens) *record.Tokens {
 	return kept
 }
 
-// Open implements [cluster.Kind].
-func (Kind) Open(w *cluster.Workspace) cluster.Cluster { return imported{w} }
-
-type imported struct{ *cluster.Workspace }
-
-func (imported) Survey(context.Context, *cluster.Start) error { return nil }
-
-func (c imported) Ensure(_ context.Context, s *cluster.Start) (*cluster.Handle, error) {
-	if s.LastTokens != nil && maps.Equal(s.LastTokens.ByAgent, s.Tokens.ByAgent) {
-		c.Report.Infof("The agent connects again by itself. After a change of the template, run the import command again")
-	} else {
-		c.Report.Infof("Run the import command on the workspace's page against your cluster. The agent then connects")
+// Advice implements [cluster.OwnerApplied].
+func (Kind) Advice(tokens, last *record.Tokens) string {
+	if last != nil && maps.Equal(last.ByAgent, tokens.ByAgent) {
+		return "The agent connects again by itself. After a change of the template, run the import command again"
 	}
-	return &cluster.Handle{}, nil
+	return "Run the import command on the workspace's page against your cluster. The agent then connects"
 }
 
-func (imported) Predict(context.Context, *cluster.DryStart) (cluster.Prediction, error) {
-	return cluster.Prediction{ClaimsUnknown: true}, nil
+// Left implements [cluster.OwnerApplied].
+func (Kind) Left(layout spec.Layout) (afterStop, afterDelete string) {
+	return "Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it",
+		"The agent's token is void, but the provisioner cannot reach the cluster. To remove the pod and its volumes, run there:\n  kubectl delete namespace " + layout.InnerNamespace()
 }
 
-func (c imported) Rest(context.Context, spec.OnStop, *cluster.Ending, error) error {
-	c.Report.Infof("Coder turns the agent away until the next start. Its pod runs on, since only the cluster's owner can stop it")
-	return nil
-}
-
-func (c imported) Destroy(context.Context) error {
-	c.Report.Warnf("The agent's token is void, but the provisioner cannot reach the cluster. To remove the pod and its volumes, run there:\n  kubectl delete namespace %s",
-		c.Build.InnerNamespace())
-	return nil
-}
-
-func (imported) Inspect(context.Context) (cluster.State, []await.Trouble, error) {
-	return cluster.Unknown, nil, nil
-}
-
-func (imported) Connect(context.Context) (*cluster.Connection, error) {
-	return nil, cluster.ErrNotRunning
-}
-
-func (imported) Claims(context.Context, *cluster.Connection) (claims.Inventory, error) {
-	return nil, cluster.ErrNotRunning
-}
-
-func (imported) Recover(context.Context, *record.Record) (bool, error) { return false, nil }
+// Open returns nil, since the provisioner cannot reach the cluster.
+func (Kind) Open(*cluster.Workspace) cluster.Cluster { return nil }

@@ -29,7 +29,7 @@ func (b builtIn) find(ctx context.Context) (*release, error) {
 	if err != nil || stored == nil {
 		return nil, err
 	}
-	found := &release{chart: stored.Chart, values: stored.Values}
+	found := &release{chart: stored.Chart, values: stored.Values, stored: stored}
 	reason, remedy := "its install was interrupted", "Start the workspace again."
 	if stored.Deleting {
 		found.state, reason, remedy = cluster.Deleting, "its deletion was interrupted", "Delete the workspace again, or start it to keep what is left."
@@ -38,12 +38,11 @@ func (b builtIn) find(ctx context.Context) (*release, error) {
 	return found, nil
 }
 
-// install applies every object at every start, which also wakes the control plane and restores what was deleted.
-func (b builtIn) install(ctx context.Context, s *starter) error {
-	stored, err := b.prepare(ctx, s)
-	if err != nil {
-		return err
-	}
+// applyRelease applies every object at every start, which also wakes the control plane and restores what was deleted.
+type applyRelease struct{ *storedRelease }
+
+func (a applyRelease) Do(ctx context.Context, t cluster.Target) error {
+	b, stored := builtIn{t.Workspace}, a.storedRelease
 	if err := b.Store.Update(ctx, func(r *record.Record) { r.Installer = spec.InstallerBuiltIn }); err != nil {
 		return err
 	}
@@ -81,7 +80,7 @@ func (b builtIn) checkOwns(name fmt.Stringer, object metav1.Object) error {
 func despiteNewQuota(ctx context.Context, write func() error) error {
 	for began, backoff := time.Now(), kube.Backoff(); ; {
 		err := write()
-		if err == nil || !await.ContainsAny(err.Error(), "status unknown for quota") || time.Since(began) > await.Long || kube.Pause(ctx, backoff()) != nil {
+		if kube.RefusalOf(err).Cause != kube.QuotaUncounted || time.Since(began) > await.Long || kube.Pause(ctx, backoff()) != nil {
 			return err
 		}
 	}
@@ -140,4 +139,29 @@ func (b builtIn) uninstall(ctx context.Context, removeData func(context.Context)
 		}
 	}
 	return b.Write.Delete(ctx, b.Client, b.Build.Owns, b.releaseKey())
+}
+
+// pooledDefaults is how many of the [wakeDefaults] count towards a pool's key, which spares have stored. A spare that
+// lacks a later one is restarted with it when it is taken, which is still quicker than a new cluster.
+const pooledDefaults = 1
+
+// Pool implements [cluster.Spare]. Any other chart or values would restart the control plane.
+func (c *virtual) Pool(ctx context.Context, s *cluster.Start) (string, error) {
+	if err := c.SurveyAPIs(ctx, s); err != nil {
+		return "", err
+	}
+	if c.chosen != spec.InstallerBuiltIn {
+		return "", cluster.ErrNoSpares
+	}
+	return spec.Digest([]string{s.Spec.Cluster.VCluster.Chart.String(), valuesWith(s.Render, pooledDefaults)}), nil
+}
+
+// Withdraw implements [cluster.Spare].
+func (c *virtual) Withdraw(ctx context.Context) error {
+	installer := builtIn{c.Workspace}
+	stored, err := installer.load(ctx)
+	if err != nil || stored == nil {
+		return err
+	}
+	return installer.deleteObjects(ctx, slices.DeleteFunc(stored.refs(), func(ref spec.Ref) bool { return ref.Namespace == c.Build.Namespace }))
 }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -22,49 +24,6 @@ const correctValues = "Correct the chart or values in the template's vcluster bl
 
 func describeChart(chart spec.Chart) string {
 	return "Chart " + chart.String()
-}
-
-// prepare returns the release that this start is to apply, and stores it if it is a new one.
-// A release that the API server would refuse is not stored, and has changed nothing.
-func (b builtIn) prepare(ctx context.Context, s *starter) (*storedRelease, error) {
-	last, err := b.load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	hostVersion, err := b.hostVersion(ctx)
-	if err != nil {
-		return nil, err
-	}
-	next := &storedRelease{Chart: s.Spec.Cluster.VCluster.Chart, Values: s.values, HostVersion: hostVersion}
-	fromProvider := b.Existed && b.Store.Record.Installer != spec.InstallerBuiltIn
-	var earlier []spec.Ref
-	if last != nil {
-		if !fromProvider && last.Chart == next.Chart && last.Values == next.Values && last.HostVersion == next.HostVersion {
-			if !last.Deleting {
-				return last, nil
-			}
-			last.Deleting = false
-			return last, b.store(ctx, last)
-		}
-		if earlier, next.TakingOver = last.refs(), last.TakingOver; last.Chart == next.Chart {
-			next.archive = last.archive
-		}
-	}
-	if err := b.render(ctx, next); err != nil {
-		return nil, err
-	}
-	if err := despiteNewQuota(ctx, func() error { return b.dryRun(ctx, next) }); err != nil {
-		return nil, err
-	}
-	if fromProvider {
-		installed, err := b.providersObjects(ctx)
-		if err != nil {
-			return nil, err
-		}
-		earlier, next.TakingOver = append(earlier, installed...), true
-	}
-	next.Stale = staleAmong(earlier, next.Objects)
-	return next, b.store(ctx, next)
 }
 
 func (b builtIn) hostVersion(ctx context.Context) (string, error) {
@@ -97,7 +56,7 @@ func (b builtIn) render(ctx context.Context, r *storedRelease) (err error) {
 		return failure
 	}
 	for _, object := range r.Objects {
-		object.SetLabels(spec.Overlay(object.GetLabels(), map[string]string{spec.LabelWorkspaceID: b.Build.WorkspaceID}))
+		object.SetLabels(spec.Overlay(object.GetLabels(), map[string]string{spec.LabelWorkspaceID: b.Build.LabelID()}))
 	}
 	return b.place(ctx, r.Objects)
 }
@@ -148,4 +107,28 @@ func explainRefusal(err error, key kube.Key, namespace string) *report.Failure {
 		failure.Cause, failure.Remedy = report.Helm, correctValues
 	}
 	return failure
+}
+
+// renderShared is for a preview. It renders a release for a cluster with the zero id, so that one slow run of Helm serves
+// all workspaces whose values differ only in their id. It returns copies with this workspace's names.
+func (b builtIn) renderShared(ctx context.Context, wanted *storedRelease, renders *cluster.Renders) ([]*kube.Object, error) {
+	own, zero := b.Build.ClusterID, uuid.Nil.String()
+	key := cluster.RenderKey{Chart: wanted.Chart, Values: strings.ReplaceAll(wanted.Values, own, zero), Host: b.Build.Host, HostVersion: wanted.HostVersion}
+	shared, err := renders.Get(ctx, key, func(ctx context.Context) ([]*kube.Object, error) {
+		anyone, build := *b.Workspace, *b.Build
+		anyone.Build, build.ClusterID, build.Namespace = &build, zero, strings.ReplaceAll(build.Namespace, own, zero)
+		rendered := &storedRelease{Chart: key.Chart, Values: key.Values, HostVersion: key.HostVersion}
+		err := builtIn{&anyone}.render(ctx, rendered)
+		return rendered.Objects, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*kube.Object, len(shared))
+	for i, object := range shared {
+		objects[i] = object.DeepCopy()
+		objects[i].SetName(strings.ReplaceAll(object.GetName(), zero, own))
+		objects[i].SetNamespace(strings.ReplaceAll(object.GetNamespace(), zero, own))
+	}
+	return objects, nil
 }

@@ -37,7 +37,7 @@ func (b builtIn) survey(ctx context.Context, s *cluster.Start) error {
 // awaitInstall has nothing to wait for. It makes a new workspace's Cluster while the control plane starts, since Cluster API (1.14)
 // looks at an object once a second, and takes three looks to accept one. It does not connect to a Cluster that is not yet provisioned.
 func (b builtIn) awaitInstall(ctx context.Context, s *starter) error {
-	if !s.created || s.Render.Site.ClusterAPIVersion == "" {
+	if !s.decided.New || s.Render.Site.ClusterAPIVersion == "" {
 		return nil
 	}
 	if err := clusterapi.AwaitDeletion(ctx, b.Workspace); err != nil {

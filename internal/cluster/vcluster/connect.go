@@ -108,7 +108,7 @@ func connectTrouble(namespace string, err error) await.Trouble {
 	case errors.Is(err, cluster.ErrNoLogin):
 		return await.NewTrouble(report.Blocked, object, text,
 			"The operator should read the control plane's log and, if the vcluster provider is in use, check that it runs and can reach the control plane's Service.", await.Forever)
-	case strings.Contains(text, "pods/portforward"):
+	case kube.Classify(strings.ReplaceAll(text, `\"`, `"`)).Cause == kube.NoRight:
 		return await.NewTrouble(report.Permission, object, text,
 			"The operator must let the provisioner forward ports, or run it in the management cluster.", await.Short)
 	default:

@@ -9,9 +9,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
@@ -60,7 +62,7 @@ func (s *starter) wakeControlPlane(ctx context.Context) (wasRunning bool, err er
 	var up, tried, nudged time.Time
 	var refused []await.Trouble
 	wasRunning = true
-	err = s.Await(ctx, s.Watcher, "the cluster's API server", func() (await.Progress, error) {
+	err = await.Until(ctx, s.Report, s.Watcher, "the cluster's API server", func() (await.Progress, error) {
 		if now, err := s.lookAtControlPlane(ctx, sets.Get(key.Name)); err != nil || !now.Done {
 			wasRunning = false
 			return now, err
@@ -151,4 +153,52 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 		now.Troubles = append(now.Troubles, troubles...)
 	}
 	return now, nil
+}
+
+// Where a vcluster runs its DNS, without which the agent cannot find Coder.
+const (
+	dnsNamespace  = "kube-system"
+	dnsLabel      = "k8s-app"
+	dnsLabelValue = "vcluster-kube-dns"
+)
+
+// missingSystemObject returns one of the objects that the agent or the kubeconfig
+// needs and that the owner has deleted, or "". A control plane makes them each time it starts.
+func (s *starter) missingSystemObject(ctx context.Context) (string, error) {
+	keys := []kube.Key{kube.ClusterRoles.Key("", "cluster-admin")}
+	if s.Spec.Cluster.VCluster.Values.DeploysDNS() {
+		keys = append(keys, kube.Deployments.Key(dnsNamespace, "coredns"), kube.Services.Key(dnsNamespace, "kube-dns"))
+	}
+	live, err := kube.GetAll(ctx, s.inner.Client, keys)
+	if err != nil {
+		return "", err
+	}
+	for i, object := range live {
+		if object == nil {
+			return keys[i].String(), nil
+		}
+		if replicas, found, _ := unstructured.NestedInt64(object.Object, "spec", "replicas"); found && replicas == 0 {
+			return keys[i].String(), nil
+		}
+	}
+	return "", nil
+}
+
+// bringUpControlPlane wakes the control plane. One that was already running is restarted if it lacks its own objects.
+func (s *starter) bringUpControlPlane(ctx context.Context) error {
+	wasRunning, err := s.wakeControlPlane(ctx)
+	if err != nil || !wasRunning || !s.OwnerHasAccess() {
+		return err
+	}
+	missing, err := s.missingSystemObject(ctx)
+	if err != nil || missing == "" {
+		return err
+	}
+	s.Report.Note(missing, "it was deleted or scaled to zero, so the control plane was restarted to restore it", "")
+	s.inner.Close()
+	if err := s.Write.Delete(ctx, s.Client, apply.Any, kube.Pods.Key(s.Build.Namespace, controlPlanePod)); err != nil {
+		return err
+	}
+	_, err = s.wakeControlPlane(ctx)
+	return err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
-	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -27,12 +26,12 @@ func (s *starter) checkIngressPolicy(ctx context.Context) error {
 		return nil
 	}
 	meta := s.Render.HostMeta("policy-probe")
-	if err := s.requireRefusal(ctx, "publish any host", kube.FromTyped("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{
+	if err := s.requireRefusal(ctx, ".ingresses", "publish any host", kube.FromTyped("networking.k8s.io/v1", "Ingress", &networkingv1.Ingress{
 		ObjectMeta: meta, Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "probe.invalid"}}},
 	})); err != nil {
 		return err
 	}
-	if err := s.requireRefusal(ctx, "point the ingress controller at any address", kube.FromTyped("v1", "Service", &corev1.Service{
+	if err := s.requireRefusal(ctx, ".backends", "point the ingress controller at any address", kube.FromTyped("v1", "Service", &corev1.Service{
 		ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "probe.invalid"},
 	})); err != nil {
 		return err
@@ -40,11 +39,11 @@ func (s *starter) checkIngressPolicy(ctx context.Context) error {
 	return s.closeBackends(ctx)
 }
 
-// requireRefusal fails unless an admission policy refuses the dry run of an object.
-func (s *starter) requireRefusal(ctx context.Context, otherwise string, probe *kube.Object) error {
+// requireRefusal fails unless the Helm chart's admission policy whose name has a suffix refuses the dry run of an object.
+func (s *starter) requireRefusal(ctx context.Context, policy, otherwise string, probe *kube.Object) error {
 	for began, backoff := time.Now(), kube.Backoff(); time.Since(began) < policyLag; {
 		_, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil && strings.Contains(err.Error(), "is not published") {
+		if refusal := kube.RefusalOf(err); refusal.Cause == kube.HookDenied && strings.HasSuffix(refusal.Name, policy) {
 			return nil
 		}
 		if passedPolicies(err) {
@@ -63,13 +62,13 @@ func (s *starter) requireRefusal(ctx context.Context, otherwise string, probe *k
 
 // passedPolicies says that no admission policy refused a dry run. The quota is asked after them.
 func passedPolicies(err error) bool {
-	return err == nil || await.ContainsAny(err.Error(), "exceeded quota", "status unknown for quota")
+	return err == nil || kube.RefusalOf(err).ByQuota()
 }
 
 // withdrawIngresses deletes what a cluster published before its template lost the ingresses
 // block. The control plane no longer looks after those copies, so they would be served for ever.
 func (s *starter) withdrawIngresses(ctx context.Context) error {
-	if s.created || s.Spec.Cluster.Ingresses != nil || !s.Spec.Cluster.ConfinesIngresses() {
+	if s.decided.New || s.Spec.Cluster.Ingresses != nil || !s.Spec.Cluster.ConfinesIngresses() {
 		return nil
 	}
 	keys, err := kube.ListKeys(ctx, s.Client, kube.Ingresses.Key(s.Build.Namespace, ""), spec.LabelSynced)

@@ -17,8 +17,8 @@ type installer interface {
 	survey(context.Context, *cluster.Start) error
 	// find returns the release as it stands, or nil if there is none.
 	find(context.Context) (*release, error)
-	// install makes the release what the template asks for, or begins to.
-	install(context.Context, *starter) error
+	// decideInstall adds the actions that make the release what the template asks for, or begin to. It writes nothing.
+	decideInstall(context.Context, *cluster.Start, observation, *decision) error
 	// awaitInstall returns once the release's objects exist, and a new workspace's Cluster if it is to have one.
 	awaitInstall(context.Context, *starter) error
 	// logins names the Secrets that may hold the administrator's kubeconfig, the freshest first.
@@ -46,6 +46,8 @@ type release struct {
 	troubles []await.Trouble
 	// abandoned says that its VCluster was deleted, and that the provider has long left it as it is.
 	abandoned bool
+	// stored is set if the built-in installer has the release.
+	stored *storedRelease
 }
 
 // installer returns the one that the workspace's release belongs to.

@@ -16,6 +16,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/act"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -89,18 +90,29 @@ func (p provider) find(ctx context.Context) (*release, error) {
 	return found, nil
 }
 
-func (p provider) install(ctx context.Context, s *starter) error {
-	if s.created {
-		if err := clusterapi.AwaitDeletion(ctx, p.Workspace); err != nil {
-			return err
-		}
+func (provider) decideInstall(_ context.Context, s *cluster.Start, _ observation, d *decision) error {
+	d.Add(prepareProvider{isNew: d.New, lostService: d.lostService}, act.ApplyToHost{Objects: providerObjects(s.Render, d.values)})
+	return nil
+}
+
+// prepareProvider clears the way for the provider's objects.
+type prepareProvider struct{ isNew, lostService bool }
+
+func (a prepareProvider) Do(ctx context.Context, t cluster.Target) error {
+	switch {
+	case a.isNew:
+		return clusterapi.AwaitDeletion(ctx, t.Workspace)
+	case a.lostService:
+		return provider{t.Workspace}.restoreService(ctx)
 	}
-	if s.lostService {
-		if err := p.restoreService(ctx); err != nil {
-			return err
-		}
-	}
-	return p.ApplyToHost(ctx, providerObjects(s.Render, s.values)...)
+	return nil
+}
+
+// awaitUninstall sees through an uninstall that somebody has set the provider to, and deletes no claim itself.
+type awaitUninstall struct{}
+
+func (awaitUninstall) Do(ctx context.Context, t cluster.Target) error {
+	return provider{t.Workspace}.uninstall(ctx, func(context.Context) error { return nil })
 }
 
 func (p provider) logins() []kube.Key { return []kube.Key{p.LoginKey()} }
@@ -108,14 +120,14 @@ func (p provider) logins() []kube.Key { return []kube.Key{p.LoginKey()} }
 // awaitInstall waits until the provider has run Helm. A wake needs no run.
 func (p provider) awaitInstall(ctx context.Context, s *starter) error {
 	var earlier string
-	if s.before != nil && s.before.state == cluster.Failed {
-		earlier = s.before.troubles[0].Reason
+	if before := s.decided.before; before != nil && before.state == cluster.Failed {
+		earlier = before.troubles[0].Reason
 	}
 	key, began := p.key(), time.Now()
 	view := kube.Watch[providerCluster](s.Watcher, p.Client, key, "")
 	defer view.Stop()
 	return p.Report.Step("wait", "helm release", func() error {
-		return p.Await(ctx, s.Watcher, "the vcluster provider to install the chart", func() (await.Progress, error) {
+		return await.Until(ctx, p.Report, s.Watcher, "the vcluster provider to install the chart", func() (await.Progress, error) {
 			switch v := view.Get(key.Name); {
 			case v.deployed():
 				return await.Progress{Done: true}, nil
@@ -179,7 +191,7 @@ func (p provider) awaitIdle(ctx context.Context) error {
 	defer watcher.Stop()
 	view := kube.Watch[providerCluster](watcher, p.Client, key, "")
 	began := time.Now()
-	return p.Await(ctx, watcher, "the vcluster provider to finish an earlier Helm run", func() (await.Progress, error) {
+	return await.Until(ctx, p.Report, watcher, "the vcluster provider to finish an earlier Helm run", func() (await.Progress, error) {
 		v := view.Get(key.Name)
 		// A provider that is away finds the new values when it returns.
 		return await.Progress{Done: v == nil || v.DeletionTimestamp != nil || v.deployed() || v.failure() != "" || len(v.Finalizers) == 0 || time.Since(began) > await.Long}, nil

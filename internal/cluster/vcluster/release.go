@@ -6,11 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/source/fetch"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -55,21 +57,13 @@ func refsOf(objects []*kube.Object) []spec.Ref {
 	return refs
 }
 
-// staleAmong returns those of the earlier objects that a release no longer has, and that may be deleted.
+// staleAmong returns those of the earlier objects that a release no longer has, and that may be deleted, in their order.
 func staleAmong(earlier []spec.Ref, objects []*kube.Object) []spec.Ref {
-	seen := map[spec.Ref]bool{}
-	for _, ref := range refsOf(objects) {
-		seen[ref.Identity()] = true
-	}
-	var stale []spec.Ref
-	for _, ref := range earlier {
+	stale := slices.DeleteFunc(apply.Leaving(earlier, refsOf(objects)), func(ref spec.Ref) bool {
 		// Under older values the control plane's Service owns the claims that vcluster syncs, so those would go with it.
-		holdsData := ref.Kind == kube.Claims.Name() || ref.Kind == kube.Services.Name() && ref.Name == spec.ClusterName
-		if !seen[ref.Identity()] && !holdsData {
-			stale = append(stale, ref)
-		}
-		seen[ref.Identity()] = true
-	}
+		return apply.HoldsData(ref.Kind) || ref.Kind == kube.Services.Name() && ref.Name == spec.ClusterName
+	})
+	slices.Reverse(stale)
 	return stale
 }
 

@@ -129,6 +129,21 @@ func loadBalancerAddress(service *corev1.Service) string {
 	return ""
 }
 
+// readLoadBalancer learns the address that a load balancer has now. Without one, a placeholder stands until [starter.awaitLoadBalancer].
+func (s *starter) readLoadBalancer(ctx context.Context) error {
+	if !s.needsLoadBalancerAddress() {
+		return nil
+	}
+	if s.Render.Site.LoadBalancerAddress = "load-balancer.invalid"; !s.Existed {
+		return nil
+	}
+	service, err := kube.Get[corev1.Service](ctx, s.Client, kube.Services.Key(s.Build.Namespace, spec.ExposeName))
+	if service != nil {
+		s.Render.Site.LoadBalancerAddress = cmp.Or(loadBalancerAddress(service), s.Render.Site.LoadBalancerAddress)
+	}
+	return err
+}
+
 // awaitLoadBalancer learns the address that must go into the certificate.
 func (s *starter) awaitLoadBalancer(ctx context.Context) error {
 	if !s.needsLoadBalancerAddress() {
@@ -136,7 +151,10 @@ func (s *starter) awaitLoadBalancer(ctx context.Context) error {
 	}
 	key := kube.Services.Key(s.Build.Namespace, spec.ExposeName)
 	view := kube.Watch[corev1.Service](s.Watcher, s.Client, key, "")
-	return s.Await(ctx, s.Watcher, "the load balancer's address", func() (await.Progress, error) {
+	events := kube.Watch[corev1.Event](s.Watcher, s.Client, kube.Events.Key(s.Build.Namespace, ""), "")
+	defer view.Stop()
+	defer events.Stop()
+	return await.Until(ctx, s.Report, s.Watcher, "the load balancer's address", func() (await.Progress, error) {
 		service := view.Get(key.Name)
 		if service == nil {
 			return await.Progress{}, nil
@@ -146,7 +164,7 @@ func (s *starter) awaitLoadBalancer(ctx context.Context) error {
 			return await.Progress{Done: true}, nil
 		}
 		reason := "it has no address yet"
-		if event := await.LatestEvent(s.host.Events.All(), service, "SyncLoadBalancerFailed", "AllocationFailed"); event != nil {
+		if event := await.LatestEvent(events.All(), service, "SyncLoadBalancerFailed", "AllocationFailed"); event != nil {
 			reason = event.Reason + ": " + event.Message
 		}
 		return await.Progress{Troubles: []await.Trouble{await.NewTrouble(report.Blocked, key.String(), reason, "Check that the management cluster provides load balancers.", await.Forever)}}, nil

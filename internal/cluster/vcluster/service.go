@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
@@ -92,14 +93,17 @@ func (c *virtual) removeCopies(ctx context.Context) error {
 }
 
 // restartForNewService restarts a running control plane and its DNS, which know only the deleted Service's id and address.
-func (s *starter) restartForNewService(ctx context.Context) error {
+type restartForNewService struct{ controlPlane bool }
+
+func (a restartForNewService) Do(ctx context.Context, t cluster.Target) error {
+	s := &virtual{Workspace: t.Workspace}
 	all, err := kube.List[corev1.Pod](ctx, s.Client, kube.Pods.Key(s.Build.Namespace, ""), "")
 	if err != nil {
 		return err
 	}
 	var keys []kube.Key
 	for _, pod := range all {
-		if s.running && isControlPlane(pod) || isDNS(pod) {
+		if a.controlPlane && isControlPlane(pod) || isDNS(pod) {
 			keys = append(keys, kube.Pods.Key(pod.Namespace, pod.Name))
 		}
 	}

@@ -53,7 +53,7 @@ func (c *virtual) endAllPods(ctx context.Context, ending *cluster.Ending) error 
 	if err := c.Write.Scale(ctx, c.Client, 0, c.etcdKey()); err != nil {
 		return err
 	}
-	return c.Await(ctx, watcher, "the cluster's etcd to end", func() (await.Progress, error) {
+	return await.Until(ctx, c.Report, watcher, "the cluster's etcd to end", func() (await.Progress, error) {
 		now := await.Progress{Done: true}
 		for _, pod := range view.All() {
 			if controller := metav1.GetControllerOf(pod); !claims.IsSynced(pod) && controller != nil && controller.Name == spec.EtcdName {
@@ -79,7 +79,7 @@ func isDNS(pod *corev1.Pod) bool {
 // drain deletes the synced pods, which outlive their control plane. It waits
 // for that to end first, or it would make them again.
 func (c *virtual) drain(ctx context.Context, ending *cluster.Ending, watcher *kube.Watcher, view *kube.View[corev1.Pod]) error {
-	return c.Await(ctx, watcher, "the cluster's pods to end", func() (await.Progress, error) {
+	return await.Until(ctx, c.Report, watcher, "the cluster's pods to end", func() (await.Progress, error) {
 		left := slices.DeleteFunc(view.All(), func(pod *corev1.Pod) bool { return !claims.IsSynced(pod) && !isControlPlane(pod) })
 		if slices.ContainsFunc(left, isControlPlane) {
 			// A newer start keeps the control plane up, and this wait would never end.

@@ -18,24 +18,25 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-func (c *virtual) Survey(ctx context.Context, start *cluster.Start) error {
-	s := &starter{virtual: c, Start: start}
-	s.checkHostVersion(ctx)
+func (c *virtual) SurveySite(ctx context.Context, start *cluster.Start) error {
 	if err := c.SurveyNetwork(ctx, start, c.Client); err != nil {
 		return err
 	}
 	if err := c.SurveyQuota(ctx, start, c.Client, c.Build.Namespace); err != nil {
 		return err
 	}
+	s := &starter{virtual: c, Start: start}
 	s.findCoderServices(ctx)
-	if err := s.findStorageClasses(ctx); err != nil {
-		return err
-	}
-	return s.surveyAPIs(ctx)
+	return s.findStorageClasses(ctx)
 }
 
-// surveyAPIs chooses the installer and the route's version, and fails if an API is missing.
-func (s *starter) surveyAPIs(ctx context.Context) (err error) {
+// SurveyAPIs also chooses the installer, and reads what else the Helm values depend on.
+func (c *virtual) SurveyAPIs(ctx context.Context, start *cluster.Start) (err error) {
+	s := &starter{virtual: c, Start: start}
+	s.checkHostVersion(ctx)
+	if err := s.readLoadBalancer(ctx); err != nil {
+		return err
+	}
 	if err := s.surveyInstaller(ctx, s.Start); err != nil {
 		return err
 	}
@@ -54,12 +55,10 @@ func (c *virtual) surveyInstaller(ctx context.Context, start *cluster.Start) err
 	if err != nil && !errors.Is(err, kube.ErrNotServed) {
 		return err
 	}
-	name, err := chooseInstaller(c.Host.Options.Installer, c.Store.Record, err == nil)
-	if err != nil {
+	if c.chosen, err = chooseInstaller(c.Host.Options.Installer, c.Store.Record, err == nil); err != nil {
 		return err
 	}
-	c.chosen = c.installerNamed(name)
-	return c.chosen.survey(ctx, start)
+	return c.installerNamed(c.chosen).survey(ctx, start)
 }
 
 func (s *starter) findStorageClasses(ctx context.Context) (err error) {
@@ -136,7 +135,7 @@ func (s *starter) checkExternalIPs(ctx context.Context) {
 		return
 	}
 	probe := kube.FromTyped("v1", "Service", &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Build.Namespace, Name: "external-ips-probe", Labels: spec.Labels(s.Build.WorkspaceID)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Build.Namespace, Name: "external-ips-probe", Labels: spec.Labels(s.Build.LabelID())},
 		Spec:       corev1.ServiceSpec{ExternalIPs: []string{"192.0.2.1"}, Ports: []corev1.ServicePort{{Port: 443}}},
 	})
 	if _, err := s.Client.Create(ctx, kube.KeyOf(probe), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); passedPolicies(err) {

@@ -17,7 +17,7 @@ const versionPath = "controlPlane.distro.k8s.image.tag"
 const setOwnerPath = "experimental.syncSettings.setOwner"
 
 // helmValues lays the template's values over the defaults. What it returns for an existing cluster
-// must never change, since that restarts the control plane. A new default belongs in [withWakeDefaults].
+// must never change, since that restarts the control plane. A new default belongs in [wakeDefaults].
 func helmValues(cluster spec.Cluster, publicHost string, metrics *render.ServiceReference) spec.Values {
 	v := spec.Values(runtime.DeepCopyJSON(cluster.VCluster.Values))
 	v.Set("controlPlane.distro.k8s.enabled", true)
@@ -50,10 +50,6 @@ func helmValues(cluster spec.Cluster, publicHost string, metrics *render.Service
 	// The cluster need not have StorageClasses, so this plugin would refuse to grow any
 	// volume. The host's own still decides.
 	v.Prepend(spec.APIServerArgsPath, "--disable-admission-plugins=PersistentVolumeClaimResize")
-	if api := cluster.VCluster.MutationAPI(); api == spec.BetaMutationAPI {
-		v.Prepend(spec.APIServerArgsPath, "--runtime-config="+api+"=true")
-		v.Prepend(spec.APIServerArgsPath, spec.MutationGate)
-	}
 	// The chart limits the control plane's memory, and nothing else of it or of etcd.
 	for path, limited := range map[string]corev1.ResourceName{spec.ControlPlaneResourcesPath: corev1.ResourceMemory, spec.EtcdResourcesPath: ""} {
 		for name, limit := range cluster.Isolation.Defaults().MissingLimits(v.Resources(path)) {
@@ -107,30 +103,42 @@ func apart() *corev1.PodAntiAffinity {
 	}}}
 }
 
-// withWakeDefaults adds the defaults that a running cluster may lack. It gets them when its control plane starts anyway.
-func withWakeDefaults(v spec.Values) spec.Values {
-	// Kubernetes would delete every claim with that Service.
-	v.SetDefault(setOwnerPath, false)
-	return v
+// wakeDefaults are the defaults that a running cluster may lack, the oldest first. It gets them when its control plane starts anyway.
+var wakeDefaults = []func(spec.Values, spec.VCluster){
+	func(v spec.Values, cluster spec.VCluster) {
+		if api := cluster.MutationAPI(); api == spec.BetaMutationAPI {
+			v.Prepend(spec.APIServerArgsPath, "--runtime-config="+api+"=true")
+			v.Prepend(spec.APIServerArgsPath, spec.MutationGate)
+		}
+	},
+	// Kubernetes would delete every claim with the control plane's Service.
+	func(v spec.Values, _ spec.VCluster) { v.SetDefault(setOwnerPath, false) },
 }
 
 // HelmValues returns the chart's values as YAML, for a control plane that is about to start.
-func HelmValues(r render.Renderer) string { return withWakeDefaults(baseValues(r)).String() }
+func HelmValues(r render.Renderer) string { return valuesWith(r, len(wakeDefaults)) }
 
-func baseValues(r render.Renderer) spec.Values {
+// valuesWith returns the values with the first of the [wakeDefaults].
+func valuesWith(r render.Renderer, defaults int) string {
 	host := expose.Host(r)
-	// A spare's certificate was made before its workspace had an id.
-	if exposed := r.Spec.Cluster.Expose; r.Build.SpareID != "" && exposed != nil && exposed.Domain != "" {
+	// The certificate was made before the workspace had an id.
+	if exposed := r.Spec.Cluster.Expose; r.Build.MadeAhead() && exposed != nil && exposed.Domain != "" {
 		host = "*." + exposed.Domain
 	}
-	return helmValues(r.Spec.Cluster, host, r.Site.MetricsServer)
+	v := helmValues(r.Spec.Cluster, host, r.Site.MetricsServer)
+	for _, add := range wakeDefaults[:defaults] {
+		add(v, r.Spec.Cluster.VCluster)
+	}
+	return v.String()
 }
 
-// valuesFor returns the values that a start applies. running is the release of a control plane that
-// is up, or nil. That one keeps its values if they lack only [withWakeDefaults], and so is not restarted.
+// valuesFor returns the values for a control plane that is up. It keeps its own if they lack only [wakeDefaults], and so is not restarted.
 func valuesFor(r render.Renderer, running *release) string {
-	if running != nil && running.chart == r.Spec.Cluster.VCluster.Chart && running.values == baseValues(r).String() {
-		return running.values
+	today := HelmValues(r)
+	for defaults := range wakeDefaults {
+		if running.values != today && running.chart == r.Spec.Cluster.VCluster.Chart && running.values == valuesWith(r, defaults) {
+			return running.values
+		}
 	}
-	return HelmValues(r)
+	return today
 }

@@ -19,12 +19,12 @@ import (
 )
 
 // Kind implements [cluster.Kind].
-type Kind struct{}
+type Kind struct{ cluster.NoObjects }
 
 // HostObjects returns the quota, the NetworkPolicies, the pull Secret and the route.
 func (Kind) HostObjects(r render.Renderer) []*kube.Object {
 	objects := slices.Concat(r.Quotas(r.Build.Namespace), r.PodPolicy(r.Build.Namespace), r.ControlPlanePolicy(), r.PullSecret())
-	if r.Spec.Cluster.Expose != nil && !r.Build.IsSpare() {
+	if r.Spec.Cluster.Expose != nil && r.Build.HasWorkspace() {
 		objects = append(objects, expose.Object(r))
 	}
 	return objects
@@ -34,9 +34,6 @@ func (Kind) HostObjects(r render.Renderer) []*kube.Object {
 func (Kind) ClusterObjects(r render.Renderer) []*kube.Object {
 	return providerObjects(r, HelmValues(r))
 }
-
-// InnerObjects returns none, since the host namespace confines the cluster from outside.
-func (Kind) InnerObjects(render.Renderer) []*kube.Object { return nil }
 
 // Release implements [cluster.FromChart]. The management cluster's version is not known to it, and hardly matters to the chart.
 func (Kind) Release(r render.Renderer) (spec.Chart, helmchart.Release, bool) {
@@ -52,7 +49,9 @@ func (Kind) Open(w *cluster.Workspace) cluster.Cluster { return &virtual{Workspa
 type virtual struct {
 	*cluster.Workspace
 	// chosen is the installer of this start. It becomes the release's own during its install.
-	chosen installer
+	chosen spec.Installer
+	// decided is what [virtual.Decide] has returned.
+	decided decision
 }
 
 func (c *virtual) Claims(ctx context.Context, _ *cluster.Connection) (claims.Inventory, error) {

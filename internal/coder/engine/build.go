@@ -1,14 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/google/uuid"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
@@ -25,7 +28,8 @@ type build struct {
 	fromTerraform bool
 	// stopsFirst says, in a prediction, that a stop is yet to come before this start.
 	stopsFirst bool
-	// missedSpare says that the template asks for spares, and that none was ready.
+	// spare is the home of the one that the plan holds. missedSpare says that the template asks for one, and that none was ready.
+	spare       spec.Home
 	missedSpare bool
 	// read opens the workspace for the plan.
 	read opener
@@ -38,7 +42,7 @@ type build struct {
 	planned action
 }
 
-// action is the result of a build's plan. Planning only reads, and an action makes all of the build's writes.
+// action is the result of a build's plan. Planning changes nothing of the workspace's, and an action makes all of those writes.
 type action interface {
 	apply(context.Context, *build) error
 }
@@ -63,7 +67,7 @@ func (b *build) plan(ctx context.Context) (err error) {
 	}
 	switch transition := meta.GetWorkspaceTransition(); transition {
 	case proto.WorkspaceTransition_START:
-		b.planned, err = b.planStart(ctx)
+		b.planned, err = b.planStart(ctx, b.holdSpare)
 	case proto.WorkspaceTransition_STOP:
 		b.planned, err = b.planStop(ctx)
 	case proto.WorkspaceTransition_DESTROY:
@@ -79,22 +83,11 @@ func (b *build) apply(ctx context.Context) error {
 	if b.planned == nil {
 		return fmt.Errorf("the plan of build %s failed", b.req.GetMetadata().GetWorkspaceBuildId())
 	}
-	// A plan writes nothing, not even the RoleBinding that it needs to read the record. In that case the plan is made again here, with the record.
-	if b.workspace != nil && b.workspace.Ungranted() {
-		if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
-			return err
-		}
-		if err := b.plan(ctx); err != nil {
-			return err
-		}
-	}
-	if err := b.takeSpare(ctx); err != nil {
-		return err
-	}
+	err := b.planned.apply(ctx, b)
 	if _, deletes := b.planned.(deleteAction); !deletes && b.workspace != nil {
-		defer b.workspace.NoteEnd(ctx)
+		b.workspace.NoteEnd(ctx)
 	}
-	return b.planned.apply(ctx, b)
+	return err
 }
 
 func (b *build) currentState() []byte {
@@ -144,18 +137,18 @@ func (b *build) record() record.Record {
 	if b.workspace != nil {
 		stored = b.workspace.Record()
 	}
-	stored.Home = b.state.Home
+	stored.Home = cmp.Or(b.spare, b.state.Home)
 	return stored
 }
 
-// evaluateWith evaluates from what the workspace remembers.
-func (b *build) evaluateWith(ctx context.Context, facts *spec.Facts) (*eval.Result, error) {
+// evaluateFirst evaluates from what the workspace remembers, before the cluster has told its facts.
+func (b *build) evaluateFirst(ctx context.Context) (*eval.Result, error) {
 	if b.unloadable != nil {
 		return nil, b.unloadable
 	}
 	var result *eval.Result
 	err := b.report.Time(report.Span{Stage: "plan", Action: "evaluate", Source: "provisionerd", Resource: "template"}, func() error {
-		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record(), facts: facts})
+		evaluated, diags := b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record()})
 		result = evaluated
 		return b.check(diags)
 	})
@@ -166,10 +159,15 @@ func (b *build) evaluateWith(ctx context.Context, facts *spec.Facts) (*eval.Resu
 // a cluster. Only lost state, or a first build, needs the template to tell which.
 func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 	b.memory = b.state.Memory
+	if kept := b.state.Import; kept != nil && starting(b.req) {
+		for address, token := range kept.ByAgent {
+			b.memo.Set(coder.TokenKey(address), cty.StringVal(token))
+		}
+	}
 	var result *eval.Result
 	if b.state.Kind == "" {
 		var err error
-		if result, err = b.evaluateWith(ctx, nil); err != nil {
+		if result, err = b.evaluateFirst(ctx); err != nil {
 			return nil, err
 		}
 		if err := b.checkAsked(result); err != nil {
@@ -184,13 +182,13 @@ func (b *build) openAndEvaluate(ctx context.Context) (*eval.Result, error) {
 			return nil, err
 		}
 	}
-	if result != nil && b.record().Format == 0 && !b.record().Recovered && b.state.SpareID == "" {
+	if result != nil && b.record().Format == 0 && !b.record().Recovered && (b.workspace == nil || !b.workspace.Build.MadeAhead()) {
 		return result, nil
 	}
 	if remembered := b.record().Memory; len(remembered) > 0 {
 		b.memory = remembered
 	}
-	return b.evaluateWith(ctx, nil)
+	return b.evaluateFirst(ctx)
 }
 
 // findHome takes the template's word for where the workspace is, unless another management cluster has it.

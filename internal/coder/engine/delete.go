@@ -6,6 +6,7 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -48,7 +49,7 @@ func (deleteAction) apply(ctx context.Context, b *build) error {
 // locate offers the template to a workspace that has no other way to find its cluster.
 func (b *build) locate(ctx context.Context) {
 	b.workspace.Locate(func() *spec.Spec {
-		result, err := b.evaluateWith(ctx, nil)
+		result, err := b.evaluateFirst(ctx)
 		if err != nil {
 			return nil
 		}
@@ -62,7 +63,7 @@ func (b *build) locate(ctx context.Context) {
 func (b *build) findOwnNamespace(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, orphanPatience)
 	defer cancel()
-	b.state.Namespace = spec.HostNamespace(workspaceID(b.req))
+	b.state.ClusterID, b.state.Namespace = workspaceID(b.req), spec.HostNamespace(workspaceID(b.req))
 	b.state.Host = lifecycle.FindHost(ctx, b.engine.fleet, b.identity())
 	return b.open(ctx, lifecycle.Open)
 }
@@ -70,7 +71,7 @@ func (b *build) findOwnNamespace(ctx context.Context) error {
 // deleteWithoutState keeps the promise of --orphan, unless the state is missing only because the first build was killed. It never fails.
 func (b *build) deleteWithoutState(ctx context.Context) {
 	unread := b.findOwnNamespace(ctx)
-	if unread == nil && b.workspace.IsUnknownToCoder() {
+	if unread == nil && decide.IsUnknownToCoder(b.record()) {
 		b.report.Infof("The workspace's first build was killed before anybody could use its cluster, so the cluster is deleted")
 		if err := b.workspace.Delete(ctx); err != nil {
 			b.report.Warnf("%v\nTo delete the rest, run `%s`.", err, b.collectCommand())
@@ -97,7 +98,7 @@ func (b *build) tellWhatRemains(unread error) {
 	}
 	b.report.Warnf("%s Namespace %s %s. To remove it, run `%s`.", orphan, b.state.Namespace, remains, b.collectCommand())
 	switch {
-	case b.state.Kind.Confined():
+	case b.state.Kind.Is().Confined:
 	case b.workspace != nil && b.workspace.Store.Record.Installer == spec.InstallerBuiltIn:
 		b.report.Infof("By hand:\n  kubectl delete namespace %s", b.state.Namespace)
 	default:

@@ -170,7 +170,7 @@ func (s description) clusterItems() []metadata.Item {
 	}
 	cluster := s.spec.Cluster
 	namespace := cluster.Namespace
-	if cluster.Kind.Confined() {
+	if cluster.Kind.Is().Confined {
 		namespace = identify(s.req, cluster.Home).InnerNamespace()
 	}
 	items := []metadata.Item{

@@ -52,7 +52,7 @@ func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnosti
 		coder.LeaveOpenParametersUnknown(types)
 	}
 	maps.Copy(types, std.Types())
-	maps.Copy(types, workspace.Types(workspaceID(p.req), p.record.Home.SpareID, p.facts))
+	maps.Copy(types, workspace.Types(workspaceID(p.req), cmp.Or(p.record.Home.ClusterID, workspaceID(p.req)), p.facts))
 	maps.Copy(types, helm.Types(p.facts))
 	maps.Copy(types, kubernetes.Types(kubernetes.Env{WorkspaceID: workspaceID(p.req), Facts: p.facts, Shared: j.engine.policy.Shared, Read: j.sharedReader(p.req)}))
 	variables := map[string]string{}
@@ -74,6 +74,16 @@ func (p pass) asStop() pass {
 	p.req, p.readOnly = protobuf.CloneOf(p.req), true
 	p.req.Metadata.WorkspaceTransition = proto.WorkspaceTransition_STOP
 	return p
+}
+
+// specify decodes the evaluation of a start. Terraform's blocks need the stop's evaluation too, since what that lacks
+// goes at a stop. So the version and the parameters that make an object decide on it. If that evaluation fails, nothing goes.
+func (j *Job) specify(ctx context.Context, p pass, result *eval.Result) (*spec.Spec, hcl.Diagnostics) {
+	var stopped *eval.Result
+	if workspace.HasTerraformBlocks(result) {
+		stopped, _ = j.evaluate(ctx, p.asStop())
+	}
+	return j.decode(ctx, p.req, result, stopped, p.record)
 }
 
 // decode takes what goes at a stop from stopped, which may be nil.

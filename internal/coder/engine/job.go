@@ -134,7 +134,7 @@ func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanCompl
 			complete.Plan, err = metadata.PlanJSON(j.outcome.result)
 			return err
 		}
-		j.build = &build{Job: j, req: req, read: lifecycle.Open}
+		j.build = &build{Job: j, req: req, read: lifecycle.OpenToChange}
 		if err := j.build.plan(ctx); err != nil {
 			return err
 		}
@@ -215,4 +215,10 @@ func (j *Job) fail(err error) string {
 	j.engine.observer.Failure(string(report.CauseOf(err)))
 	j.report.Log(proto.LogLevel_ERROR, "Error: "+err.Error())
 	return j.report.Scrub(err.Error())
+}
+
+// InitUnloadable stands in for [Job.Init] where an earlier process of the same
+// job has failed to load the template. A stop or a delete still works.
+func (j *Job) InitUnloadable(reason string) {
+	j.unloadable = templateFault(errors.New(reason))
 }

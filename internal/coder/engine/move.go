@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
+	"github.com/coder-vcluster/provisionerd/internal/data/move"
 	"github.com/coder-vcluster/provisionerd/internal/data/tfstate"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/std"
@@ -84,11 +85,11 @@ func (b *build) planMove(ctx context.Context) error {
 		return b.refuseTerraform(fmt.Sprintf(", but the workspace already has a cluster with files of its own, in namespace %s", b.state.Namespace),
 			"To return to that cluster, push the state of a build that had it. To move anew and lose it, run `kubectl delete namespace "+b.state.Namespace+"`.")
 	}
-	move, refusal := matchClaims(old, b.spec.Volumes, b.engine.terraformNamespaces)
+	planned, refusal := matchClaims(old, b.spec.Volumes, b.engine.terraformNamespaces)
 	if refusal != nil {
 		return b.refuseTerraform(", and "+refusal.Reason, refusal.Remedy)
 	}
-	if refusal, err := b.workspace.CheckOldClaims(ctx, move, b.stopsFirst); err != nil {
+	if refusal, err := move.CheckClaims(ctx, b.workspace.Workspace, planned, b.stopsFirst); err != nil {
 		return err
 	} else if refusal != nil {
 		return b.refuseTerraform(", and "+refusal.Reason, refusal.Remedy)
@@ -96,7 +97,7 @@ func (b *build) planMove(ctx context.Context) error {
 	if len(old.Left) > 0 && !b.stopsFirst {
 		b.report.Warnf("The objects of %s stay in the management cluster, and nothing looks after them any more.", strings.Join(old.Left, ", "))
 	}
-	b.spec.Move = move
+	b.spec.Move = planned
 	return nil
 }
 
@@ -108,7 +109,7 @@ func matchClaims(old tfstate.State, volumes []spec.Volume, granted []string) (*s
 			Remedy: "Remove them under Terraform first, or create a new workspace.",
 		}
 	}
-	move := &spec.Move{Revision: old.Revision}
+	planned := &spec.Move{Revision: old.Revision}
 	for _, claim := range old.Claims {
 		i := slices.IndexFunc(volumes, func(v spec.Volume) bool { return withoutVersion(v.Address) == withoutVersion(claim.Address) })
 		if i < 0 {
@@ -120,15 +121,15 @@ func matchClaims(old tfstate.State, volumes []spec.Volume, granted []string) (*s
 				Reason: fmt.Sprintf("%s is in the namespace %q, which the operator has not granted", claim.Address, claim.Namespace),
 				Remedy: fmt.Sprintf("The operator must add %q to --terraform-namespaces, or to settings.terraformNamespaces in the Helm chart.", claim.Namespace),
 			}
-		case i < 0 || slices.ContainsFunc(move.Claims, func(other spec.OldClaim) bool { return other.Volume == volumes[i].ID() }):
+		case i < 0 || slices.ContainsFunc(planned.Claims, func(other spec.OldClaim) bool { return other.Volume == volumes[i].ID() }):
 			return nil, &report.Failure{
 				Reason: fmt.Sprintf("the template has no volume for the files of %s", claim.Address),
 				Remedy: fmt.Sprintf("Keep that block, or give the template a volume named %q.", claim.Name),
 			}
 		}
-		move.Claims = append(move.Claims, spec.OldClaim{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, Volume: volumes[i].ID()})
+		planned.Claims = append(planned.Claims, spec.OldClaim{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, Volume: volumes[i].ID()})
 	}
-	return move, nil
+	return planned, nil
 }
 
 func withoutVersion(address string) string {

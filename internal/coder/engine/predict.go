@@ -40,8 +40,7 @@ type Prediction struct {
 
 // Predict takes one workspace through the plan of a start, and through the decisions of its apply.
 func (p *Predictor) Predict(ctx context.Context, update Update) Prediction {
-	var logged warnings
-	j := p.newJob(ctx, logged.collect)
+	j := p.newJob(ctx)
 	defer j.Close()
 	changes, err := p.predict(gitops.WithCache(ram.With(ctx, j.ram), &p.repositories), j, update)
 
@@ -56,7 +55,7 @@ func (p *Predictor) Predict(ctx context.Context, update Update) Prediction {
 		change.Object, change.Reason = j.report.Scrub(change.Object), j.report.Scrub(change.Reason)
 		predicted.Changes = append(predicted.Changes, change)
 	}
-	predicted.Warnings = slices.DeleteFunc(logged, func(warning string) bool { return slices.Contains(p.warnings, warning) })
+	predicted.Warnings = slices.DeleteFunc(j.report.Warnings(), func(warning string) bool { return slices.Contains(p.warnings, warning) })
 	return predicted
 }
 
@@ -81,7 +80,7 @@ func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []rep
 	if b.req, err = p.request(ctx, j, update); err != nil {
 		return nil, err
 	}
-	planned, err := b.planStart(ctx)
+	planned, err := b.planStart(ctx, func(context.Context) (bool, error) { return false, nil })
 	if _, starts := planned.(startAction); err != nil || !starts {
 		return nil, err
 	}
@@ -89,7 +88,7 @@ func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []rep
 	if err := b.completeSpec(ctx); err != nil {
 		return nil, err
 	}
-	changes, err := b.workspace.Predict(ctx, b.spec, &p.renders)
+	changes, err := b.workspace.Preview(ctx, b.spec, &p.renders)
 	if err != nil {
 		return nil, err
 	}

@@ -49,11 +49,12 @@ func newStarted(t *testing.T, id, repo, main string) *started {
 		annotations: {vcluster.loft.sh/object-name: home, vcluster.loft.sh/object-namespace: coder}},
 		spec: {volumeName: b, accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}`)
 	w.record = record.Record{
-		Format: 1, Home: spec.Home{Kind: spec.KindVCluster, Namespace: w.namespace},
-		Volumes: []spec.Volume{{Name: "home", Size: resource.MustParse("2Gi"), AccessMode: corev1.ReadWriteOnce}},
+		Format: record.Format, Home: spec.Home{Kind: spec.KindVCluster, Namespace: w.namespace, ClusterID: id},
+		LastStart: record.LastStart{Completed: true, Versions: spec.Versions{Kubernetes: spec.DefaultKubernetesVersion, Chart: spec.DefaultChartVersion}},
+		Volumes:   []spec.Volume{{Name: "home", Size: resource.MustParse("2Gi"), AccessMode: corev1.ReadWriteOnce}},
 		ControlPlane: &record.ControlPlane{
 			KubernetesVersion: spec.DefaultKubernetesVersion, Chart: spec.Chart{Repo: repo, Name: spec.DefaultChartName, Version: spec.DefaultChartVersion},
-			Store: spec.Values{}.Store(), Ran: true, BetaMutation: true,
+			Store: spec.Values{}.Store(), Ran: true,
 		},
 	}
 	w.update = updateOf(fmt.Sprintf(`{"provisionerd": 1, "serial": 1, "workspace_id": %q, "kind": "vcluster", "namespace": %q, "management_cluster_id": "here"}`, id, w.namespace))
@@ -122,7 +123,7 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 	}
 	fromGit := `data "coder_external_auth" "git" {;id = "git";};` + block("manifest", `git {;url = "`+gitServer.URL+`";token = data.coder_external_auth.git.access_token;}`)
 	older := clusterFrom(repo, `on_stop = "delete"`, `kubernetes_version = "1.32.0"`)
-	disposable := func(w *started) { w.record.Disposable, w.record.Volumes = new(true), nil }
+	disposable := func(w *started) { w.record.Disposable, w.record.Volumes = true, nil }
 
 	for name, c := range map[string]struct {
 		main    string
@@ -152,7 +153,7 @@ func TestAPredictionMakesTheDecisionsOfAStart(t *testing.T) {
 			verdict: engine.Restarts, changes: []string{"restart the control plane"},
 		},
 		"a claim that a failed first start left": {
-			main: plain + volume(`size = "2Gi";storage_class = "fast"`), before: func(w *started) { w.record.Volumes, w.record.LastStart = nil, &record.LastStart{} },
+			main: plain + volume(`size = "2Gi";storage_class = "fast"`), before: func(w *started) { w.record.Volumes, w.record.LastStart = nil, record.LastStart{} },
 			verdict: engine.Refused, told: "changing that would destroy it",
 		},
 		"a kubernetes claim of another class": {

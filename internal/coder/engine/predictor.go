@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/coder/coder/v2/codersdk"
@@ -31,7 +30,7 @@ type Predictor struct {
 	template *Job
 	// imported is the template's start as a push evaluates it, and warnings are those of the push.
 	imported  *eval.Result
-	warnings  warnings
+	warnings  []string
 	variables []*proto.VariableValue
 
 	// These hold what the workspaces have in common.
@@ -47,7 +46,7 @@ func LoadPredictor(ctx context.Context, settings Settings, server *codersdk.Clie
 	settings.WorkspaceRole = ""
 	p := &Predictor{engine: New(settings, nil).ServeFor(server)}
 	// This job never ends, so it must not hold memory that a workspace's job could wait for.
-	p.template = New(settings, nil).ServeFor(server).NewJob(p.warnings.collect)
+	p.template = New(settings, nil).ServeFor(server).NewJob(report.Discard)
 	if failure := p.template.Init(ctx, files, nil, false).GetError(); failure != "" {
 		return nil, nil, errors.New(failure)
 	}
@@ -68,7 +67,7 @@ func (p *Predictor) Import(ctx context.Context, coderURL string, variables []*pr
 			return nil, errors.New(failure)
 		}
 	}
-	p.imported, p.variables = p.template.Result(), variables
+	p.imported, p.warnings, p.variables = p.template.Result(), p.template.report.Warnings(), variables
 	return slices.Clone(p.warnings), nil
 }
 
@@ -77,8 +76,8 @@ const EveryoneGroup = "Everyone"
 
 // newJob returns a job that has the template loaded. Its HTTP answers are those of all other workspaces.
 // So are its new random values, from which nothing is made.
-func (p *Predictor) newJob(ctx context.Context, log report.Sink) *Job {
-	j := p.engine.NewJob(log)
+func (p *Predictor) newJob(ctx context.Context) *Job {
+	j := p.engine.NewJob(report.Discard)
 	j.files, j.config = p.template.files, p.template.config
 	j.memo.Shared = func(key string, compute func() (cty.Value, error)) (cty.Value, error) {
 		return p.answers.Get(ctx, key, func(context.Context) (cty.Value, error) { return compute() })
@@ -107,18 +106,4 @@ func (p *Predictor) probe(ctx context.Context, name string) error {
 		}
 	}
 	return nil
-}
-
-// warnings gathers those of a job's log.
-type warnings []string
-
-func (w *warnings) collect(level proto.LogLevel, line string) {
-	if level != proto.LogLevel_WARN {
-		return
-	}
-	if text, first := strings.CutPrefix(line, report.WarningPrefix); first || len(*w) == 0 {
-		*w = append(*w, text)
-	} else {
-		(*w)[len(*w)-1] += "\n" + line
-	}
 }

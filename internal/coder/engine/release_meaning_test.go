@@ -19,7 +19,7 @@ func TestWhatTheFirstReleaseStoredKeepsItsMeaning(t *testing.T) {
 	source, pod := record.Sources["workspace_manifest.git"], record.Running["workspace_pod.dev[0]"]
 
 	for field, c := range map[string]struct{ got, want any }{
-		"state.provisionerd":       {stored.Format, 1},
+		"state.provisionerd":       {stored.Format, stateFormat},
 		"state.serial":             {stored.Serial, 1},
 		"state.kind":               {stored.Kind, "vcluster"},
 		"state.management_cluster": {stored.Host, "eu"},
@@ -27,7 +27,7 @@ func TestWhatTheFirstReleaseStoredKeepsItsMeaning(t *testing.T) {
 		"state.import.rotation":    {imported.Import.Rotation, "1"},
 		"state.import.tokens":      {imported.Import.ByAgent["coder_agent.main"], "aaa3c8f5-f7ee-49a0-bfdf-d22d0476714f"},
 
-		"format":             {record.Format, 1},
+		"format":             {record.Format, 5},
 		"holder.build_id":    {record.Holder.BuildID, "22222222-2222-2222-2222-222222222222"},
 		"holder.serial":      {record.Holder.Serial, 1},
 		"holder.began":       {record.Holder.Began.Format(time.RFC3339Nano), "2026-12-26T11:54:44.57313046Z"},
@@ -60,29 +60,29 @@ func TestWhatTheSecondReleaseAddedKeepsItsMeaning(t *testing.T) {
 	const spareID, clusterID = "d6a5e685-1b27-5ecc-9b56-faf1c3887012", "10f5187c-bde5-489a-89d3-0dda7ade488a"
 	spare, moved, existing := releasedSpare.state(t), releasedMoved.state(t), releasedWithSummary.state(t)
 	helm, move := releasedHelm.record(t), releasedMoved.record(t).Move
-	size := helm.Started().Sizes["apps/data"]
+	size := helm.LastStart.Sizes["apps/data"]
 
 	for field, c := range map[string]struct{ got, want any }{
-		"state.spare_id":              {spare.SpareID, spareID},
+		"state.spare_id":              {spare.ClusterID, spareID},
 		"state.namespace":             {spare.Namespace, "coder-" + spareID},
+		"state with no spare":         {moved.ClusterID, releasedMoved.id},
 		"state.management_cluster_id": {spare.ManagementClusterID, clusterID},
 		"state.delete_timeout_ns":     {spare.DeleteTimeout, 10 * time.Minute},
 		"state.login":                 {*existing.Login, spec.Login{Namespace: "clusters", Secret: "team"}},
-		"state.cluster_id":            {existing.ClusterID, clusterID},
+		"state.cluster_id":            {existing.ExistingUID, clusterID},
 		"state.terraform":             {IsTerraformState(moved.Terraform), true},
 		"state.moved":                 {moved.Moved, true},
 
-		"home":          {releasedSpare.record(t).Home, spare.Home},
-		"cluster_id":    {releasedWithSummary.record(t).ClusterID, clusterID},
-		"template":      {helm.Template, "e2e-rx5ir5sn"},
-		"installer":     {helm.Installer, spec.InstallerBuiltIn},
-		"beta_mutation": {helm.ControlPlane.BetaMutation, true},
-		"disposable":    {helm.IsDisposable(), false},
-		"completed":     {helm.Started().Completed, true},
-		"versions":      {helm.Started().Versions, spec.Versions{Kubernetes: "1.34.3", Chart: "0.36.1"}},
-		"sizes":         {size.String(), "2Gi"},
-		"namespaces":    {helm.Namespaces, []string{"apps"}},
-		"transient":     {helm.Transient, []spec.Ref{{Target: spec.TargetCluster, APIVersion: "v1", Kind: "ConfigMap", Namespace: "default", Name: "transient"}}},
+		"home":       {releasedSpare.record(t).Home, spare.Home},
+		"cluster_id": {releasedWithSummary.record(t).ExistingUID, clusterID},
+		"template":   {helm.Template, "e2e-rx5ir5sn"},
+		"installer":  {helm.Installer, spec.InstallerBuiltIn},
+		"disposable": {helm.IsDisposable(), false},
+		"completed":  {helm.LastStart.Completed, true},
+		"versions":   {helm.LastStart.Versions, spec.Versions{Kubernetes: "1.34.3", Chart: "0.36.1"}},
+		"sizes":      {size.String(), "2Gi"},
+		"namespaces": {helm.Namespaces, []string{"apps"}},
+		"transient":  {helm.Transient, []spec.Ref{{Target: spec.TargetCluster, APIVersion: "v1", Kind: "ConfigMap", Namespace: "default", Name: "transient"}}},
 		"releases": {helm.Releases, []record.Release{
 			{ReleaseName: spec.ReleaseName{Namespace: "apps", Name: "app"}},
 			{ReleaseName: spec.ReleaseName{Namespace: "default", Name: "scratch"}, Transient: true},

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,9 +63,10 @@ func (w releasedWorkspace) state(t *testing.T) state {
 	return parsed
 }
 
-func (w releasedWorkspace) record(t *testing.T) (record record.Record) {
-	require.NoError(t, json.Unmarshal(w.file(t, "record.json"), &record))
-	return record
+func (w releasedWorkspace) record(t *testing.T) record.Record {
+	stored, err := record.Parse(w.file(t, "record.json"), w.id)
+	require.NoError(t, err)
+	return stored
 }
 
 // nextStart returns what today's code makes of the workspace's template, state
@@ -137,8 +139,18 @@ func requireKept(t *testing.T, released, today any, path string) {
 }
 
 func TestWhatTheReleaseStoredSurvivesARewrite(t *testing.T) {
+	// The conversions rename two fields, and drop one that the Helm values tell.
+	converted := strings.NewReplacer(`"spare_id"`, `"cluster"`, `"cluster_id"`, `"existing_uid"`)
 	decode := func(t *testing.T, data []byte) (fields map[string]any) {
-		require.NoError(t, json.Unmarshal(data, &fields))
+		require.NoError(t, json.Unmarshal([]byte(converted.Replace(string(data))), &fields))
+		delete(fields, "provisionerd")
+		delete(fields, "format")
+		if controlPlane, ok := fields["control_plane"].(map[string]any); ok {
+			delete(controlPlane, "beta_mutation")
+		}
+		if fields["disposable"] == false {
+			delete(fields, "disposable")
+		}
 		return fields
 	}
 	for _, w := range releasedWorkspaces {
@@ -205,9 +217,12 @@ func TestTheReleasesObjectsKeepTheirIdentity(t *testing.T) {
 						requireKept(t, labels, fieldOf(today[identity], path), identity+" "+path)
 					}
 				}
-				// A running control plane keeps its values without this default, and gets it at its next wake.
+				// A running control plane keeps its values without these defaults, and gets them at its next wake.
 				if values, ok := fieldOf(today[identity], "spec.helmRelease.values").(string); ok {
 					values = strings.Replace(values, "experimental:\n  syncSettings:\n    setOwner: false\n", "", 1)
+					if strings.HasPrefix(w.name, "7f03440") {
+						values = regexp.MustCompile(` *- (`+spec.MutationGate+`|--runtime-config=`+spec.BetaMutationAPI+`=true)\n`).ReplaceAllString(values, "")
+					}
 					require.NoError(t, unstructured.SetNestedField(today[identity].Object, values, "spec", "helmRelease", "values"))
 				}
 				for _, path := range pinnedFields[released.GetKind()] {

@@ -71,21 +71,21 @@ func (j *Job) readShared(ctx context.Context, shared spec.Shared) (*kube.Object,
 }
 
 // fetchShared fills in the copies of shared objects, and the logins of shared pull secrets.
-func (b *build) fetchShared(ctx context.Context) error {
-	cluster := &b.spec.Cluster
-	for i, copied := range b.spec.Shared {
+func (b *build) fetchShared(ctx context.Context, wanted *spec.Spec) error {
+	cluster := &wanted.Cluster
+	for i, copied := range wanted.Shared {
 		original, err := b.readShared(ctx, copied.From)
 		if err != nil {
 			return err
 		}
-		b.spec.Shared[i].Object = copyOf(original, copied.Namespace, workspaceID(b.req))
+		wanted.Shared[i].Object = copyOf(original, copied.Namespace, workspaceID(b.req))
 		account, err := kube.As[corev1.ServiceAccount](original)
 		if err != nil {
 			return err
 		}
 		for _, ref := range account.ImagePullSecrets {
 			switch pull := (spec.Shared{Kind: spec.SharedPullSecret, Namespace: account.Namespace, Name: ref.Name}); {
-			case cluster.Kind != spec.KindVCluster || !slices.Contains(b.engine.policy.Shared, pull):
+			case !cluster.Kind.Is().Virtual || !slices.Contains(b.engine.policy.Shared, pull):
 				b.report.Warnf("The copy of %s lacks its pull secret %s. Only a vcluster can use that. %s", copied.From, ref.Name, pull.Advice())
 			case !slices.Contains(cluster.SharedPullSecrets, pull):
 				cluster.SharedPullSecrets = append(cluster.SharedPullSecrets, pull)

@@ -18,47 +18,56 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-func (b *build) wish() spares.Wish {
+func (b *build) wish(wanted spec.Cluster) spares.Wish {
 	meta := b.req.GetMetadata()
-	return spares.Wish{Cluster: b.spec.Cluster, TemplateID: meta.GetTemplateId(), Template: meta.GetTemplateName(), Version: meta.GetTemplateVersion(), CoderURL: meta.GetCoderUrl()}
+	return spares.Wish{Cluster: wanted, TemplateID: meta.GetTemplateId(), Template: meta.GetTemplateName(), Version: meta.GetTemplateVersion(), CoderURL: meta.GetCoderUrl()}
 }
 
-func (b *build) openPool(ctx context.Context) (*spares.Pool, error) {
-	return spares.Open(ctx, spares.Stock{Fleet: b.engine.fleet, Host: b.state.Host}, b.wish(), b.report)
+func (b *build) openPool(ctx context.Context, wanted spec.Cluster) (*spares.Pool, error) {
+	return spares.Open(ctx, spares.Stock{Fleet: b.engine.fleet, Host: b.state.Host}, b.wish(wanted), b.report)
 }
 
-// takeSpare gives a new workspace a spare if one runs, and then plans again, since the workspace's namespace is another now.
-func (b *build) takeSpare(ctx context.Context) error {
-	if _, starts := b.planned.(startAction); !starts || b.spec.Cluster.VCluster.Spares == 0 || b.workspace.Existed || b.state.Serial > 0 || b.state.SpareID != "" {
-		return nil
+// holdSpare finds a new workspace a spare that runs, if its template asks for one. The workspace's namespace is then the spare's.
+func (b *build) holdSpare(ctx context.Context) (held bool, _ error) {
+	if b.spec.Cluster.VCluster.Spares == 0 || b.workspace.Existed || b.state.Serial > 0 || b.workspace.Build.MadeAhead() {
+		return false, nil
 	}
-	// Shared pull secrets are among the Helm values.
-	if err := b.fetchShared(ctx); err != nil {
-		return err
+	// Shared pull secrets are among the Helm values. The apply adds them to the spec itself.
+	wanted := *b.spec
+	wanted.Cluster.PullSecrets, wanted.Cluster.SharedPullSecrets = slices.Clone(wanted.Cluster.PullSecrets), slices.Clone(wanted.Cluster.SharedPullSecrets)
+	if err := b.fetchShared(ctx, &wanted); err != nil {
+		return false, err
 	}
-	var taken bool
-	err := b.report.Step("take", "spare", func() error {
-		pool, err := b.openPool(ctx)
-		if err == nil {
-			taken, err = pool.Take(ctx, workspaceID(b.req))
-		}
-		return err
-	})
+	pool, err := b.openPool(ctx, wanted.Cluster)
 	if errors.Is(err, cluster.ErrNoSpares) {
-		b.report.TellOperatorf("Template %s asks for spares, and gets none: %v.", b.wish().Template, err)
-		return nil
+		b.report.TellOperatorf("Template %s asks for spares, and gets none: %v.", b.req.GetMetadata().GetTemplateName(), err)
+		return false, nil
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		b.spare, err = pool.Hold(ctx, workspaceID(b.req))
 	}
-	if b.engine.observer.Spare(taken); !taken {
+	b.missedSpare = !b.spare.Managed()
+	return b.spare.Managed(), await.Explain(err)
+}
+
+// takeSpare makes the spare that the plan holds the workspace's own. Only then does Coder's state tell of it.
+func (b *build) takeSpare(ctx context.Context) error {
+	if b.missedSpare {
+		b.engine.observer.Spare(false)
 		b.report.Infof("No spare cluster is ready, so a new one is made")
-		b.missedSpare = true
+	}
+	if !b.spare.Managed() {
 		return nil
 	}
 	b.report.Infof("Taking a spare cluster")
-	b.read = lifecycle.OpenToChange
-	return b.plan(ctx)
+	return b.report.Step("take", "spare", func() error {
+		if err := (spares.Stock{Fleet: b.engine.fleet, Host: b.spare.Host}).Take(ctx, b.spare.ClusterID, workspaceID(b.req)); err != nil {
+			return await.Explain(err)
+		}
+		b.engine.observer.Spare(true)
+		b.state.Home = b.spare
+		return b.open(ctx, lifecycle.OpenToChange)
+	})
 }
 
 // refill begins the spares that are missing. The workspace does not depend on them.
@@ -66,14 +75,14 @@ func (b *build) refill(ctx context.Context) {
 	bounded, cancel := context.WithTimeout(ctx, await.Long)
 	defer cancel()
 	err := b.report.Step("begin", "spares", func() error {
-		pool, err := b.openPool(bounded)
+		pool, err := b.openPool(bounded, b.spec.Cluster)
 		if err == nil {
 			_, err = pool.Fill(bounded)
 		}
 		return err
 	})
 	if err != nil && ctx.Err() == nil && !errors.Is(err, cluster.ErrNoSpares) {
-		b.report.TellOperatorf("The spares of template %s were not filled: %v", b.wish().Template, err)
+		b.report.TellOperatorf("The spares of template %s were not filled: %v", b.req.GetMetadata().GetTemplateName(), err)
 	}
 }
 
@@ -103,11 +112,11 @@ func (e *Engine) Wish(ctx context.Context, files *archive.Files, meta *proto.Met
 	if err != nil || b.spec == nil {
 		return spares.Wish{}, j.scrubbed(err)
 	}
-	if err := b.fetchShared(ctx); err != nil {
+	if err := b.fetchShared(ctx, b.spec); err != nil {
 		return spares.Wish{}, j.scrubbed(err)
 	}
 	if slices.ContainsFunc(b.spec.Cluster.PullSecrets, func(login spec.PullSecret) bool { return strings.Contains(login.Username+login.Password, standIn) }) {
 		return spares.Wish{}, ErrSecretWish
 	}
-	return b.wish(), nil
+	return b.wish(b.spec.Cluster), nil
 }

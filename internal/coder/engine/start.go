@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
+	"github.com/google/uuid"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
@@ -12,9 +13,9 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // startAction makes or wakes the workspace's cluster.
@@ -23,13 +24,26 @@ type startAction struct {
 	tokens *record.Tokens
 }
 
-func (b *build) planStart(ctx context.Context) (action, error) {
+// planStart evaluates the template once. Only where that evaluation itself leads to another cluster or to other tokens does it
+// evaluate again. holdSpare says whether it has found a new workspace a spare.
+func (b *build) planStart(ctx context.Context, holdSpare func(context.Context) (bool, error)) (action, error) {
 	result, err := b.openAndEvaluate(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := b.decodeSpec(ctx, result); err != nil {
 		return nil, err
+	}
+	if b.spec != nil {
+		again, err := holdSpare(ctx)
+		if err == nil && (again || b.renewTokens()) {
+			if result, err = b.evaluateFirst(ctx); err == nil {
+				err = b.decodeSpec(ctx, result)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	if err := b.planMove(ctx); err != nil {
 		return nil, err
@@ -44,9 +58,6 @@ func (b *build) planStart(ctx context.Context) (action, error) {
 	var start startAction
 	if byOwner, ok := kinds.Of(b.state.Kind).(cluster.OwnerApplied); ok && b.spec != nil {
 		start.tokens = byOwner.Tokens(b.spec, b.state.Import)
-		if result, err = b.evaluateWithTokens(ctx, start.tokens); err != nil {
-			return nil, err
-		}
 	}
 	// Coder would find what is wrong with the description only after the apply, and then drop the state.
 	if b.outcome, err = b.describe(result, description{req: b.req, spec: b.spec}); err != nil {
@@ -62,32 +73,27 @@ func (b *build) planStart(ctx context.Context) (action, error) {
 }
 
 func (b *build) decodeSpec(ctx context.Context, result *eval.Result) error {
-	var stopped *eval.Result
-	if workspace.HasTerraformBlocks(result) {
-		// What goes at a stop is decided here, by the version and the parameters that make it. If this fails, nothing goes.
-		stopped, _ = b.evaluate(ctx, pass{req: b.req, memory: b.memory, record: b.record()}.asStop())
-	}
 	b.tellOfUnread(result)
-	wanted, diags := b.decode(ctx, b.req, result, stopped, b.record())
+	wanted, diags := b.specify(ctx, pass{req: b.req, memory: b.memory, record: b.record()}, result)
 	b.spec = wanted
 	return b.check(diags)
 }
 
-// evaluateWithTokens evaluates and decodes again, with tokens in place of the agents' new ones.
-func (b *build) evaluateWithTokens(ctx context.Context, tokens *record.Tokens) (*eval.Result, error) {
-	for _, pod := range b.spec.Pods {
-		b.memo.Set(coder.TokenKey(pod.AgentAddress), cty.StringVal(tokens.ByAgent[pod.AgentAddress]))
+// renewTokens gives the agents of an imported cluster new tokens if the template's rotation has changed, and says whether it did.
+func (b *build) renewTokens() bool {
+	kept := b.state.Import
+	if kept == nil || kept.Rotation == b.spec.Cluster.Rotation {
+		return false
 	}
-	result, err := b.evaluateWith(ctx, &spec.Facts{})
-	if err != nil {
-		return nil, err
+	for address := range kept.ByAgent {
+		b.memo.Set(coder.TokenKey(address), cty.StringVal(uuid.NewString()))
 	}
-	return result, b.decodeSpec(ctx, result)
+	return true
 }
 
 // completeSpec adds the objects that come from the management cluster and from git.
 func (b *build) completeSpec(ctx context.Context) error {
-	if err := b.fetchShared(ctx); err != nil {
+	if err := b.fetchShared(ctx, b.spec); err != nil {
 		return err
 	}
 	if err := b.fetchManifests(ctx); err != nil {
@@ -99,12 +105,17 @@ func (b *build) completeSpec(ctx context.Context) error {
 }
 
 func (a startAction) apply(ctx context.Context, b *build) error {
+	if err := b.takeSpare(ctx); err != nil {
+		return err
+	}
 	if err := b.completeSpec(ctx); err != nil {
 		return err
 	}
 	planned := b.outcome.result
-	request := lifecycle.Request{Spec: b.spec, Memory: b.provisionalMemory(planned), Tokens: a.tokens, LastTokens: b.state.Import, MissedSpare: b.missedSpare}
-	if !b.record().Started().Completed && b.spec.Cluster.VCluster.Spares > 0 {
+	request := lifecycle.Request{
+		Spec: b.spec, Start: decide.Start{Memory: b.provisionalMemory(planned), MissedSpare: b.missedSpare}, Tokens: a.tokens, LastTokens: b.state.Import,
+	}
+	if !b.record().LastStart.Completed && b.spec.Cluster.VCluster.Spares > 0 {
 		request.Meanwhile = b.refill
 	}
 	facts, err := b.workspace.Start(ctx, request)

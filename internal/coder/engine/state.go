@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -11,12 +12,8 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-// The versions of the state. The second differs only in that the cluster began
-// as a spare, whose namespace an earlier release would take for a shared one.
-const (
-	stateFormat      = 1
-	spareStateFormat = 2
-)
+// stateFormat is the version of the state that this release writes, and the newest that it reads.
+const stateFormat = 3
 
 // state is what Coder keeps between builds. It is small because the cluster is
 // the source of truth.
@@ -27,7 +24,6 @@ type state struct {
 	WorkspaceID string `json:"workspace_id,omitempty"`
 	// Home is set once the workspace may have a cluster.
 	spec.Home
-	// Summary is absent from the states of release 7f03440.
 	record.Summary
 	// Import is here only for an imported cluster.
 	Import *record.Tokens `json:"import,omitempty"`
@@ -75,21 +71,35 @@ func parseState(data []byte, workspaceID string) (state, error) {
 	const restore = "Restore it from an earlier build, with `coder state pull WORKSPACE FILE --build N` and `coder state push WORKSPACE FILE`."
 	var header stateHeader
 	switch err := json.Unmarshal(data, &header); {
-	case err == nil && header.Format > spareStateFormat:
-		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, spareStateFormat),
+	case err == nil && header.Format > stateFormat:
+		return refuse(fmt.Sprintf("it was written by a newer release of provisionerd (format %d; this one reads %d)", header.Format, stateFormat),
 			"Upgrade this provisioner.")
 	case err != nil || header.Format < 1 || json.Unmarshal(data, &parsed) != nil:
 		return refuse("it is damaged, or not provisionerd's", restore)
 	case parsed.WorkspaceID != workspaceID:
 		return refuse("it belongs to another workspace", restore)
 	}
+	parsed.convert(data)
 	return parsed, nil
 }
 
-func (s state) encode() []byte {
-	if s.SpareID != "" {
-		s.Format = spareStateFormat
+// convert brings a state that was read from data to the current version.
+func (s *state) convert(data []byte) {
+	if s.Format == stateFormat {
+		return
 	}
+	// Versions 1 and 2 have these fields.
+	var old struct {
+		SpareID     string `json:"spare_id"`
+		ExistingUID string `json:"cluster_id"`
+	}
+	_ = json.Unmarshal(data, &old) // The caller has parsed the same data.
+	if s.Format, s.ExistingUID = stateFormat, old.ExistingUID; s.Home != (spec.Home{}) {
+		s.ClusterID = cmp.Or(old.SpareID, s.WorkspaceID)
+	}
+}
+
+func (s state) encode() []byte {
 	data, _ := json.Marshal(s) // Memory holds only JSON that was decoded or encoded before.
 	return data
 }

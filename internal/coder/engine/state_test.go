@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
@@ -33,7 +32,7 @@ func item(t *testing.T, b built, key string) string {
 func TestStateThatIsNotOursIsHandedBack(t *testing.T) {
 	for state, want := range map[string]string{
 		`{"version": 4, "terraform_version": "1.11.4"}`: "written by Terraform",
-		`{"provisionerd": 3, "serial": {}}`:             "newer release",
+		`{"provisionerd": 4, "serial": {}}`:             "newer release",
 		`{"provisionerd": 1, "serial": {}}`:             "damaged",
 		`{"provisionerd": 1, "workspace_id": "other"}`:  "another workspace",
 		`{"provisio`: "damaged",
@@ -98,7 +97,7 @@ func TestStoredImportKeepsItsTokenAndItsKind(t *testing.T) {
 
 	started := build(t, imported, start, build(t, imported, stop, state).state)
 	require.Contains(t, item(t, started, "import command"), "kubectl apply")
-	require.True(t, strings.HasPrefix(string(started.state), strings.TrimSuffix(string(state), "}")), "all that was stored stays: %s", started.state)
+	require.Contains(t, string(started.state), `"kind":"imported","cluster":"`+workspaceID+`","import":{"rotation":"","tokens":{"coder_agent.main":"`+token+`"}}`)
 	var tokens []string
 	for _, resource := range started.graph.Resources {
 		for _, agent := range resource.Agents {

@@ -17,7 +17,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -103,8 +102,7 @@ func (j *Job) render(ctx context.Context, trial Trial, transition proto.Workspac
 	result, diags := j.evaluate(ctx, pass{req: req})
 	var spec *spec.Spec
 	if !diags.HasErrors() {
-		stopped, _ := j.evaluate(ctx, pass{req: req}.asStop())
-		spec, diags = j.decode(ctx, req, result, stopped, record.Record{})
+		spec, diags = j.specify(ctx, pass{req: req}, result)
 	}
 	// The warnings have been logged. What passes a push and fails here lacks a parameter's value.
 	if diags.HasErrors() {

@@ -66,7 +66,7 @@ func (u unanswered) soften(diags hcl.Diagnostics) hcl.Diagnostics {
 // a cluster fails on that, as when one feeds a number, it tries again with their values unknown.
 func (j *Job) evaluateUnanswered(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
 	result, diags := j.evaluate(ctx, p)
-	if !diags.HasErrors() || ctx.Err() != nil || slices.ContainsFunc(diags, isLimit) {
+	if !diags.HasErrors() || ctx.Err() != nil || slices.ContainsFunc(diags, syntax.IsLimit) {
 		return result, diags
 	}
 	p.openUnknown = true
@@ -75,8 +75,6 @@ func (j *Job) evaluateUnanswered(ctx context.Context, p pass) (*eval.Result, hcl
 	}
 	return result, diags
 }
-
-func isLimit(diag *hcl.Diagnostic) bool { return diag.Summary == syntax.LimitSummary }
 
 func hasOwnBlocks(result *eval.Result) bool {
 	return slices.ContainsFunc(result.Blocks, func(b *eval.Block) bool { return strings.HasPrefix(b.Type, workspace.TypePrefix) })

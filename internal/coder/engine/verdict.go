@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/coder-vcluster/provisionerd/internal/report"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 )
 
 // Verdict sums up a [Prediction].
@@ -62,14 +62,14 @@ func (p Prediction) Has(verdict Verdict) bool {
 // isInconclusive says that an error may come from the rights or the network of whoever predicts, which a build does not share.
 func isInconclusive(err error) bool {
 	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, lifecycle.ErrAnotherCluster) ||
+	return network || errors.Is(err, decide.ErrAnotherCluster) ||
 		slices.Contains([]report.Cause{report.Permission, report.Unreachable, report.Timeout, report.Canceled, report.Internal}, report.CauseOf(err))
 }
 
 // reasonOf replaces the remedies that are about the provisioner's kubeconfig, which a prediction does not use.
 func reasonOf(err error) string {
 	failure, ok := errors.AsType[*report.Failure](err)
-	if !ok || failure.Cause != report.Permission && !errors.Is(err, lifecycle.ErrAnotherCluster) {
+	if !ok || failure.Cause != report.Permission && !errors.Is(err, decide.ErrAnotherCluster) {
 		return err.Error()
 	}
 	own := *failure

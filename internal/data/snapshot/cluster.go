@@ -31,7 +31,7 @@ type Cluster struct {
 
 // scope returns the workspace's one namespace, or "" for all.
 func (c Cluster) scope() string {
-	if c.Kind.Confined() {
+	if c.Kind.Is().Confined {
 		return c.InnerNamespace()
 	}
 	return ""

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/coder-vcluster/provisionerd/internal/data/transfer"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -90,7 +91,7 @@ func TestAnArchiveOfEachFormatOpensWhole(t *testing.T) {
 		require.Equal(t, []string{"owner/dev", "id", "coder", "coder/home"}, []string{archive.Workspace, archive.WorkspaceID, archive.Namespace, nameOf(archive.Claims[0])})
 		require.Equal(t, "c", text(archive.objects[0], "data", "b"))
 		require.Equal(t, 3, archive.files[0].count)
-		require.EqualValues(t, 2*blockSize, archive.files[0].size)
+		require.EqualValues(t, 2*transfer.BlockSize, archive.files[0].size)
 		if archive.Format > 1 {
 			require.Equal(t, []string{".cache", "a kind"}, slices.Concat(archive.Exclude, archive.Missing))
 			require.Equal(t, []Password{password}, archive.Passwords)

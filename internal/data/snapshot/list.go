@@ -38,7 +38,7 @@ func (c Cluster) list(ctx context.Context, choice Choice) (all []*kube.Object, u
 		all, err := c.listKinds(ctx, kinds...)
 		return all, nil, err
 	}
-	kinds, unserved, err := c.Client.StoredKinds(ctx, c.Kind.Confined())
+	kinds, unserved, err := c.Client.StoredKinds(ctx, c.Kind.Is().Confined)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,15 +76,15 @@ const metricsAPI = "metrics.k8s.io/v1beta1"
 func (c Cluster) listKind(ctx context.Context, kind kube.Kind) (found listing, err error) {
 	key := kind.Key(c.scope(), "")
 	if isCustom(kind) {
-		found.objects, err = c.Client.ListInPages(kube.WithoutServerRetries(ctx), key)
-		if kube.IsConversionFailure(err) || apierrors.IsServiceUnavailable(err) {
+		err = kube.Each(kube.WithoutServerRetries(ctx), c.Client, key, func(object *kube.Object) { found.objects = append(found.objects, *object) })
+		if kube.RefusalOf(err).Cause == kube.ConversionFailed || apierrors.IsServiceUnavailable(err) {
 			return listing{failure: errors.Unwrap(err)}, nil
 		}
 	}
 	if !isCustom(kind) || err != nil && kube.Transient(err) {
 		found.objects, err = c.Client.List(ctx, key, "")
 	}
-	if c.Kind.Confined() && apierrors.IsForbidden(err) {
+	if c.Kind.Is().Confined && apierrors.IsForbidden(err) {
 		return listing{}, nil // The owner cannot have made any.
 	}
 	return found, err

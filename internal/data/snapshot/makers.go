@@ -154,7 +154,7 @@ func (m makers) isClusters(object *kube.Object) bool {
 	case is(object, kube.Namespaces):
 		return alone // The owner's labels on it are theirs.
 	}
-	return alone || slices.ContainsFunc(writers, installs) || m.kind == spec.KindClusterAPI && isAddOn(object, writers)
+	return alone || slices.ContainsFunc(writers, installs) || m.kind.Is().OnMachines && isAddOn(object, writers)
 }
 
 // isAddOn says that Cluster API or a cloud has given a cluster an object, such as its network plugin.

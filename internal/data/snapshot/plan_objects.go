@@ -98,7 +98,7 @@ func (p *Plan) observe(ctx context.Context, keys []kube.Key, withReleases bool) 
 	answers, err := kube.InParallel(ctx, keys, func(ctx context.Context, key kube.Key) (answer, error) {
 		object, err := c.Client.Get(kube.WithoutServerRetries(ctx), key)
 		switch {
-		case kube.IsConversionFailure(err):
+		case kube.RefusalOf(err).Cause == kube.ConversionFailed:
 			return answer{served: true}, nil // The restore may bring the webhook's server back.
 		case err != nil && kube.Transient(err):
 			object, err = c.Client.Get(ctx, key)

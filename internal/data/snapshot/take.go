@@ -87,3 +87,16 @@ func (c Cluster) write(ctx context.Context, header Header, objects []*kube.Objec
 		return archive.finish()
 	})
 }
+
+const progressEvery = 3 * time.Second
+
+// readFiles writes those of one claim.
+func (c Cluster) readFiles(ctx context.Context, volume transfer.Volume, inUse bool, exclude transfer.Patterns, to io.Writer) error {
+	progress := &transfer.Progress{Report: c.Report, What: "Reading " + volume.Name(), Every: progressEvery}
+	index, err := volume.Read(ctx, io.MultiWriter(to, progress), exclude, inUse)
+	if err != nil {
+		return err
+	}
+	c.Report.Infof("Read %s: %s", volume.Name(), filesOf(index).describe())
+	return nil
+}

@@ -24,9 +24,6 @@ type Archive struct {
 	files []files
 }
 
-// blockSize is what a folder or a small file takes of a volume.
-const blockSize = transfer.BlockSize
-
 // files describes those of one claim.
 type files struct {
 	count int

@@ -83,14 +83,3 @@ func TestOnlyAMalformedObjectIsBlamedOnTheTemplate(t *testing.T) {
 		require.Equal(t, c.want, isMalformed(c.err), name)
 	}
 }
-
-func TestARefusalNamesItsHook(t *testing.T) {
-	t.Parallel()
-	for message, want := range map[string]string{
-		`admission webhook "check.example.com" denied the request`:              "check.example.com",
-		`ValidatingAdmissionPolicy 'no-root' with binding 'all' denied request`: "no-root",
-		`Job.batch "a" is invalid: spec.template: field is immutable`:           "",
-	} {
-		require.Equal(t, want, RefusingHook(message), message)
-	}
-}

@@ -27,8 +27,6 @@ type Inventory struct {
 	Lenient bool
 	// Skipped holds those objects afterwards.
 	Skipped map[kube.Key]bool
-	// Vacant tells [Inventory.Predict] that the objects' namespace is yet to be made, so that nothing there is in their way.
-	Vacant bool
 }
 
 // failedObject is an object that could not be applied or, if object is nil, pruned.
@@ -38,14 +36,6 @@ type failedObject struct {
 	err    error
 }
 
-// Sync applies a target's objects. If none fails, it then prunes those that the target had before and that are not spared.
-func (v *Inventory) Sync(ctx context.Context, objects []*kube.Object, spared []spec.Ref) error {
-	if err := v.Add(ctx, objects); err != nil || len(v.Skipped) > 0 {
-		return err
-	}
-	return v.Prune(ctx, v.Leaving(append(spared, PossibleRefs(v.Target, objects)...)))
-}
-
 // Add applies objects, and prunes nothing.
 func (v *Inventory) Add(ctx context.Context, objects []*kube.Object) error {
 	work, cancel := v.Budget(ctx)
@@ -53,7 +43,7 @@ func (v *Inventory) Add(ctx context.Context, objects []*kube.Object) error {
 	return v.tolerate(ctx, v.applyAll(work, objects), "applied")
 }
 
-// Prune deletes objects that have left the template, apart from those that may hold data, and takes them off the inventory.
+// Prune takes objects off the inventory. It first deletes them, unless they may hold data.
 func (v *Inventory) Prune(ctx context.Context, leaving []spec.Ref) error {
 	work, cancel := v.Budget(ctx)
 	defer cancel()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +29,9 @@ func defines(objects []*unstructured.Unstructured, kind schema.GroupVersionKind)
 		return group == kind.Group && name == kind.Kind
 	})
 }
+
+// WebhookPatience is how long a webhook's server may take to start after a wake.
+const WebhookPatience = 45 * time.Second
 
 // definitionLag is how long an API server may take to serve a new CRD.
 const definitionLag = 30 * time.Second
@@ -81,7 +83,7 @@ func patienceFor(f failedObject, all []*kube.Object) time.Duration {
 		return definitionLag
 	case errors.Is(f.err, errBeingDeleted) || apierrors.HasStatusCause(f.err, corev1.NamespaceTerminatingCause):
 		return await.Long
-	case MissingServer.MatchString(f.err.Error()):
+	case kube.RefusalOf(f.err).Cause == kube.WebhookMissing:
 		// The Service may be among the objects that were just applied.
 		return await.LogAfter
 	case kube.IsStatus(f.err) && kube.Transient(f.err):
@@ -122,7 +124,7 @@ func (v *Inventory) applyOrSplit(ctx context.Context, objects []*kube.Object) []
 		failed := v.applyOrSplit(ctx, objects[:half])
 		return append(failed, v.applyOrSplit(ctx, objects[half:])...)
 	}
-	if apierrors.IsInvalid(err) && RefusingHook(err.Error()) == "" {
+	if apierrors.IsInvalid(err) && !kube.RefusalOf(err).ByHook() {
 		err = v.recreate(ctx, objects[0], err)
 	} else if isMalformed(err) {
 		err = invalidObjectError{err}
@@ -165,13 +167,10 @@ type invalidObjectError struct{ error }
 
 func (e invalidObjectError) Unwrap() error { return e.error }
 
-// isMalformed says that an API server has refused a new object for its own fields. A port or an address
-// that another Service holds is reported as an invalid field too.
+// isMalformed says that an API server has refused a new object for its own fields.
 func isMalformed(err error) bool {
-	if !kube.IsStatus(err) || RefusingHook(err.Error()) != "" || strings.Contains(err.Error(), "already allocated") {
-		return false
-	}
-	return apierrors.IsInvalid(err) || strings.Contains(err.Error(), "failed to create typed patch")
+	refusal := kube.RefusalOf(err)
+	return refusal.Cause == kube.OutsideSchema || apierrors.IsInvalid(err) && !refusal.ByHook() && refusal.Cause != kube.Allocated
 }
 
 // scope takes the namespace from an object that has no use for one.
@@ -180,7 +179,7 @@ func (v *Inventory) scope(ctx context.Context, object *kube.Object) error {
 	switch resource, err := v.To.Discover(ctx, kind); {
 	case err != nil || resource.Namespaced:
 		return err
-	case v.Target == spec.TargetHost || v.Write.Build.Kind.Confined():
+	case v.Target == spec.TargetHost || v.Write.Build.Kind.Is().Confined:
 		return &report.Failure{
 			Cause: report.Template, Object: kind.Kind + " " + object.GetName(),
 			Reason: "this kind has no namespace, and this manifest cannot leave the workspace's own",
@@ -189,6 +188,24 @@ func (v *Inventory) scope(ctx context.Context, object *kube.Object) error {
 	}
 	object.SetNamespace("")
 	return nil
+}
+
+// Check makes the reads by which [Inventory.Add] refuses or skips objects, and writes nothing.
+func (v *Inventory) Check(ctx context.Context, objects []*kube.Object) error {
+	var failed []failedObject
+	for _, object := range objects {
+		err := v.scope(ctx, object)
+		if err == nil {
+			err = v.checkAdded(ctx, object)
+		}
+		if err == nil || errors.Is(err, kube.ErrNotServed) && defines(objects, object.GroupVersionKind()) {
+			continue
+		}
+		if failed = append(failed, failures(err, object)...); !isRefusal(err) {
+			break
+		}
+	}
+	return v.tolerate(ctx, failed, "applied")
 }
 
 // checkAdded refuses an object that is new to the inventory, if somebody else's has its name.

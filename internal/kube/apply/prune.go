@@ -17,18 +17,55 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-// Leaving returns the objects of the inventory that are not spared, the newest first.
-func (v *Inventory) Leaving(spared []spec.Ref) (refs []spec.Ref) {
-	wanted := map[spec.Ref]bool{}
-	for _, ref := range spared {
-		wanted[ref.Identity()] = true
+// Leaving returns those of the objects that an inventory had which are not wanted any more, each once, the newest first.
+func Leaving(had, wanted []spec.Ref) (refs []spec.Ref) {
+	seen := map[spec.Ref]bool{}
+	for _, ref := range wanted {
+		seen[ref.Identity()] = true
 	}
-	for _, ref := range slices.Backward(v.Write.Store.Record.Inventory) {
-		if ref.Target == v.Target && !wanted[ref.Identity()] {
-			refs = append(refs, ref)
+	for _, ref := range slices.Backward(had) {
+		if !seen[ref.Identity()] {
+			refs, seen[ref.Identity()] = append(refs, ref), true
 		}
 	}
 	return refs
+}
+
+// Labelled is an inventory that the cluster itself keeps: the objects of some kinds that bear a label. They hold no data.
+type Labelled struct {
+	Label      string
+	Kinds      []kube.Kind
+	Namespaces []string
+}
+
+// Keys names the inventory's objects.
+func (l Labelled) Keys(ctx context.Context, client *kube.Client) (keys []kube.Key, _ error) {
+	var lists []kube.Key
+	for _, kind := range l.Kinds {
+		for _, namespace := range l.Namespaces {
+			lists = append(lists, kind.Key(namespace, ""))
+		}
+	}
+	found, err := kube.InParallel(ctx, lists, func(ctx context.Context, list kube.Key) ([]kube.Key, error) {
+		return kube.ListKeys(ctx, client, list, l.Label)
+	})
+	// A kind that has no namespace is listed for each.
+	for _, key := range slices.Concat(found...) {
+		if !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, err
+}
+
+// Prune deletes those objects of a labelled inventory that are not wanted, and that chosen accepts.
+func (w Writer) Prune(ctx context.Context, client *kube.Client, from Labelled, chosen func(metav1.Object) bool, wanted ...*kube.Object) error {
+	had, err := from.Keys(ctx, client)
+	if err != nil {
+		return err
+	}
+	kept := kube.KeysOf(wanted)
+	return w.Delete(ctx, client, chosen, slices.DeleteFunc(had, func(key kube.Key) bool { return slices.Contains(kept, key) })...)
 }
 
 // prune deletes objects of the inventory, and returns those that it could not.
@@ -37,7 +74,6 @@ func (v *Inventory) prune(ctx context.Context, leaving []spec.Ref) (gone map[spe
 	for _, ref := range leaving {
 		key := KeyOfRef(ref)
 		if HoldsData(ref.Kind) {
-			v.Report.Warnf("%s is no longer in the template. It is kept, since it may hold data.", key)
 			gone[ref] = true
 			continue
 		}

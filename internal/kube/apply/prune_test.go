@@ -3,7 +3,6 @@ package apply
 import (
 	"testing"
 
-	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/stretchr/testify/require"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -59,14 +58,9 @@ func TestPruningLeavesDataAndWhatIsStillWanted(t *testing.T) {
 		store.Record.List(ref(spec.TargetCluster, "v1", kind))
 		unlisted[ref(spec.TargetCluster, "v1", kind)] = true
 	}
-	var log []string
-	inventory := Inventory{Write: Writer{Store: store}, Target: spec.TargetCluster, Report: report.New(func(_ proto.LogLevel, line string) { log = append(log, line) })}
+	inventory := Inventory{Write: Writer{Store: store}, Target: spec.TargetCluster, Report: report.New(report.Discard)}
 
-	gone, failed := inventory.prune(t.Context(), inventory.Leaving([]spec.Ref{ref(spec.TargetCluster, "example.com/v1", "Database")}))
+	gone, failed := inventory.prune(t.Context(), Leaving(store.Record.Listed(spec.TargetCluster), []spec.Ref{ref(spec.TargetCluster, "example.com/v1", "Database")}))
 	require.Empty(t, failed)
 	require.Equal(t, unlisted, gone)
-	require.Len(t, log, len(unlisted))
-	for _, line := range log {
-		require.Contains(t, line, "It is kept, since it may hold data.")
-	}
 }

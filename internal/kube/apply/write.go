@@ -96,7 +96,7 @@ func (w Writer) Replace(ctx context.Context, client *kube.Client, objects ...*ku
 		fresh := w.Stamped(objects[i], nil)
 		if live == nil || live.GetDeletionTimestamp() == nil {
 			_, err := kube.Put(ctx, client, w.Stamped(objects[i], live))
-			if live == nil || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) || RefusingHook(err.Error()) != "" {
+			if live == nil || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) || kube.RefusalOf(err).ByHook() {
 				return err
 			}
 			// Either the object is at fault, or a field that cannot change differs.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,6 +38,8 @@ type Trouble struct { //nolint:errname // It becomes an error only when its pati
 	report.Failure
 	// Patience is how long it may last before the build fails.
 	Patience time.Duration
+	// Refusal is what Kubernetes has said of it, if anything.
+	Refusal kube.Refusal
 }
 
 // Progress is what a wait sees at one moment.
@@ -162,4 +165,36 @@ func Gone[T any](ctx context.Context, reporter *report.Reporter, client *kube.Cl
 		}
 		return Progress{Done: true}, nil
 	})
+}
+
+// WhileHealthy runs work that depends on a server, and watches that server's health, which may be nil. It cancels the
+// work once a trouble's patience has run out. If the work times out or loses the server, a trouble is given as the cause.
+func WhileHealthy(ctx context.Context, reporter *report.Reporter, health func() []Trouble, work func(context.Context) error) error {
+	if health == nil {
+		return work(ctx)
+	}
+	watched, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var fatal error
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for seen := (sightings{}); fatal == nil && kube.Pause(watched, Tick) == nil; {
+			fatal = seen.update(health(), reporter)
+		}
+		cancel()
+	})
+	err := work(watched)
+	cancel()
+	watching.Wait()
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	if fatal != nil {
+		return fatal
+	}
+	cause := report.CauseOf(Explain(err))
+	if troubles := health(); len(troubles) > 0 && (ctx.Err() != nil || cause == report.Timeout || cause == report.Unreachable) {
+		return &troubles[0].Failure
+	}
+	return err
 }

@@ -26,19 +26,19 @@ func Explain(err error) error {
 		key = request.Key
 		failure.Object, failure.Reason = key.String(), request.Err.Error()
 	}
-	switch {
+	switch refusal := kube.RefusalOf(err); {
 	case errors.Is(err, kube.ErrNotServed):
 		failure.Cause, failure.Remedy = report.MissingAPI, installAdvice(key.Group)
 		failure.Reason = fmt.Sprintf("the cluster has no such kind in %s; its CRD is missing", key.GroupVersion())
-	case DeniedByRBAC(err) && strings.Contains(err.Error(), ":"+spec.TemplateAccount+`"`):
+	case refusal.Cause == kube.NoRight && strings.HasSuffix(refusal.Name, ":"+spec.TemplateAccount):
 		failure.Cause, failure.Remedy = report.Template, "In an existing cluster a template has only the owner's role, admin. Remove this object, or have the operator aggregate its kind to that role."
-	case DeniedByRBAC(err):
+	case refusal.Cause == kube.NoRight:
 		failure.Cause, failure.Remedy = report.Permission, "The operator must grant the provisioner this permission; `provisionerd doctor` lists those that it lacks."
 	case apierrors.IsUnauthorized(err):
 		failure.Cause, failure.Remedy = report.Permission, "The operator must renew the provisioner's Kubernetes credentials."
-	case strings.Contains(failure.Reason, "exceeded quota"):
+	case refusal.Cause == kube.QuotaExceeded:
 		failure.Cause, failure.Remedy = report.Quota, quotaAdvice
-	case strings.Contains(failure.Reason, "immutable"):
+	case refusal.Cause == kube.Immutable:
 		failure.Cause, failure.Remedy = report.Rejected, "Restore the field, or give the object a new name in the template. "+
 			"The new object starts empty, and the old one is deleted unless it is a claim, a volume, a namespace or a CRD."
 	case errors.Is(err, context.DeadlineExceeded):
@@ -51,12 +51,6 @@ func Explain(err error) error {
 		return err
 	}
 	return failure
-}
-
-// DeniedByRBAC tells a missing right from an admission plugin's refusal, which has the same code.
-func DeniedByRBAC(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "User \"") ||
-		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "RBAC permissions not currently held")
 }
 
 func installAdvice(group string) string {

@@ -49,7 +49,7 @@ func Objects(ctx context.Context, reporter *report.Reporter, client *kube.Client
 	if !ok || ctx.Err() != nil {
 		return err
 	}
-	if failure.Remedy == raiseTimeout {
+	if errors.Is(err, context.DeadlineExceeded) {
 		failure.Remedy = "Mend that, or give the block a longer timeout."
 	}
 	for _, look := range around {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/workload"
@@ -65,26 +65,20 @@ func Readiness(key kube.Key, object *kube.Object, wait spec.Wait, around Surroun
 		}
 		return Progress{Troubles: around.ofPod(typed)}
 	case *appsv1.Deployment:
-		wanted, status := ptr.Deref(typed.Spec.Replicas, 1), typed.Status
-		done := status.UpdatedReplicas >= wanted && status.Replicas <= status.UpdatedReplicas && status.AvailableReplicas >= status.UpdatedReplicas
-		return around.ofRollout(typed.Spec.Paused || done && status.ObservedGeneration >= typed.Generation, typed.Spec.Selector, DeploymentTroubles(typed))
+		// Helm does not wait for a paused Deployment, and kstatus would for ever.
+		return around.ofRollout(typed.Spec.Paused || isCurrent(object), typed.Spec.Selector, DeploymentTroubles(typed))
 	case *appsv1.StatefulSet:
-		status, strategy := typed.Status, typed.Spec.UpdateStrategy
-		wanted := ptr.Deref(typed.Spec.Replicas, 1)
-		partition := ptr.Deref(ptr.Deref(strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0)
-		updated := strategy.Type == appsv1.OnDeleteStatefulSetStrategyType || status.UpdatedReplicas >= wanted-partition
-		return around.ofRollout(updated && status.ReadyReplicas >= wanted && status.ObservedGeneration >= typed.Generation, typed.Spec.Selector, StatefulSetTroubles(typed, around.Events))
+		return around.ofRollout(isCurrent(object), typed.Spec.Selector, StatefulSetTroubles(typed, around.Events))
 	case *appsv1.DaemonSet:
-		status := typed.Status
-		done := status.UpdatedNumberScheduled >= status.DesiredNumberScheduled && status.NumberAvailable >= status.DesiredNumberScheduled
-		return around.ofRollout(done && status.ObservedGeneration >= typed.Generation, typed.Spec.Selector, nil)
+		return around.ofRollout(isCurrent(object), typed.Spec.Selector, nil)
+	// For kstatus a Job is ready once it has begun, a pod also when it has failed, and a Service, an Ingress and a Secret at once. Terraform waits for more.
 	case *batchv1.Job:
 		return around.ofJob(typed)
 	case *corev1.PersistentVolumeClaim:
 		if troubles := ClaimTroubles(typed, around.Events); len(troubles) > 0 {
 			return Progress{Troubles: troubles}
 		}
-		if typed.Status.Phase != corev1.ClaimBound {
+		if !isCurrent(object) {
 			return lacks("it is not bound. Some StorageClasses bind a claim only once a pod uses it")
 		}
 	case *corev1.Service:
@@ -101,6 +95,11 @@ func Readiness(key kube.Key, object *kube.Object, wait spec.Wait, around Surroun
 		}
 	}
 	return Progress{Done: true}
+}
+
+func isCurrent(object *kube.Object) bool {
+	result, err := status.Compute(object)
+	return err == nil && result.Status == status.CurrentStatus
 }
 
 func hasCondition(object *kube.Object, wanted spec.Condition) bool {
@@ -198,9 +197,9 @@ func (s Surroundings) ofPod(pod *corev1.Pod) (troubles []Trouble) {
 
 // endedTrouble is for a pod that will not run again.
 func endedTrouble(pod *corev1.Pod, reason string) Trouble {
-	if status, failed := failedContainer(pod); failed {
-		exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-		reason += fmt.Sprintf(": container %s exited with code %d (%s) %s", status.Name, exit.ExitCode, exit.Reason, exit.Message)
+	if container, failed := failedContainer(pod); failed {
+		exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+		reason += fmt.Sprintf(": container %s exited with code %d (%s) %s", container.Name, exit.ExitCode, exit.Reason, exit.Message)
 	}
 	return NewTrouble(report.Crash, kube.Describe("Pod", pod), reason, "Correct its image, command or settings in the template.", 0)
 }

@@ -36,9 +36,9 @@ func TestReadiness(t *testing.T) {
 		reason   string
 		patience time.Duration
 	}{
-		"rolled out":              {object: deployment + `status: {observedGeneration: 2, replicas: 1, updatedReplicas: 1, availableReplicas: 1}`, wait: ready, done: true},
-		"an old status":           {object: deployment + `status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1}`, wait: ready},
-		"an old pod is left":      {object: deployment + `status: {observedGeneration: 2, replicas: 2, updatedReplicas: 1, availableReplicas: 1}`, wait: ready},
+		"rolled out":              {object: deployment + `status: {observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`, wait: ready, done: true},
+		"an old status":           {object: deployment + `status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`, wait: ready},
+		"an old pod is left":      {object: deployment + `status: {observedGeneration: 2, replicas: 2, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`, wait: ready},
 		"no such image":           {object: deployment, wait: ready, pods: []string{pod("2020", noImage)}, reason: "ErrImagePull", patience: Short},
 		"the image was corrected": {object: deployment, wait: ready, pods: []string{pod("2021", ""), pod("2020", noImage)}},
 		"a crash may pass":        {object: deployment, wait: ready, pods: []string{pod("2020", crashed)}, reason: "exits with code 3", patience: Forever},
@@ -70,5 +70,23 @@ func TestReadiness(t *testing.T) {
 		require.Len(t, got.Troubles, 1, name)
 		require.Contains(t, got.Troubles[0].Reason, c.reason, name)
 		require.Equal(t, c.patience, got.Troubles[0].Patience, name)
+	}
+}
+
+// This is why these kinds are not left to kstatus.
+func TestKstatusDoesNotWaitAsTerraformAndHelmDo(t *testing.T) {
+	t.Parallel()
+	for text, done := range map[string]bool{
+		`apiVersion: batch/v1, kind: Job, status: {startTime: "2026-01-02T03:04:05Z", active: 1}`: false,
+		`apiVersion: v1, kind: Service, spec: {type: LoadBalancer, clusterIP: 10.96.0.2}`:         false,
+		`apiVersion: networking.k8s.io/v1, kind: Ingress`:                                         false,
+		`apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token`:                 false,
+		`apiVersion: v1, kind: Pod, status: {phase: Failed}`:                                      false,
+		`apiVersion: apps/v1, kind: Deployment, spec: {paused: true}`:                             true,
+	} {
+		objects, err := spec.ParseObjects("---\n{metadata: {name: a}, " + text + "}")
+		require.NoError(t, err)
+		require.Equal(t, done, Readiness(kube.KeyOf(objects[0]), objects[0], spec.Wait{Ready: true}, Surroundings{}).Done, text)
+		require.Equal(t, !done, isCurrent(objects[0]), text)
 	}
 }

@@ -23,7 +23,14 @@ const (
 
 // NewTrouble returns a trouble that fails the build once it has lasted for patience.
 func NewTrouble(cause report.Cause, object, reason, remedy string, patience time.Duration) Trouble {
-	return Trouble{report.Failure{Cause: cause, Object: object, Reason: reason, Remedy: remedy}, patience}
+	return Trouble{Failure: report.Failure{Cause: cause, Object: object, Reason: reason, Remedy: remedy}, Patience: patience}
+}
+
+// quoting is [NewTrouble] for the reason and the message of an event or a status.
+func quoting(cause report.Cause, object, reason, message, remedy string, patience time.Duration) Trouble {
+	t := NewTrouble(cause, object, reason+": "+message, remedy, patience)
+	t.Refusal = kube.Classify(message)
+	return t
 }
 
 // ContainsAny says whether a text contains one of the parts, ignoring case.
@@ -38,7 +45,7 @@ func PodTroubles(pod *corev1.Pod, all []*corev1.Event, imageAdvice string) []Tro
 	var troubles []Trouble
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			troubles = append(troubles, NewTrouble(report.Scheduling, object, c.Reason+": "+c.Message,
+			troubles = append(troubles, quoting(report.Scheduling, object, c.Reason, c.Message,
 				"Add a node that fits, or lower the pod's requests or loosen its placement in the template.", Forever))
 		}
 	}
@@ -57,7 +64,7 @@ func PodTroubles(pod *corev1.Pod, all []*corev1.Event, imageAdvice string) []Tro
 		return []Trouble{RefusalTrouble(object, event.Reason, event.Message)}
 	}
 	if event := LatestEvent(all, pod, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"); event != nil && pod.Status.Phase == corev1.PodPending {
-		return []Trouble{NewTrouble(report.Storage, object, event.Reason+": "+event.Message, "Check the pod's volumes and its node.", Forever)}
+		return []Trouble{quoting(report.Storage, object, event.Reason, event.Message, "Check the pod's volumes and its node.", Forever)}
 	}
 	return nil
 }
@@ -73,11 +80,12 @@ func containerTrouble(object string, status corev1.ContainerStatus, failed *core
 			patience = 0
 		}
 		reason := fmt.Sprintf("CrashLoopBackOff: container %s exits with code %d (%s) %s", status.Name, exit.ExitCode, exit.Reason, exit.Message)
-		remedy := "Read its log with kubectl logs --previous, and correct its image or settings in the template."
+		t := NewTrouble(report.Crash, object, reason, "Read its log with kubectl logs --previous, and correct its image or settings in the template.", patience)
 		if exit.Reason == "OOMKilled" {
-			remedy = "Raise its memory limit in the template."
+			// A LimitRange may have given the container its limit.
+			t.Remedy, t.Refusal.Cause = "Raise its memory limit in the template.", kube.OutsideLimitRange
 		}
-		return NewTrouble(report.Crash, object, reason, remedy, patience), true
+		return t, true
 	}
 	waiting := status.State.Waiting
 	if waiting == nil {
@@ -92,7 +100,7 @@ func containerTrouble(object string, status corev1.ContainerStatus, failed *core
 		}
 		return NewTrouble(report.Image, object, reason, imageAdvice, pullPatience(reason)), true
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
-		return NewTrouble(report.Crash, object, reason, "Correct the container's settings in the template.", Long), true
+		return quoting(report.Crash, object, waiting.Reason, waiting.Message, "Correct the container's settings in the template.", Long), true
 	}
 	return Trouble{}, false
 }
@@ -110,17 +118,16 @@ func pullPatience(reason string) time.Duration {
 
 // RefusalTrouble explains an API server's refusal of a controller's request. The message tells the cause and the patience.
 func RefusalTrouble(object, reason, message string) Trouble {
-	t := NewTrouble(report.Rejected, object, reason+": "+message, "Correct the template, or the policy that refuses it.", Forever)
-	switch {
-	case ContainsAny(message, "exceeded quota", "failed quota"):
+	t := quoting(report.Rejected, object, reason, message, "Correct the template, or the policy that refuses it.", 2*Short)
+	switch t.Refusal.Cause {
+	case kube.QuotaExceeded:
 		// A quota goes on counting a deleted pod for a moment.
-		t.Cause, t.Remedy, t.Patience = report.Quota, quotaAdvice, 2*Short
-	case ContainsAny(message, "podsecurity", "pod security"):
+		t.Cause, t.Remedy = report.Quota, quotaAdvice
+	case kube.PodSecurity:
 		t.Remedy, t.Patience = securityAdvice, Short
-	case ContainsAny(message, "status unknown for quota", "serviceaccount"):
-		// Both pass once a controller has caught up.
-	case ContainsAny(message, "forbidden", "is invalid", "denied"):
-		t.Patience = 2 * Short
+	case kube.QuotaUncounted, kube.NoServiceAccount, kube.NoRight, kube.WebhookDown, kube.WebhookMissing, kube.ConversionFailed, kube.Unclassified:
+		t.Patience = Forever // These may pass once a controller has caught up.
+	default:
 	}
 	return t
 }
@@ -139,9 +146,9 @@ func ClaimTroubles(claim *corev1.PersistentVolumeClaim, all []*corev1.Event) []T
 	if event.Reason == "SyncError" {
 		return []Trouble{RefusalTrouble(object, event.Reason, event.Message)}
 	}
-	t := NewTrouble(report.Storage, object, event.Reason+": "+event.Message, "Check the StorageClass and its provisioner.", Forever)
+	t := quoting(report.Storage, object, event.Reason, event.Message, "Check the StorageClass and its provisioner.", Forever)
 	switch {
-	case ContainsAny(event.Message, "storageclass.storage.k8s.io") && ContainsAny(event.Message, "not found"):
+	case ContainsAny(event.Message, "storageclass.storage.k8s.io") && t.Refusal.LacksObject:
 		t.Remedy, t.Patience = storageAdvice, Short
 	case ContainsAny(event.Message, "no storage class is set") && claim.Spec.StorageClassName == nil:
 		t.Remedy, t.Patience = storageAdvice, Long

@@ -23,6 +23,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -172,9 +173,9 @@ func (s *session) run(next decision, wanted spec.Release, chart *chartv2.Chart, 
 	return err
 }
 
-// Uninstall removes a release of the template's, but not its claims. One that is gone, or is the owner's, is no error.
-func Uninstall(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, name spec.ReleaseName) error {
-	s, err := openSession(ctx, w, inner, name)
+// Uninstall removes a release of the template's, but not its claims, and takes it off the record. One that is gone, or is the owner's, is no error.
+func Uninstall(ctx context.Context, w cluster.Target, name spec.ReleaseName) error {
+	s, err := openSession(ctx, w.Workspace, w.Inner, name)
 	if err != nil {
 		return err
 	}
@@ -184,7 +185,12 @@ func Uninstall(ctx context.Context, w *cluster.Workspace, inner *cluster.Connect
 		run.WaitStrategy, run.Timeout, run.DeletionPropagation = helmkube.LegacyStrategy, uninstallTimeout, "background"
 		_, err = run.Run(name.Name)
 	}
-	return s.explain(err)
+	if err != nil {
+		return s.explain(err)
+	}
+	return w.Store.Update(ctx, func(stored *record.Record) {
+		stored.Releases = slices.DeleteFunc(stored.Releases, func(listed record.Release) bool { return listed.ReleaseName == name })
+	})
 }
 
 func describe(r *releasev1.Release) spec.InstalledRelease {

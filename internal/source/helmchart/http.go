@@ -2,19 +2,24 @@ package helmchart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/registry"
+	repo "helm.sh/helm/v4/pkg/repo/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
@@ -22,33 +27,26 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-// indexEntry is one version of a chart in a repository's index.yaml.
-type indexEntry struct {
-	Version string   `json:"version"`
-	URLs    []string `json:"urls"`
-	Digest  string   `json:"digest"`
-}
-
-func (r Repositories) downloadHTTP(ctx context.Context, repo *url.URL, chart spec.Chart) ([]byte, error) {
-	client := r.clientFor(repo, true)
+func (r Repositories) downloadHTTP(ctx context.Context, base *url.URL, chart spec.Chart) ([]byte, error) {
+	client := r.clientFor(base, true)
 	// ChartMuseum, which serves vcluster's own repository, has every chart at this path. That saves its index, which lists thousands.
-	usual, err := fetch.Get(ctx, client, repo.JoinPath("charts", chart.Name+"-"+chart.Version+".tgz"), maxArchive)
+	usual, err := fetch.Get(ctx, client, base.JoinPath("charts", chart.Name+"-"+chart.Version+".tgz"), maxArchive)
 	if err == nil && checkArchive(usual.Body, chart) == nil {
 		return usual.Body, nil
 	}
 	if err != nil && fetch.StatusOf(err) == 0 {
 		return nil, err
 	}
-	index := repo.JoinPath("index.yaml")
-	entry, err := findInIndex(ctx, client, index, chart)
+	entry, err := r.findInIndex(ctx, base, chart)
 	if err != nil {
 		return nil, err
 	}
-	location, err := index.Parse(entry.URLs[0])
-	if err != nil {
+	resolved, resolveErr := repo.ResolveReferenceURL(base.String(), entry.URLs[0])
+	location, err := url.Parse(resolved)
+	if err != nil || resolveErr != nil {
 		return nil, errors.New("the repository's index gives no valid URL for it")
 	}
-	if location.Host != repo.Host {
+	if location.Host != base.Host {
 		// Another host gets its own login, if the operator has one for it.
 		client = r.clientFor(location, r.passLogin)
 	}
@@ -68,43 +66,44 @@ func (r Repositories) clientFor(location *url.URL, trusted bool) *http.Client {
 	return r.Client(location, "Basic "+base64.StdEncoding.EncodeToString([]byte(r.login.Username()+":"+password)))
 }
 
-func findInIndex(ctx context.Context, client *http.Client, location *url.URL, chart spec.Chart) (indexEntry, error) {
-	entries, err := readIndex(ctx, client, location, chart.Name)
-	if err != nil {
-		return indexEntry{}, err
-	}
-	for _, entry := range entries {
-		if strings.TrimPrefix(entry.Version, "v") == strings.TrimPrefix(chart.Version, "v") {
-			return entry, nil
-		}
-	}
-	return indexEntry{}, errors.New("the repository's index does not have that version")
-}
-
-// readIndex returns the versions of one chart.
-func readIndex(ctx context.Context, client *http.Client, location *url.URL, name string) (entries []indexEntry, _ error) {
+// findInIndex returns the entry that Helm chooses for a chart's version or range.
+func (r Repositories) findInIndex(ctx context.Context, base *url.URL, chart spec.Chart) (*repo.ChartVersion, error) {
 	step := ram.From(ctx).Step()
 	defer step.Release()
-	reply, err := fetch.Get(ram.With(ctx, step), client, location, fetch.MaxBytes)
+	reply, err := fetch.Get(ram.With(ctx, step), r.clientFor(base, true), base.JoinPath("index.yaml"), fetch.MaxBytes)
 	if err != nil {
 		return nil, err
 	}
-	index, err := document.Reader{RAM: step}.Mapping(narrowIndex(reply.Body, name))
+	fields, err := document.Reader{RAM: step}.Mapping(narrowIndex(reply.Body, chart.Name))
 	if err != nil {
 		return nil, fmt.Errorf("read the repository's index: %w", err)
 	}
-	versions, _, _ := unstructured.NestedSlice(index, "entries", name)
-	if len(versions) == 0 {
-		return nil, errors.New("the repository's index has no chart of that name")
-	}
-	for _, item := range versions {
-		var entry indexEntry
-		fields, _ := item.(map[string]any)
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &entry) == nil && len(entry.URLs) > 0 {
-			entries = append(entries, entry)
+	var entries repo.ChartVersions
+	items, _, _ := unstructured.NestedSlice(fields, "entries", chart.Name)
+	for _, item := range items {
+		// Only these fields are read, since old indexes have others of the wrong type.
+		var entry struct {
+			Version, Digest string
+			URLs            []string
+		}
+		if json.Unmarshal(document.Must(json.Marshal(item)), &entry) == nil && len(entry.URLs) > 0 {
+			entries = append(entries, &repo.ChartVersion{Metadata: &chartv2.Metadata{Version: entry.Version}, URLs: entry.URLs, Digest: entry.Digest})
 		}
 	}
-	return entries, nil
+	if len(entries) == 0 {
+		return nil, errors.New("the repository's index has no chart of that name")
+	}
+	sort.Sort(sort.Reverse(entries))
+	var versions []string
+	for _, entry := range entries {
+		versions = append(versions, entry.Version)
+	}
+	// IndexFile.Get chooses alike, but writes to the process's log.
+	chosen, err := registry.GetTagMatchingVersionOrConstraint(versions, chart.Version)
+	if err != nil {
+		return nil, fmt.Errorf("the repository's index has no version that matches %q", cmp.Or(chart.Version, "*"))
+	}
+	return entries[slices.Index(versions, chosen)], nil
 }
 
 // nextChart matches the line that ends a chart's entries in an index that Helm wrote.

@@ -8,8 +8,10 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"sort"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/registry/remote"
@@ -38,18 +40,25 @@ func (r Repositories) registry(repo *url.URL, name string) (*remote.Repository, 
 	return registry, nil
 }
 
-// listOCI returns the versions of a chart.
+// listOCI returns the versions of a chart as Helm lists them, the newest first.
 func (r Repositories) listOCI(ctx context.Context, repo *url.URL, name string) (versions []string, _ error) {
 	registry, err := r.registry(repo, name)
 	if err != nil {
 		return nil, err
 	}
+	var found semver.Collection
 	err = registry.Tags(ctx, "", func(tags []string) error {
 		for _, tag := range tags {
-			versions = append(versions, strings.ReplaceAll(tag, "_", "+"))
+			if version, err := semver.StrictNewVersion(strings.ReplaceAll(tag, "_", "+")); err == nil {
+				found = append(found, version)
+			}
 		}
 		return nil
 	})
+	sort.Sort(sort.Reverse(found))
+	for _, version := range found {
+		versions = append(versions, version.String())
+	}
 	return versions, fetch.WithoutURL(err)
 }
 

@@ -1,11 +1,12 @@
 // Package helmchart gets charts from HTTP and OCI repositories and from templates, and renders
-// them with Helm's own library. It runs no program, and talks to no cluster.
+// them with Helm's own library. It runs no program, and talks to no cluster. Helm chooses the versions,
+// but its downloader is not used: that has no bounds on memory, takes no context, and keeps its files in a home folder.
 package helmchart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -13,7 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/natefinch/atomic"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/registry"
 
 	"github.com/coder-vcluster/provisionerd/internal/source/fetch"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -72,7 +75,8 @@ func (r Repositories) get(ctx context.Context, chart spec.Chart, warn func(error
 		return nil, err
 	}
 	if r.CacheDir != "" {
-		if err := writeWhole(file, archive); err != nil {
+		// No other process sees half of the file.
+		if err := cmp.Or(os.MkdirAll(r.CacheDir, 0o700), atomic.WriteFile(file, bytes.NewReader(archive))); err != nil {
 			warn(err)
 		}
 	}
@@ -88,25 +92,9 @@ func checkArchive(archive []byte, want spec.Chart) error {
 	if err != nil {
 		return fmt.Errorf("the download is not a chart: %w", err)
 	}
-	if name, version := loaded.Name(), strings.TrimPrefix(loaded.Metadata.Version, "v"); name != want.Name || version != strings.TrimPrefix(want.Version, "v") {
-		return fmt.Errorf("the download is the chart %s %s", name, version)
+	// Helm takes 1.2.3+build for 1.2.3.
+	if _, err := registry.GetTagMatchingVersionOrConstraint([]string{loaded.Metadata.Version}, want.Version); err != nil || loaded.Name() != want.Name {
+		return fmt.Errorf("the download is the chart %s %s", loaded.Name(), loaded.Metadata.Version)
 	}
 	return nil
-}
-
-// writeWhole lets no other process see half of a file.
-func writeWhole(file string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	temporary, err := os.CreateTemp(filepath.Dir(file), ".download-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.Write(content)
-	if err := errors.Join(err, temporary.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary.Name(), file)
 }

@@ -72,7 +72,7 @@ func TestGet(t *testing.T) {
 		"a page at the usual path":    {"https", map[string][]byte{"/team/charts/demo-1.2.3.tgz": []byte("<html>"), "/team/index.yaml": index("1.2.3", ""), "/team/files/demo.tgz": archive}, "NETRC", netrc, ""},
 		"another digest":              {"https", map[string][]byte{"/team/index.yaml": index("1.2.3", "00"), "/team/files/demo.tgz": archive}, "NETRC", netrc, "digest"},
 		"another version in the file": {"https", map[string][]byte{"/team/index.yaml": index("1.2.3", ""), "/team/files/demo.tgz": pack(t, "2.0.0", nil)}, "NETRC", netrc, "is the chart demo 2.0.0"},
-		"no such version":             {"https", map[string][]byte{"/team/index.yaml": index("1.2.4", "")}, "NETRC", netrc, "does not have that version"},
+		"no such version":             {"https", map[string][]byte{"/team/index.yaml": index("1.2.4", "")}, "NETRC", netrc, "has no version that matches"},
 		"no login":                    {"https", nil, "NETRC", "", "401"},
 		"OCI with netrc":              {"oci", registry(chartLayer), "NETRC", netrc, ""},
 		"OCI with Helm's login":       {"oci", registry(chartLayer), "HELM_REGISTRY_CONFIG", helmLogin, ""},

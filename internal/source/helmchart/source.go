@@ -17,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/registry"
 
 	"github.com/coder-vcluster/provisionerd/internal/source/fetch"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -93,36 +94,21 @@ func IsExact(version string) bool {
 	return err == nil
 }
 
-// resolve returns the newest version in a chart's range. An empty range has all releases.
-func (r Repositories) resolve(ctx context.Context, repo *url.URL, chart spec.Chart) (string, error) {
+// resolve returns the version that Helm chooses in a chart's range. An empty range has all releases.
+func (r Repositories) resolve(ctx context.Context, base *url.URL, chart spec.Chart) (string, error) {
 	if IsExact(chart.Version) {
 		return chart.Version, nil
 	}
-	wanted, err := semver.NewConstraint(cmp.Or(chart.Version, "*"))
-	if err != nil {
-		return "", err
-	}
-	var versions []string
 	if IsOCI(chart) {
-		versions, err = r.listOCI(ctx, repo, chart.Name)
-	} else {
-		var entries []indexEntry
-		entries, err = readIndex(ctx, r.clientFor(repo, true), repo.JoinPath("index.yaml"), chart.Name)
-		for _, entry := range entries {
-			versions = append(versions, entry.Version)
+		tags, err := r.listOCI(ctx, base, chart.Name)
+		if err != nil {
+			return "", err
 		}
+		return registry.GetTagMatchingVersionOrConstraint(tags, chart.Version)
 	}
+	entry, err := r.findInIndex(ctx, base, chart)
 	if err != nil {
 		return "", err
 	}
-	var newest *semver.Version
-	for _, text := range versions {
-		if version, err := semver.NewVersion(text); err == nil && wanted.Check(version) && (newest == nil || version.GreaterThan(newest)) {
-			newest = version
-		}
-	}
-	if newest == nil {
-		return "", fmt.Errorf("the repository has no version that matches %q", wanted)
-	}
-	return newest.Original(), nil
+	return entry.Version, nil
 }

@@ -193,32 +193,25 @@ func (c *Config) Variables() []Variable {
 	return variables
 }
 
-// DeclaresResource reports whether the root module has a resource whose type
-// begins with the prefix. It reads as much as it can of files with errors.
-func DeclaresResource(files fs.FS, typePrefix string) bool {
-	f := readFolder(context.Background(), files, ".", &sourceCount{})
-	schema := &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header("resource", "type", "name")}}
-	for _, file := range f.sources {
-		content, _, _ := file.Body.PartialContent(schema)
-		if slices.ContainsFunc(content.Blocks, func(b *hcl.Block) bool { return strings.HasPrefix(b.Labels[0], typePrefix) }) {
-			return true
-		}
-		// After a syntax error the parser may have skipped whole blocks.
-		if f.errors > 0 && mentionsResource(string(file.Bytes), typePrefix) {
-			return true
-		}
-	}
-	return false
-}
-
-func mentionsResource(text, typePrefix string) bool {
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == "resource" && strings.HasPrefix(strings.Trim(words[1], `"`), typePrefix) {
-			return true
-		}
-	}
-	return false
-}
-
 // Files returns those of the template and its modules, by the paths that path.module leads to.
 func (c *Config) Files() fs.FS { return c.files }
+
+// ModuleCall is a module block whose source has to be found.
+type ModuleCall struct {
+	// Key joins the names of the calls that lead here, such as "a.b".
+	Key     string
+	Source  string
+	Version string
+	// ParentDir is the calling module's folder, and "." for the root module.
+	ParentDir string
+	// Range covers the source argument.
+	Range hcl.Range
+}
+
+// ModuleResolver finds modules. It is asked about a call before the calls that
+// its module makes, and about the calls of one module concurrently.
+type ModuleResolver interface {
+	// Resolve returns the module's folder in the file system that is being
+	// loaded, after adding it there if need be.
+	Resolve(ctx context.Context, call ModuleCall) (dir string, err error)
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/source/fetch"
+	"github.com/coder-vcluster/provisionerd/internal/source/git"
 	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 )
 
@@ -206,4 +207,27 @@ type memo[V any] struct{ results sync.Map }
 func (m *memo[V]) get(key string, compute func() (V, error)) (V, error) {
 	once, _ := m.results.LoadOrStore(key, sync.OnceValues(compute))
 	return once.(func() (V, error))()
+}
+
+func (f *fetcher) fetchGit(ctx context.Context, u url.URL) (*archive.Files, error) {
+	query := u.Query()
+	for key := range query {
+		if key != "ref" && key != "depth" && key != "sshkey" {
+			return nil, errors.New("a git source takes only the parameters ref, depth and sshkey")
+		}
+	}
+	const private = "a private repository needs a login in the provisioner's ~/.netrc, or a git::ssh:// source"
+	client := git.Client{Access: f.Access, Unpacking: &f.unpacking, Skipped: func(submodule string) {
+		f.log("Warning: the git submodule %q of %s%s is not downloaded", submodule, u.Host, u.Path)
+	}}
+	files, _, err := client.Clone(ctx, u, query.Get("ref"))
+	switch {
+	case errors.Is(err, git.ErrNoRef):
+		err = fmt.Errorf("%w; check ?ref= in the source", err)
+	case errors.Is(err, git.ErrRefused), errors.Is(err, git.ErrNoRepository):
+		err = fmt.Errorf("%w; %s", err, private)
+	case errors.Is(err, archive.ErrLimit):
+		err = fmt.Errorf("%w; with a branch or tag as ?ref=, the history is not downloaded", err)
+	}
+	return files, err
 }

@@ -39,15 +39,6 @@ func NeverBound(found Inventory) bool {
 	return slices.ContainsFunc(found, unbound) && len(found.WithData().Where(Claim.IsWorkload)) == 0
 }
 
-// AgainstDiscard returns the claims that keep on_stop = "delete" from deleting
-// a cluster. There are none in a disposable cluster, whose owner expects to lose them at each stop.
-func AgainstDiscard(disposable bool, found Inventory) Inventory {
-	if disposable {
-		return nil
-	}
-	return found.WithData()
-}
-
 // ClassOf returns the name of a claim's StorageClass, or "" if it has none.
 func ClassOf(claim *corev1.PersistentVolumeClaim) string {
 	if claim.Spec.StorageClassName == nil {

@@ -70,11 +70,6 @@ func TestEmptyControlPlaneIsRefusedBesideData(t *testing.T) {
 	}
 }
 
-func TestOnlyADisposableClusterIsDiscardedWithItsClaims(t *testing.T) {
-	require.Empty(t, AgainstDiscard(true, onHost("data-workspace-0 default/db")))
-	require.Len(t, AgainstDiscard(false, onHost("data-workspace-0 default/db default/new:pending")), 2)
-}
-
 func TestTheStoreIsLostWithItsLastClaim(t *testing.T) {
 	for _, c := range []struct {
 		store, claims string

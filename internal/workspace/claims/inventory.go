@@ -140,3 +140,16 @@ func (inv Inventory) String() string {
 func IsSynced(object metav1.Object) bool {
 	return object.GetLabels()[spec.LabelSynced] == spec.ClusterName
 }
+
+// Key names a volume's claim in the workspace's cluster.
+func Key(layout spec.Layout, volume spec.Volume) kube.Key {
+	return kube.Claims.Key(layout.Resolve(volume.Namespace), volume.Name)
+}
+
+// DescribePod names a pod as the workspace's owner knows it, also if it is vcluster's copy on the host.
+func DescribePod(pod *corev1.Pod) string {
+	if name := pod.Annotations[annotationInnerName]; IsSynced(pod) && name != "" {
+		return kube.Pods.Key(pod.Annotations[AnnotationInnerNamespace], name).String()
+	}
+	return kube.Describe("Pod", pod)
+}

@@ -15,14 +15,13 @@ const persistentVolumes kube.Kind = "v1 PersistentVolume"
 type Released struct{ *corev1.PersistentVolume }
 
 // ListReleased returns the volumes that have had a claim, and that chosen accepts as those whose claim is gone.
-func ListReleased(ctx context.Context, client *kube.Client, chosen func(*corev1.PersistentVolume) bool) (released []Released, _ error) {
-	volumes, err := kube.Find(ctx, client, persistentVolumes, func(volume *corev1.PersistentVolume) bool {
+func ListReleased(ctx context.Context, client *kube.Client, chosen func(*corev1.PersistentVolume) bool) (released []Released, err error) {
+	err = kube.Each(ctx, client, persistentVolumes.Key("", ""), func(volume *corev1.PersistentVolume) {
 		// A reference without a UID reserves the volume for a claim that is yet to come.
-		return volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID != "" && chosen(volume)
+		if volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID != "" && chosen(volume) {
+			released = append(released, Released{volume})
+		}
 	})
-	for _, volume := range volumes {
-		released = append(released, Released{volume})
-	}
 	return released, err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
+	"github.com/coder-vcluster/provisionerd/internal/data/move"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
@@ -61,7 +62,7 @@ func inspect(ctx context.Context, h *fleet.Host, layout spec.Layout, namespace *
 		return troubles, err
 	}
 	if seen.Record.Format == 0 && state != cluster.Absent {
-		troubles = append(troubles, await.NewTrouble(report.State, w.Store.Key().String(), "the workspace's record is missing; the next build rebuilds what it can", "", await.Forever))
+		troubles = append(troubles, await.NewTrouble(report.State, w.Build.RecordKey().String(), "the workspace's record is missing; the next build rebuilds what it can", "", await.Forever))
 	}
 	seen.State = state
 	if tenant, ok := w.cluster.(cluster.Tenant); ok {
@@ -104,4 +105,19 @@ func (w *Workspace) drift(ctx context.Context) ([]await.Trouble, error) {
 		}
 	}
 	return troubles, nil
+}
+
+// FreeableClaims says whether a workspace has finished a move, and returns the old claims that are still there and that
+// no pod uses. Only Coder's state tells whether the workspace has since gone back to them.
+func FreeableClaims(ctx context.Context, h *fleet.Host, layout spec.Layout) (_ []spec.OldClaim, moved bool, _ error) {
+	w, err := newWorkspace(h, record.Build{Build: spec.Build{Layout: layout}}, report.New(report.Discard))
+	if err != nil {
+		return nil, false, err
+	}
+	stored, _, err := w.Store.Read(ctx)
+	if err != nil || stored.Move == nil || stored.Move.Pending() {
+		return nil, false, err
+	}
+	unused, _, err := move.UnusedClaims(ctx, w.Workspace, stored.Move)
+	return unused, true, err
 }

@@ -7,14 +7,15 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/observe"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -36,19 +37,24 @@ func Open(ctx context.Context, hosts fleet.Fleet, build record.Build, reporter *
 		return nil, err
 	}
 	ctx = w.announceOutages(ctx)
-	if err = w.read(ctx); err == nil {
-		err = w.checkManagementCluster(ctx)
+	if w.seen, err = observe.Locate(ctx, w.Workspace); err != nil {
+		return w, await.Explain(err)
 	}
-	return w, await.Explain(err)
+	w.Existed = w.seen.Presence == observe.Present
+	w.useRecord(w.seen.Record)
+	if w.seen.Record.Format == 0 && (w.Existed && !w.seen.Ungranted || build.Shared()) {
+		err = w.recoverRecord(ctx)
+	}
+	return w, await.Explain(cmp.Or(err, decide.CheckManagementCluster(*w.Build, w.seen)))
 }
 
 // OpenToChange is [Open], but first gives the provisioner its rights in the workspace's namespace if it lacks them.
 func OpenToChange(ctx context.Context, hosts fleet.Fleet, build record.Build, reporter *report.Reporter) (*Workspace, error) {
 	w, err := Open(ctx, hosts, build, reporter)
-	if err != nil || !w.ungranted {
+	if err != nil || !w.seen.Ungranted {
 		return w, err
 	}
-	if err := w.grant(w.announceOutages(ctx)); err != nil {
+	if err := w.Grant(w.announceOutages(ctx)); err != nil {
 		return nil, await.Explain(err)
 	}
 	return Open(ctx, hosts, build, reporter)
@@ -56,7 +62,7 @@ func OpenToChange(ctx context.Context, hosts fleet.Fleet, build record.Build, re
 
 // newWorkspace sends no request. host is nil for a workspace that has nothing in a management cluster.
 func newWorkspace(host *fleet.Host, build record.Build, reporter *report.Reporter) (_ *Workspace, err error) {
-	w := &Workspace{shared: &shared{Build: &build, Report: reporter, Host: host}}
+	w := &Workspace{Workspace: &cluster.Workspace{Build: &build, Report: reporter, Host: host}}
 	if host != nil {
 		if w.Client, w.Config, err = host.Connect(); err != nil {
 			return nil, err
@@ -70,44 +76,13 @@ func newWorkspace(host *fleet.Host, build record.Build, reporter *report.Reporte
 
 func (w *Workspace) useKind(kind spec.Kind) {
 	w.Build.Kind, w.kind = kind, kinds.Of(kind)
-	w.cluster = w.kind.Open(w.shared)
+	w.cluster = w.kind.Open(w.Workspace)
 }
 
 // useRecord takes the record's word for the kind of cluster, which a lost state cannot tell.
 func (w *Workspace) useRecord(stored record.Record) {
 	w.Store.Record = stored
 	w.useKind(cmp.Or(stored.Home.Kind, w.Build.Kind, spec.DefaultKind))
-}
-
-func (w *Workspace) read(ctx context.Context) error {
-	if !w.Build.Shared() {
-		namespace, err := kube.Get[corev1.Namespace](ctx, w.Client, kube.Namespaces.Key("", w.Build.Namespace))
-		if err == nil && namespace == nil {
-			namespace, err = w.findTakenSpare(ctx)
-		}
-		if err != nil || namespace == nil {
-			return err
-		}
-		w.foreign = namespace.Labels[spec.LabelWorkspaceID] != w.Build.WorkspaceID
-		if w.terminating = !w.foreign && namespace.DeletionTimestamp != nil; w.foreign || w.terminating {
-			return nil
-		}
-		w.Existed = true
-		if binding, err := w.missingGrant(ctx); err != nil || binding != nil {
-			w.ungranted = err == nil
-			return err
-		}
-	}
-	stored, version, err := w.Store.Read(ctx)
-	if errors.Is(err, record.ErrDamaged) {
-		w.unreadable, err = err, nil
-	}
-	w.Existed = w.Existed || version != ""
-	w.useRecord(stored)
-	if err == nil && stored.Format == 0 {
-		return w.recoverRecord(ctx)
-	}
-	return err
 }
 
 // FindHost returns the management cluster that has a workspace whose state is lost, or else the one that its build expects.
@@ -132,4 +107,21 @@ func FindHost(ctx context.Context, hosts fleet.Fleet, build record.Build) string
 		return <-found
 	}
 	return build.Host
+}
+
+// recoverRecord rebuilds a deleted or damaged record from the cluster and from Coder's
+// state, so that the checks that protect data still work. The build's first write stores it.
+func (w *Workspace) recoverRecord(ctx context.Context) error {
+	stored := record.Record{DeleteTimeout: w.Build.DeleteTimeout, Login: w.Build.Login, ExistingUID: w.Build.ExistingUID, Recovered: true}
+	found, err := w.cluster.Recover(ctx, &stored)
+	if err != nil && !errors.Is(err, kube.ErrNotServed) {
+		return err
+	}
+	// A first build that ended before its first write has left a namespace with no record, and lost nothing.
+	if found || w.Existed && w.Build.Serial > 0 {
+		stored.AssumeStarted()
+		w.Store.Record, w.Existed = stored, true
+		w.seen.Record, w.seen.Presence = stored, observe.Present
+	}
+	return nil
 }

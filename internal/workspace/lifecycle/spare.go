@@ -5,36 +5,20 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-// findTakenSpare returns the namespace of a spare that this workspace has taken, or nil. A build that was
-// killed after it took one has left no state that tells of it.
-func (w *Workspace) findTakenSpare(ctx context.Context) (*corev1.Namespace, error) {
-	if w.Build.SpareID != "" || w.Build.Kind != "" && w.Build.Kind != spec.KindVCluster {
-		return nil, nil
-	}
-	found, err := kube.List[corev1.Namespace](ctx, w.Client, kube.Namespaces.Key("", ""), spec.LabelSpareID+","+spec.LabelWorkspaceID+"="+w.Build.WorkspaceID)
-	for _, namespace := range found {
-		if spec.IsHostNamespace(namespace) {
-			w.Build.SpareID, w.Build.Namespace = namespace.Labels[spec.LabelSpareID], namespace.Name
-			return namespace, nil
-		}
-	}
-	return nil, err
-}
-
-// spareStarter returns the start of a cluster with no volume, manifest or agent. Its build
+// openSpare returns a cluster with no workspace, and its start, which has no volume, object or agent. Its build
 // has no time, so that it is older than the build of any workspace that takes the spare.
-func spareStarter(hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, reporter *report.Reporter) (*starter, cluster.Spare, error) {
+func openSpare(hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, reporter *report.Reporter) (*Workspace, *cluster.Start, error) {
 	host, err := hosts.Get(build.Host)
 	if err != nil {
 		return nil, nil, err
@@ -43,22 +27,21 @@ func spareStarter(hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, repo
 	if err != nil {
 		return nil, nil, err
 	}
-	spare, ok := w.cluster.(cluster.Spare)
-	if !ok {
-		return nil, nil, cluster.ErrNoSpares
-	}
 	wanted.Reset = false
-	s, err := w.newStarter(Request{Spec: &spec.Spec{Cluster: wanted}})
-	return s, spare, err
+	return w, w.newStart(&spec.Spec{Cluster: wanted}), nil
 }
 
 // SparePool returns what is equal for all clusters that one spare can become.
 func SparePool(ctx context.Context, hosts fleet.Fleet, build spec.Build, wanted spec.Cluster) (string, error) {
-	s, spare, err := spareStarter(hosts, build, wanted, report.New(report.Discard))
+	w, s, err := openSpare(hosts, build, wanted, report.New(report.Discard))
 	if err != nil {
 		return "", err
 	}
-	key, err := spare.Pool(ctx, &s.begun)
+	spare, ok := w.cluster.(cluster.Spare)
+	if !ok {
+		return "", cluster.ErrNoSpares
+	}
+	key, err := spare.Pool(ctx, s)
 	return key, await.Explain(err)
 }
 
@@ -66,23 +49,21 @@ func SparePool(ctx context.Context, hosts fleet.Fleet, build spec.Build, wanted 
 func BeginSpare(ctx context.Context, hosts fleet.Fleet, build spec.Build, wanted spec.Cluster, reporter *report.Reporter) error {
 	quiet := report.New(report.Discard)
 	quiet.Operator = reporter.Operator
-	s, spare, err := spareStarter(hosts, build, wanted, quiet)
+	w, s, err := openSpare(hosts, build, wanted, quiet)
 	if err != nil {
 		return err
 	}
 	s.Watcher = kube.NewWatcher(ctx)
 	defer s.Watcher.Stop()
-	if err := s.prepare(ctx, nil); err != nil {
-		return await.Explain(err)
-	}
-	return await.Explain(spare.Begin(ctx, &s.begun))
+	_, err = w.beginCluster(ctx, s, decide.Start{})
+	return await.Explain(err)
 }
 
 // InspectSpare is [Inspect], but first gives the provisioner its rights there, since another one may have made the spare.
 func InspectSpare(ctx context.Context, hosts fleet.Fleet, layout spec.Layout) Inspection {
 	w, err := newWorkspace(hosts[layout.Host], record.Build{Build: spec.Build{Layout: layout}}, report.New(report.Discard))
 	if err == nil {
-		err = w.grant(ctx)
+		err = w.Grant(ctx)
 	}
 	if err != nil {
 		return Inspection{State: cluster.Unknown, Troubles: []string{await.Explain(err).Error()}}

@@ -1,8 +1,9 @@
-// Package lifecycle starts, stops and deletes a workspace, whatever its kind of cluster.
-// Each of these converges from any earlier point, and reports only what it has confirmed.
+// Package lifecycle orders the rounds of a start, a stop and a delete, whatever the kind of cluster. A round observes, decides and acts.
+// Each transition converges from any earlier point, and reports only what it has confirmed.
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,32 +11,20 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/observe"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Workspace is a workspace that one build has opened.
 type Workspace struct {
-	*shared
+	*cluster.Workspace
 	kind    cluster.Kind
 	cluster cluster.Cluster
-
-	// terminating says that its namespace is being deleted, and created that this build made one.
-	terminating, created bool
-	// foreign says that the namespace belongs to something else.
-	foreign bool
-	// ungranted says that the provisioner has yet to give itself its rights in the namespace.
-	ungranted bool
-	// managementClusterID identifies the management cluster. It is empty if the provisioner may not read it.
-	managementClusterID string
-	// unreadable is set if the record is damaged.
-	unreadable error
-	// discarded says that [Workspace.AssumeStopped] has taken the cluster as deleted.
-	discarded bool
+	// seen is what the build found in the management cluster.
+	seen observe.Workspace
 }
-
-// shared is the part of a workspace that its kind of cluster works with too.
-type shared = cluster.Workspace
 
 // Home returns what the workspace's cluster is, and where.
 func (w *Workspace) Home() spec.Home { return w.Build.Home }
@@ -63,14 +52,6 @@ func (w *Workspace) Locate(template func() *spec.Spec) {
 	}
 }
 
-// confirmAbsent fails if a workspace that the management cluster has nothing of lives on elsewhere.
-func (w *Workspace) confirmAbsent(ctx context.Context) error {
-	if external, ok := w.cluster.(cluster.External); ok {
-		return external.ConfirmAbsent(ctx)
-	}
-	return nil
-}
-
 func (w *Workspace) announceOutages(ctx context.Context) context.Context {
 	return kube.OnOutage(ctx, func(err error) {
 		w.Report.Warnf("Waiting for the Kubernetes API server, which does not answer: %v", err)
@@ -82,4 +63,34 @@ func (w *Workspace) transition(ctx context.Context, deadline time.Duration, work
 	ctx, cancel := context.WithTimeout(w.announceOutages(ctx), deadline)
 	defer cancel()
 	return await.Explain(work(ctx))
+}
+
+// Summary returns what the next build's [record.Build] must be given.
+func (w *Workspace) Summary() record.Summary {
+	summary := w.Build.Summary
+	if w.Existed || w.Created || w.Store.Acquired() {
+		summary.ManagementClusterID = cmp.Or(w.seen.UID, summary.ManagementClusterID)
+	}
+	summary.DeleteTimeout = cmp.Or(w.Store.Record.DeleteTimeout, summary.DeleteTimeout)
+	if w.Store.Record.Ran() {
+		summary.Login, summary.ExistingUID = cmp.Or(w.Store.Record.Login, summary.Login), cmp.Or(w.Store.Record.ExistingUID, summary.ExistingUID)
+	}
+	return summary
+}
+
+// NoteEnd records that a first build has ended by itself, and so leaves Coder a state. Only a later --orphan depends on that.
+func (w *Workspace) NoteEnd(ctx context.Context) {
+	if !w.Store.Acquired() || !decide.IsUnknownToCoder(w.Store.Record) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), await.Short)
+	defer cancel()
+	if err := w.Store.Update(ctx, func(stored *record.Record) { stored.Holder.Stateless = false }); err != nil {
+		w.Report.Infof("The end of this build could not be recorded, so `coder delete --orphan` would delete its unused cluster: %v", err)
+	}
+}
+
+// carry carries out a plan that needs no connection to the workspace's cluster.
+func (w *Workspace) carry(ctx context.Context, plan cluster.Plan) error {
+	return cluster.Target{Workspace: w.Workspace}.Carry(ctx, plan)
 }

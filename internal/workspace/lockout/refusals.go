@@ -4,8 +4,9 @@ package lockout
 
 import (
 	"context"
-	"regexp"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -13,17 +14,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube/await"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
-
-var quotaInMessage = regexp.MustCompile(`(?:exceeded|failed) quota: ([a-z0-9.-]+)`)
-
-var limitRangeInMessage = regexp.MustCompile(`usage per \w+ is|limit to request ratio per|must be less than or equal to \S+ limit|OOMKilled`)
-
-var podSecurityInMessage = regexp.MustCompile(`violates PodSecurity "(\w+):`)
-
-// mayBeStarting says that a message is about a webhook whose Service exists, but does not answer yet.
-func mayBeStarting(message string) bool {
-	return await.ContainsAny(message, "failed calling webhook") && !apply.MissingServer.MatchString(message)
-}
 
 // Write repeats writes that the owner needs to get in or out, and clears away what
 // refuses them. A webhook of the template's gets until patience is over to start.
@@ -37,7 +27,7 @@ func Write(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection,
 		if !kube.IsStatus(refusal) {
 			return refusal
 		}
-		switch changed, err := Clear(ctx, w, inner, refusal.Error(), time.Since(began) < patience); {
+		switch changed, err := Clear(ctx, w, inner, kube.RefusalOf(refusal), time.Since(began) < patience); {
 		case err != nil:
 			return err
 		case changed:
@@ -53,29 +43,27 @@ func Write(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection,
 	}
 }
 
-// Clear removes the cause that a message names, if it is the owner's doing, and says whether it did.
-func Clear(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, message string, patient bool) (bool, error) {
-	if name := apply.RefusingHook(message); name != "" {
-		waited := patient && mayBeStarting(message)
-		return Exempt(ctx, w, inner, func(h Hook) bool { return h.name == name && (!waited || !w.Build.Owns(h.Object)) })
-	}
-	if match := quotaInMessage.FindStringSubmatch(message); match != nil {
+// Clear removes the cause of a refusal, if it is the owner's doing, and says whether it did.
+func Clear(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, refusal kube.Refusal, patient bool) (bool, error) {
+	switch {
+	case refusal.ByHook():
+		waited := patient && refusal.Cause == kube.WebhookDown
+		return Exempt(ctx, w, inner, func(h Hook) bool { return h.name == refusal.Name && (!waited || !w.Build.Owns(h.Object)) })
+	case refusal.Cause == kube.QuotaExceeded && refusal.Name != "":
 		var keys []kube.Key
 		for _, namespace := range append(w.AgentNamespaces(), w.Build.AccessNamespace()) {
-			keys = append(keys, kube.Quotas.Key(namespace, match[1]))
+			keys = append(keys, kube.Quotas.Key(namespace, refusal.Name))
 		}
 		return deleteOwnersObjects(ctx, w, inner, keys...)
-	}
-	if limitRangeInMessage.MatchString(message) {
-		keys, err := w.ListInAgentNamespaces(ctx, inner, kube.LimitRanges, "")
+	case refusal.Cause == kube.OutsideLimitRange:
+		keys, err := w.InAgentNamespaces("", kube.LimitRanges).Keys(ctx, inner.Client)
 		if err != nil {
 			return false, err
 		}
 		return deleteOwnersObjects(ctx, w, inner, keys...)
-	}
-	if match := podSecurityInMessage.FindStringSubmatch(message); match != nil {
+	case refusal.Cause == kube.PodSecurity && refusal.Name != "":
 		for _, namespace := range w.AgentNamespaces() {
-			if removed, err := removePodSecurity(ctx, w, inner, namespace, match[1]); removed || err != nil {
+			if removed, err := removePodSecurity(ctx, w, inner, namespace, refusal.Name); removed || err != nil {
 				return removed, err
 			}
 		}
@@ -114,4 +102,25 @@ func removePodSecurity(ctx context.Context, w *cluster.Workspace, inner *cluster
 	}
 	w.Report.Note(key.String(), "its label "+spec.LabelPodSecurity+"="+level+" kept the agent from starting, so it was removed", "Use another namespace for your own work.")
 	return true, w.Write.Patch(ctx, inner.Client, map[string]any{"metadata": map[string]any{"labels": map[string]any{spec.LabelPodSecurity: nil}}}, key)
+}
+
+// ReleasePods keeps a finalizer from delaying the deletion of an agent's pod beyond its grace period.
+func ReleasePods(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, all []*corev1.Pod) error {
+	for _, pod := range all {
+		// A working controller removes its finalizer by the pod's deadline, so one that is left will stay.
+		if pod.DeletionTimestamp == nil || len(pod.Finalizers) == 0 || time.Since(pod.DeletionTimestamp.Time) <= await.Short {
+			continue
+		}
+		if err := Write(ctx, w, inner, 0, func(ctx context.Context) error {
+			return w.Write.Each(ctx, inner.Client, []kube.Key{kube.Pods.Key(pod.Namespace, pod.Name)}, func(_ int, live *kube.Object) error {
+				if live == nil || live.GetUID() != pod.UID {
+					return nil
+				}
+				return apply.DropFinalizers(ctx, inner.Client, live)
+			})
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

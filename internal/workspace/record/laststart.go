@@ -2,6 +2,7 @@ package record
 
 import (
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -19,24 +20,20 @@ type LastStart struct {
 	Sizes map[string]resource.Quantity `json:"sizes,omitempty"`
 }
 
-// Started returns [Record.LastStart]. A record without one is taken to describe a completed start.
-func (r Record) Started() LastStart {
-	if r.LastStart != nil {
-		return *r.LastStart
-	}
-	last := LastStart{Completed: r.Ran(), Sizes: map[string]resource.Quantity{}}
+// AssumeStarted fills in [Record.LastStart] where it is not known. A cluster that has run is taken to have completed a start.
+func (r *Record) AssumeStarted() {
+	r.LastStart = LastStart{Completed: r.Ran(), Sizes: map[string]resource.Quantity{}}
 	if r.Ran() {
-		last.Versions = spec.Versions{Kubernetes: r.ControlPlane.KubernetesVersion, Chart: r.ControlPlane.Chart.Version}
+		r.LastStart.Versions = spec.Versions{Kubernetes: r.ControlPlane.KubernetesVersion, Chart: r.ControlPlane.Chart.Version}
 	}
 	for _, volume := range r.Volumes {
-		last.Sizes[volume.ID()] = volume.Size
+		r.LastStart.Sizes[volume.ID()] = volume.Size
 	}
-	return last
 }
 
 // CompleteStart records that a start of the wanted spec has completed.
 func (r *Record) CompleteStart(wanted *spec.Spec) {
-	sizes := spec.Overlay(r.Started().Sizes)
+	sizes := spec.Overlay(r.LastStart.Sizes)
 	for _, volume := range wanted.Volumes {
 		sizes[volume.ID()] = volume.Size
 	}
@@ -44,6 +41,32 @@ func (r *Record) CompleteStart(wanted *spec.Spec) {
 		_, recorded := r.Volume(name)
 		return !recorded
 	})
-	r.LastStart = &LastStart{Completed: true, Versions: wanted.Cluster.VCluster.Asked, Sizes: sizes}
+	r.LastStart = LastStart{Completed: true, Versions: wanted.Cluster.VCluster.Asked, Sizes: sizes}
 	r.Recovered, r.Deleting = false, false
+}
+
+// Restart names a block whose pod cannot go on running, and the arguments that changed.
+type Restart struct {
+	Address   string
+	Arguments []string
+}
+
+// Restarts lists what the last start left running, and this spec would replace.
+func (r Record) Restarts(spec *spec.Spec) []Restart {
+	var restarts []Restart
+	prints := spec.Fingerprints()
+	for _, address := range slices.Sorted(maps.Keys(prints)) {
+		now := prints[address]
+		before, running := r.Running[address]
+		if !running || before.Revision == now.Revision {
+			continue
+		}
+		changed := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Arguments)), func(name string) bool { return now.Arguments[name] == before.Arguments[name] })
+		if len(changed) == 0 {
+			// What remains is the agent's token and script, and the cluster's proxy and certificates.
+			changed = []string{"agent_id"}
+		}
+		restarts = append(restarts, Restart{address, changed})
+	}
+	return restarts
 }

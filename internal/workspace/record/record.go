@@ -19,25 +19,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
-// Format is the newest version of the [Record] that this release reads.
-const Format = 4
-
-// format returns the version to write. Version 2 differs only in that the built-in installer owns the
-// cluster. A release that knows only the provider must refuse such a workspace, and may go on with any other.
-// Version 3 is likewise for a workspace that uses what only Terraform's Kubernetes and Helm blocks bring, and version 4
-// for one that began as a spare, or whose move from Terraform is under way.
-func (r Record) format() int {
-	switch {
-	case r.Move.Pending() || r.Home.SpareID != "":
-		return 4
-	case len(r.Namespaces)+len(r.Transient)+len(r.Releases) > 0:
-		return 3
-	case r.Installer == spec.InstallerBuiltIn:
-		return 2
-	}
-	return 1
-}
-
 // Record is what a workspace's host namespace remembers about it. It is kept in
 // a Secret, so that it outlives lost provisioner state and may hold secrets.
 type Record struct {
@@ -64,24 +45,21 @@ type Record struct {
 	// Running holds a fingerprint of each thing that the last start left running.
 	Running map[string]spec.Fingerprint `json:"running,omitempty"`
 
-	// The fields below are absent from the records of release 7f03440.
-
 	// Template is the name of the last start's template.
 	Template string `json:"template,omitempty"`
 	// Installer is set once the built-in installer owns a vcluster. Without it, the provider does.
 	Installer spec.Installer `json:"installer,omitempty"`
-	// LastStart is read through [Record.Started].
-	LastStart *LastStart `json:"last_start,omitempty"`
+	LastStart LastStart      `json:"last_start"`
 	// Disposable says that every start of this cluster had on_stop = "delete".
-	Disposable *bool `json:"disposable,omitempty"`
+	Disposable bool `json:"disposable,omitempty"`
 	// Unapplied names what the last start could not apply, or had to change for the agent to run.
 	Unapplied []string `json:"unapplied,omitempty"`
 	// Exemptions says that the agent may have been exempted from admission webhooks or policies.
 	Exemptions bool `json:"exemptions,omitempty"`
 	// Recovered says that the record was lost and rebuilt from the cluster, and that no start has completed since.
 	Recovered bool `json:"recovered,omitempty"`
-	// ClusterID identifies an existing cluster, whatever its Secret comes to hold.
-	ClusterID string `json:"cluster_id,omitempty"`
+	// ExistingUID identifies an existing cluster, whatever its Secret comes to hold.
+	ExistingUID string `json:"existing_uid,omitempty"`
 	// Namespaces lists those in which agents or volumes have been put, besides [spec.Layout.InnerNamespace].
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Transient lists the objects that the next stop deletes.
@@ -187,7 +165,7 @@ func (r Record) Ran() bool { return r.ControlPlane != nil && r.ControlPlane.Ran 
 
 // IsDisposable says that nobody was promised that the cluster keeps its data: either
 // it has never run, or every start of it had on_stop = "delete".
-func (r Record) IsDisposable() bool { return !r.Ran() || r.Disposable != nil && *r.Disposable }
+func (r Record) IsDisposable() bool { return !r.Ran() || r.Disposable }
 
 // ForgetCluster drops what went with a deleted cluster. The versions stay, as the defaults
 // of the next one. The volumes stay until a start has reported their loss.
@@ -197,7 +175,7 @@ func (r *Record) ForgetCluster() {
 		last.Ran = false
 		r.ControlPlane = &last
 	}
-	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart, r.Releases = nil, nil, false, nil, &LastStart{}, nil
+	r.Sources, r.Unapplied, r.Exemptions, r.Disposable, r.LastStart, r.Releases = nil, nil, false, false, LastStart{}, nil
 	r.Reset = nil
 	r.Inventory = slices.DeleteFunc(r.Inventory, func(ref spec.Ref) bool { return ref.Target == spec.TargetCluster })
 }
@@ -241,22 +219,33 @@ type ControlPlane struct {
 	Store string `json:"store"`
 	// Ran says that the API server has answered, and so may have stored data.
 	Ran bool `json:"ran"`
-	// BetaMutation is [spec.VCluster.BetaMutation]. It is absent from the records of release 7f03440.
-	BetaMutation bool `json:"beta_mutation,omitempty"`
 }
 
 // ControlPlaneFor returns what is to be recorded of the control plane.
 func ControlPlaneFor(v spec.VCluster) ControlPlane {
-	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.Store(), BetaMutation: v.BetaMutation}
+	return ControlPlane{KubernetesVersion: v.KubernetesVersion, Chart: v.Chart, Store: v.Values.Store()}
 }
 
 // ControlPlaneOf returns what a Helm release of the provisioner's asks for.
 func ControlPlaneOf(chart spec.Chart, values spec.Values) ControlPlane {
 	tag, _ := values.Get("controlPlane.distro.k8s.image.tag").(string)
-	flags, _ := values.Get(spec.APIServerArgsPath).([]any)
-	return ControlPlane{
-		KubernetesVersion: strings.TrimPrefix(tag, "v"), Chart: chart, Store: values.Store(),
-		// The provisioner puts it first, before the template's own flags.
-		BetaMutation: len(flags) > 0 && flags[0] == spec.MutationGate,
+	return ControlPlane{KubernetesVersion: strings.TrimPrefix(tag, "v"), Chart: chart, Store: values.Store()}
+}
+
+// Listed returns the inventory of one target.
+func (r Record) Listed(target spec.Target) []spec.Ref {
+	return slices.DeleteFunc(slices.Clone(r.Inventory), func(ref spec.Ref) bool { return ref.Target != target })
+}
+
+// ExpectMove records a move before anything is made for it. It keeps the copies that an interrupted start has verified.
+func (r *Record) ExpectMove(wanted *spec.Move) {
+	if wanted == nil {
+		return
 	}
+	move := spec.Move{Revision: wanted.Revision, Claims: slices.Clone(wanted.Claims)}
+	for i, claim := range move.Claims {
+		claim.Copied = true
+		move.Claims[i].Copied = r.Move != nil && r.Move.Revision == move.Revision && slices.Contains(r.Move.Claims, claim)
+	}
+	r.Move = &move
 }

@@ -25,10 +25,19 @@ func encode[T any](t *testing.T, value T) string {
 	return string(text)
 }
 
-func TestOnlyTheBuiltInInstallerShutsOutOlderReleases(t *testing.T) {
+func TestEveryOlderFormatIsConvertedOnReading(t *testing.T) {
 	t.Parallel()
-	for installer, want := range map[spec.Installer]int{"": 1, spec.InstallerProvider: 1, spec.InstallerBuiltIn: 2} {
-		require.Equal(t, want, Record{Installer: installer}.format(), installer)
+	for text, want := range map[string]Record{
+		`{"format": 1}`:                                {Format: Format, Home: spec.Home{ClusterID: "workspace"}},
+		`{"format": 2, "cluster_id": "uid"}`:           {Format: Format, Home: spec.Home{ClusterID: "workspace"}, ExistingUID: "uid"},
+		`{"format": 4, "home": {"spare_id": "spare"}}`: {Format: Format, Home: spec.Home{ClusterID: "spare"}},
+		`{"format": 5, "home": {"cluster": "own"}}`:    {Format: Format, Home: spec.Home{ClusterID: "own"}},
+		`{"format": 6}`:                                {Format: 6},
+		`{}`:                                           {},
+	} {
+		got, err := Parse([]byte(text), "workspace")
+		require.NoError(t, err)
+		require.JSONEq(t, encode(t, want), encode(t, got), text)
 	}
 }
 
@@ -36,12 +45,12 @@ func TestOnlyTheBuiltInInstallerShutsOutOlderReleases(t *testing.T) {
 func TestNewerFieldsKeepTheirStoredNames(t *testing.T) {
 	t.Parallel()
 	require.JSONEq(t, `{
-		"format": 2, "holder": {"build_id": "", "serial": 0, "began": "0001-01-01T00:00:00Z"}, "home": {},
-		"installer": "builtin", "disposable": false, "unapplied": ["a"], "exemptions": true, "recovered": true, "cluster_id": "id",
+		"format": 5, "holder": {"build_id": "", "serial": 0, "began": "0001-01-01T00:00:00Z"}, "home": {"cluster": "own"},
+		"installer": "builtin", "disposable": true, "unapplied": ["a"], "exemptions": true, "recovered": true, "existing_uid": "id",
 		"last_start": {"completed": true, "kubernetes_version": "1.34.3", "chart_version": "0.36.1", "sizes": {"home": "2Gi"}}
 	}`, encode(t, Record{
-		Format: 2, Installer: spec.InstallerBuiltIn, Disposable: new(false), Unapplied: []string{"a"}, Exemptions: true, Recovered: true, ClusterID: "id",
-		LastStart: &LastStart{
+		Format: Format, Home: spec.Home{ClusterID: "own"}, Installer: spec.InstallerBuiltIn, Disposable: true, Unapplied: []string{"a"}, Exemptions: true, Recovered: true, ExistingUID: "id",
+		LastStart: LastStart{
 			Completed: true, Versions: spec.Versions{Kubernetes: "1.34.3", Chart: "0.36.1"},
 			Sizes: map[string]resource.Quantity{"home": resource.MustParse("2Gi")},
 		},
@@ -52,12 +61,14 @@ func TestTheLastStartIsInferredOnlyWhereItIsNotStored(t *testing.T) {
 	t.Parallel()
 	const ran = `"control_plane": {"ran": true, "kubernetes_version": "1.33.4", "chart": {"version": "0.32.3"}}, "volumes": [{"name": "home", "size": "2Gi"}]`
 	for stored, want := range map[string]string{
-		`{}`: `{"completed": false}`,
-		`{"control_plane": {"kubernetes_version": "1.33.4"}}`: `{"completed": false}`,
-		`{` + ran + `}`:                   `{"completed": true, "kubernetes_version": "1.33.4", "chart_version": "0.32.3", "sizes": {"home": "2Gi"}}`,
-		`{` + ran + `, "last_start": {}}`: `{"completed": false}`,
+		`"owner": "a"`: `{"completed": false}`,
+		`"control_plane": {"kubernetes_version": "1.33.4"}`: `{"completed": false}`,
+		ran:                        `{"completed": true, "kubernetes_version": "1.33.4", "chart_version": "0.32.3", "sizes": {"home": "2Gi"}}`,
+		ran + `, "last_start": {}`: `{"completed": false}`,
 	} {
-		require.JSONEq(t, want, encode(t, parse(t, stored).Started()), stored)
+		got, err := Parse([]byte(`{"format": 1, `+stored+`}`), "workspace")
+		require.NoError(t, err)
+		require.JSONEq(t, want, encode(t, got.LastStart), stored)
 	}
 }
 

@@ -32,35 +32,30 @@ type Store struct {
 // NewStore returns a store with an empty record. It sends no request.
 func NewStore(client *kube.Client, build *Build) *Store { return &Store{client: client, build: build} }
 
-// Key names the record's Secret.
-func (s *Store) Key() kube.Key {
-	return kube.Secrets.Key(s.build.Namespace, s.build.HostName(spec.RecordSecret))
-}
-
 // Acquired says that this build has written the record.
 func (s *Store) Acquired() bool { return s.written != "" }
 
 // Read returns the stored record and its Secret's resource version, which is empty if there is none.
 func (s *Store) Read(ctx context.Context) (Record, string, error) {
 	var record Record
-	secret, err := kube.Get[corev1.Secret](ctx, s.client, s.Key())
+	secret, err := kube.Get[corev1.Secret](ctx, s.client, s.build.RecordKey())
 	if err != nil || secret == nil {
 		return record, "", err
 	}
-	if err := s.build.CheckOwns(s.Key(), secret); err != nil {
+	if err := s.build.CheckOwns(s.build.RecordKey(), secret); err != nil {
 		return record, "", err
 	}
-	err = json.Unmarshal(secret.Data[spec.RecordEntry], &record)
+	record, err = Parse(secret.Data[spec.RecordEntry], s.build.LabelID())
 	if record.Format > Format {
 		return Record{}, "", &report.Failure{
-			Cause: report.State, Object: s.Key().String(),
+			Cause: report.State, Object: s.build.RecordKey().String(),
 			Reason: fmt.Sprintf("a newer release of provisionerd wrote it, in format %d, and this one reads up to %d", record.Format, Format),
 			Remedy: "Upgrade the provisioner. Nothing was changed.",
 		}
 	}
 	if err != nil || record.Format < 1 {
 		return Record{}, secret.ResourceVersion, &report.Failure{
-			Cause: report.State, Object: s.Key().String(), Err: ErrDamaged,
+			Cause: report.State, Object: s.build.RecordKey().String(), Err: ErrDamaged,
 			Reason: "it does not hold the workspace's record",
 			Remedy: "Restore it from a backup. Deleting it keeps all volumes and versions, but generated secrets are then made anew.",
 		}
@@ -83,7 +78,7 @@ func (s *Store) Acquire(ctx context.Context, change func(*Record)) error {
 		if deleted := version == "" && s.Record.Format != 0; deleted || record.Holder.isNewerThan(s.build) {
 			return s.superseded()
 		}
-		record.Home, record.LastStart = s.build.Home, new(record.Started())
+		record.Home = s.build.Home
 		record.Holder = Holder{BuildID: s.build.ID, Serial: max(record.Holder.Serial, s.build.Serial) + 1, Began: s.build.Began, Stateless: s.build.Serial == 0}
 		change(&record)
 		return s.write(ctx, record, version)
@@ -141,12 +136,12 @@ func (s *Store) Update(ctx context.Context, change func(*Record)) error {
 }
 
 func (s *Store) write(ctx context.Context, record Record, version string) error {
-	record.Format = record.format()
+	record.Format = Format
 	data, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	meta := metav1.ObjectMeta{Namespace: s.build.Namespace, Name: s.Key().Name, ResourceVersion: version, Labels: spec.Labels(s.build.WorkspaceID)}
+	meta := metav1.ObjectMeta{Namespace: s.build.Namespace, Name: s.build.RecordKey().Name, ResourceVersion: version, Labels: spec.Labels(s.build.LabelID())}
 	meta.Labels[spec.LabelRecord] = "true"
 	secret, err := kube.Put(ctx, s.client, kube.FromTyped("v1", "Secret", &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{spec.RecordEntry: data}}))
 	if err != nil {

@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -25,7 +26,7 @@ type Summary struct {
 	// These are copies from the record.
 	DeleteTimeout time.Duration `json:"delete_timeout_ns,omitempty"`
 	Login         *spec.Login   `json:"login,omitempty"`
-	ClusterID     string        `json:"cluster_id,omitempty"`
+	ExistingUID   string        `json:"existing_uid,omitempty"`
 }
 
 // IsAnotherCluster says that two ids are known to be of different clusters. An empty id is unknown.
@@ -40,4 +41,9 @@ type Tokens struct {
 	Rotation string `json:"rotation"`
 	// ByAgent holds each agent's token, by the agent's address.
 	ByAgent map[string]string `json:"tokens"`
+}
+
+// RecordKey names the record's Secret.
+func (b Build) RecordKey() kube.Key {
+	return kube.Secrets.Key(b.Namespace, b.HostName(spec.RecordSecret))
 }

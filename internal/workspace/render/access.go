@@ -40,7 +40,7 @@ func (r Renderer) TemplateAccess() (account, binding *unstructured.Unstructured)
 // adminBinding makes an account the administrator of all that is the workspace's own.
 func (r Renderer) adminBinding(meta metav1.ObjectMeta, namespace, account string) *unstructured.Unstructured {
 	kind, role := "ClusterRoleBinding", "cluster-admin"
-	if r.Build.Kind.Confined() {
+	if r.Build.Kind.Is().Confined {
 		kind, role, meta.Namespace = "RoleBinding", "admin", namespace
 	}
 	// Both kinds have the same fields.
@@ -55,7 +55,7 @@ func (r Renderer) adminBinding(meta metav1.ObjectMeta, namespace, account string
 func (r Renderer) Kubeconfig(server clientcmdv1.Cluster, token string) string {
 	name := "coder-" + r.Build.Owner + "-" + r.Build.WorkspaceName
 	context := clientcmdv1.Context{Cluster: name, AuthInfo: name}
-	if r.Build.Kind.Confined() {
+	if r.Build.Kind.Is().Confined {
 		context.Namespace = r.Build.InnerNamespace()
 	}
 	return string(document.Must(document.YAML(clientcmdv1.Config{
@@ -77,7 +77,7 @@ func Grant(layout spec.Layout, role, user string) *unstructured.Unstructured {
 	}
 	return kube.FromTyped(rbacv1.SchemeGroupVersion.String(), "RoleBinding", &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: layout.OwnNamespace(), Name: spec.ManagedBy + "-" + spec.Digest([]string{role, user}), Labels: spec.Labels(layout.WorkspaceID),
+			Namespace: layout.OwnNamespace(), Name: spec.ManagedBy + "-" + spec.Digest([]string{role, user}), Labels: spec.Labels(layout.LabelID()),
 		},
 		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		Subjects: []rbacv1.Subject{subject},

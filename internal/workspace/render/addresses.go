@@ -5,18 +5,12 @@ import (
 	"slices"
 
 	"go4.org/netipx"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
-// Network holds the addresses of the cluster whose nodes run the workspace's pods.
-// Any of them may be unknown.
-type Network struct {
-	APIServers []netip.AddrPort
-	APIService []netip.AddrPort
-	APIPorts   []uint16
-	Nodes      []netip.Addr
-	Pods       []netip.Prefix
-	Cilium     bool
-}
+// Network holds the addresses of the cluster whose nodes run the workspace's pods. Any of them may be unknown.
+type Network kube.Network
 
 // siteBits is the size of an IPv6 network that is taken for one site's, as a VPC's
 // is on AWS. Unlike a node's own range, it also holds the nodes that are added

@@ -16,7 +16,7 @@ import (
 
 // InnerNamespace returns the namespace of the pods and volumes.
 func (r Renderer) InnerNamespace() *unstructured.Unstructured {
-	if r.Build.Kind.Confined() && r.Spec.Cluster.Isolation.PodSecurity != "" {
+	if r.Build.Kind.Is().Confined && r.Spec.Cluster.Isolation.PodSecurity != "" {
 		return r.confinedNamespace(r.Build.InnerNamespace())
 	}
 	return kube.FromTyped("v1", "Namespace", &corev1.Namespace{ObjectMeta: r.meta("", r.Build.InnerNamespace())})

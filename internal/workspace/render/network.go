@@ -112,7 +112,7 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 		{To: to},
 		{To: resolvers, Ports: ports{port(corev1.ProtocolUDP, 53), port(corev1.ProtocolTCP, 53)}},
 	}
-	if r.Build.Kind.Confined() {
+	if r.Build.Kind.Is().Confined {
 		endpoints = slices.Concat(endpoints, network.APIService)
 	}
 	egress = slices.Concat(egress, r.toCoder(), toEndpoints(slices.Concat(r.Site.Reachable, endpoints)))
@@ -126,7 +126,7 @@ func (r Renderer) everyPod(endpoints []netip.AddrPort) networkingv1.NetworkPolic
 func (r Renderer) controlPlane() networkingv1.NetworkPolicySpec {
 	// The controllers and the provisioner may be in any namespace but a workspace's.
 	clients := namespaces(spec.LabelWorkspaceID, metav1.LabelSelectorOpDoesNotExist)
-	if r.Spec.Cluster.Expose != nil && !r.Build.IsSpare() {
+	if r.Spec.Cluster.Expose != nil && r.Build.HasWorkspace() {
 		clients = nil // everyone
 	}
 	egress := slices.Concat(r.Site.Network.toAPIServer(), r.toMetricsServer())

@@ -36,9 +36,7 @@ func (p Probe) Namespace() *kube.Object {
 
 // Grant is [Grant] for the probe's namespace.
 func (p Probe) Grant(role, user string) *kube.Object {
-	binding := Grant(spec.Layout{WorkspaceID: p.ID}, role, user)
-	binding.SetNamespace(spec.HostNamespace(p.ID))
-	return binding
+	return Grant(spec.Layout{Home: spec.Home{ClusterID: p.ID}}, role, user)
 }
 
 // Server returns a pod that answers HTTP, with no files to serve.

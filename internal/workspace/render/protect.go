@@ -25,7 +25,7 @@ const fromOwner = `request.userInfo.username.startsWith('system:serviceaccount:'
 // Protection returns the admission policy by which the volumes, the agents and their
 // namespace refuse a delete that was not announced. A cluster that is not the workspace's own gets none.
 func (r Renderer) Protection() []*unstructured.Unstructured {
-	if r.Build.Kind.Confined() {
+	if r.Build.Kind.Is().Confined {
 		return nil
 	}
 	namespaces := []string{r.Build.InnerNamespace()}

@@ -25,7 +25,7 @@ const (
 // IngressSuffix returns how the workspace's published hosts end, or "" if it publishes none.
 func (r Renderer) IngressSuffix() string {
 	if published := r.Spec.Cluster.Ingresses; published != nil {
-		return spec.IngressSuffix(r.Build.WorkspaceID, published.Domain)
+		return spec.IngressSuffix(r.Build.LabelID(), published.Domain)
 	}
 	return ""
 }
@@ -34,7 +34,7 @@ func (r Renderer) IngressSuffix() string {
 // every mark, since a later apply would not remove one that the namespace was created with.
 func (r Renderer) markForPolicies(meta *metav1.ObjectMeta) {
 	cluster := r.Spec.Cluster
-	if cluster.Kind != spec.KindVCluster {
+	if !cluster.Kind.Is().Virtual {
 		return
 	}
 	published := cmp.Or(cluster.Ingresses, &spec.Ingresses{})
@@ -81,7 +81,7 @@ func (r Renderer) InternalServices() []*kube.Object {
 // a vcluster will serve. It only explains: the management cluster's policies are what refuses.
 func (r Renderer) Unpublished() []*kube.Object {
 	cluster := r.Spec.Cluster
-	if cluster.Kind != spec.KindVCluster {
+	if !cluster.Kind.Is().Virtual {
 		return nil
 	}
 	published := cmp.Or(cluster.Ingresses, &spec.Ingresses{})

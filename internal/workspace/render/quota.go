@@ -56,7 +56,7 @@ func (r Renderer) leaveReserve(hard corev1.ResourceList) {
 		}
 		needed := count.Value() + reserve
 		// An owner can take the reserve too, restart after restart. Only a vcluster's agent has another way in, by [Renderer.RaisedQuota].
-		if r.Build.Kind == spec.KindVCluster {
+		if r.Build.Kind.Is().Virtual {
 			needed = min(needed, 2*limit.Value())
 		}
 		hard[name] = *resource.NewQuantity(max(limit.Value(), needed), resource.DecimalSI)
@@ -66,7 +66,7 @@ func (r Renderer) leaveReserve(hard corev1.ResourceList) {
 // InnerHard returns [Renderer.Hard] without the share of the control plane, which cannot be seen from inside.
 func (r Renderer) InnerHard() corev1.ResourceList {
 	hard := r.Hard()
-	if r.Build.Kind == spec.KindVCluster {
+	if r.Build.Kind.Is().Virtual {
 		values, defaults := r.Spec.Cluster.VCluster.Values, r.Spec.Cluster.Isolation.Defaults()
 		raise(hard, defaults.OfPods(controlPlanePods(values)), -1)
 		raise(hard, defaults.OfPods(etcdPods(values)), -1)

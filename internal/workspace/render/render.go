@@ -96,15 +96,15 @@ func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 		spec.AnnotationOwner:     r.Build.Owner,
 		spec.AnnotationWorkspace: r.Build.WorkspaceName,
 	}
-	if r.Build.SpareID != "" {
-		meta.Labels[spec.LabelSpareID] = r.Build.SpareID
+	if r.Build.MadeAhead() {
+		meta.Labels[spec.LabelSpareID] = r.Build.ClusterID
 	}
 	r.markForPolicies(&meta)
 	return kube.FromTyped("v1", "Namespace", &corev1.Namespace{ObjectMeta: meta})
 }
 
 func (r Renderer) meta(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: spec.Labels(r.Build.WorkspaceID)}
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: spec.Labels(r.Build.LabelID())}
 }
 
 func (r Renderer) HostMeta(name string) metav1.ObjectMeta {

@@ -31,11 +31,11 @@ func (r Renderer) Usage() workload.Usage {
 		switch {
 		case manifest.Unavailable && r.Record != nil:
 			usage.Add(r.Record.Sources[manifest.Address].Usage, 1)
-		case manifest.Target == spec.TargetCluster || r.Build.Kind == spec.KindVCluster:
+		case manifest.Target == spec.TargetCluster || r.Build.Kind.Is().Virtual:
 			usage.Add(defaults.OfObjects(manifest.Objects), 1)
 		}
 	}
-	if r.Build.Kind == spec.KindVCluster {
+	if r.Build.Kind.Is().Virtual {
 		values := r.Spec.Cluster.VCluster.Values
 		// The chart's objects, DNS, the record and the stored release.
 		usage.Add(workload.Usage(spec.Resources("services", "3", "secrets", "6", "configmaps", "3")), 1)

@@ -3,14 +3,12 @@ package spares
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
@@ -48,48 +46,6 @@ func (p *Pool) build(id string) spec.Build {
 }
 
 func (p *Pool) has(spare Spare) bool { return spare.Pool == p.Key && spare.CoderURL == p.CoderURL }
-
-// Take gives a workspace a spare that runs, and says whether there was one. The next build of the
-// workspace finds that namespace by its label, so nothing is lost if this one goes no further.
-func (p *Pool) Take(ctx context.Context, workspaceID string) (bool, error) {
-	all, err := p.List(ctx)
-	if err != nil {
-		return false, err
-	}
-	for _, spare := range all {
-		if !p.has(spare) || p.Inspect(ctx, spare).State != cluster.Running {
-			continue
-		}
-		if _, err := p.relabel(ctx, spare, map[string]any{spec.LabelSparePool: nil, spec.LabelWorkspaceID: workspaceID}); err != nil {
-			return false, err
-		}
-		// A write whose answer was lost is sent again, and then conflicts with itself. So the result is read.
-		if taken, err := p.settle(ctx, spare, workspaceID); taken || err != nil {
-			return taken, err
-		}
-	}
-	return false, nil
-}
-
-// settle says whether a workspace has a namespace now. A build that was paused until a newer one had made
-// or taken another gives up the spare that it took, which no build would ever find.
-func (p *Pool) settle(ctx context.Context, spare Spare, workspaceID string) (bool, error) {
-	client, err := p.client()
-	if err != nil {
-		return false, err
-	}
-	owned, err := kube.List[corev1.Namespace](ctx, client, kube.Namespaces.Key("", ""), spec.LabelWorkspaceID+"="+workspaceID+","+spec.LabelManagedBy+"="+spec.ManagedBy)
-	owned = slices.DeleteFunc(owned, func(namespace *corev1.Namespace) bool { return !spec.IsHostNamespace(namespace) })
-	i := slices.IndexFunc(owned, func(namespace *corev1.Namespace) bool { return namespace.Name == spare.Namespace })
-	if err != nil || i < 0 || len(owned) == 1 {
-		return len(owned) > 0, err
-	}
-	spare.namespace = owned[i]
-	if _, err := p.relabel(ctx, spare, map[string]any{spec.LabelSparePool: retired, spec.LabelWorkspaceID: spare.ID}); err != nil {
-		return false, err
-	}
-	return false, &report.Failure{Cause: report.Superseded, Reason: "A newer build has taken over the workspace", Remedy: "This one changes nothing more; see the newer build's log."}
-}
 
 // Fill removes the pool's broken spares and those of the template's other versions,
 // and begins as many as are missing. It does not wait for them, and returns their number.

@@ -28,6 +28,14 @@ const (
 	annotationVersion    = "provisionerd/template-version"
 )
 
+// The annotations that hold a spare for one workspace, from the plan of its first build until the apply.
+const (
+	annotationHeldFor   = "provisionerd/held-for"
+	annotationHeldUntil = "provisionerd/held-until"
+	// holdTime ends the hold of a build that has no apply, as when Coder refuses it for its owner's quota.
+	holdTime = 2 * time.Minute
+)
+
 // DefaultMaxAge is the age at which a spare is replaced, unless the operator chooses another.
 const DefaultMaxAge = 7 * 24 * time.Hour
 
@@ -63,10 +71,18 @@ func (s Spare) madeFor(id, name string) bool {
 	return s.TemplateID == id
 }
 
+// holder returns the id of the workspace that the spare is held for, or "".
+func (s Spare) holder(now time.Time) string {
+	if until, err := time.Parse(time.RFC3339, s.namespace.Annotations[annotationHeldUntil]); err != nil || now.After(until) {
+		return ""
+	}
+	return s.namespace.Annotations[annotationHeldFor]
+}
+
 func (s Spare) layout() spec.Layout { return layoutOf(s.ID, s.Host) }
 
 func layoutOf(id, host string) spec.Layout {
-	return spec.Layout{WorkspaceID: id, Home: spec.Home{Kind: spec.KindVCluster, Host: host, Namespace: spec.HostNamespace(id), SpareID: id}}
+	return spec.Layout{Home: spec.Home{Kind: spec.DefaultKind, Host: host, Namespace: spec.HostNamespace(id), ClusterID: id}}
 }
 
 // Stock is the spares of one management cluster.
@@ -136,12 +152,15 @@ func (s Spare) IsBroken(state cluster.State, now time.Time) bool {
 }
 
 // relabel changes a spare's namespace only if that is still as it was listed, and says whether it was.
-func (s Stock) relabel(ctx context.Context, spare Spare, labels map[string]any) (bool, error) {
+func (s Stock) relabel(ctx context.Context, spare Spare, labels, annotations map[string]any) (bool, error) {
 	client, err := s.client()
 	if err != nil {
 		return false, err
 	}
-	patch := &kube.Object{Object: map[string]any{"metadata": map[string]any{"resourceVersion": spare.namespace.ResourceVersion, "labels": labels}}}
+	// A merge patch would take a map that is nil for the order to remove all entries.
+	patch := &kube.Object{Object: map[string]any{"metadata": map[string]any{
+		"resourceVersion": spare.namespace.ResourceVersion, "labels": spec.Overlay(labels), "annotations": spec.Overlay(annotations),
+	}}}
 	_, err = client.Patch(ctx, kube.Namespaces.Key("", spare.Namespace), patch, metav1.PatchOptions{})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return false, nil
@@ -149,9 +168,12 @@ func (s Stock) relabel(ctx context.Context, spare Spare, labels map[string]any) 
 	return err == nil, err
 }
 
-// Remove begins to delete a spare, and says whether it did. It does not if a workspace has taken it meanwhile.
+// Remove begins to delete a spare, and says whether it did. It does not if a workspace holds it, or has taken it meanwhile.
 func (s Stock) Remove(ctx context.Context, spare Spare) (bool, error) {
-	if ours, err := s.relabel(ctx, spare, map[string]any{spec.LabelSparePool: retired}); !ours {
+	if spare.holder(time.Now()) != "" {
+		return false, nil
+	}
+	if ours, err := s.relabel(ctx, spare, map[string]any{spec.LabelSparePool: retired}, nil); !ours {
 		return false, err
 	}
 	return true, lifecycle.DiscardSpare(ctx, s.Fleet, spare.layout())

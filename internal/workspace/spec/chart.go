@@ -123,7 +123,7 @@ func (v VCluster) MutationAPI() string {
 		return ""
 	case parsed.Minor() >= 36:
 		return "admissionregistration.k8s.io/v1"
-	case parsed.Minor() >= 34 && v.BetaMutation:
+	case parsed.Minor() >= 34:
 		return BetaMutationAPI
 	}
 	return ""

@@ -9,27 +9,6 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 
-// Kind is a kind of cluster, named as its block is.
-type Kind string
-
-// The kinds of cluster.
-const (
-	// KindVCluster is a virtual cluster, whose pods run in the management cluster.
-	KindVCluster Kind = "vcluster"
-	// KindClusterAPI is a cluster made by a Cluster API provider.
-	KindClusterAPI Kind = "cluster_api"
-	// KindExisting is a namespace in a cluster that was there before.
-	KindExisting Kind = "existing"
-	// KindImported is a namespace in a cluster that only its owner can reach.
-	KindImported Kind = "imported"
-
-	// DefaultKind is that of a workspace_cluster with no block for its kind.
-	DefaultKind = KindVCluster
-)
-
-// Confined says that the cluster is not the workspace's own, which has one namespace there.
-func (k Kind) Confined() bool { return k == KindExisting || k == KindImported }
-
 // Home says what a workspace's cluster is and where it is kept. It never changes.
 type Home struct {
 	Kind Kind `json:"kind,omitempty"`
@@ -37,8 +16,8 @@ type Home struct {
 	Host string `json:"management_cluster,omitempty"`
 	// Namespace is in the management cluster. An imported cluster has none.
 	Namespace string `json:"namespace,omitempty"`
-	// SpareID is set if the cluster began as a spare. Its namespace is named after that id, and not after the workspace's.
-	SpareID string `json:"spare_id,omitempty"`
+	// ClusterID names the cluster's own namespace. A cluster that is made for a workspace gets that workspace's id.
+	ClusterID string `json:"cluster,omitempty"`
 }
 
 // Managed says that the workspace has something in a management cluster. Otherwise
@@ -47,15 +26,22 @@ func (h Home) Managed() bool { return h.Namespace != "" }
 
 // Layout gives the names of one workspace's objects.
 type Layout struct {
+	// WorkspaceID is empty for a cluster that has no workspace, such as a spare.
 	WorkspaceID string
 	Home
 }
 
-// OwnNamespace returns the host namespace that the workspace has unless it was given one.
-func (l Layout) OwnNamespace() string { return HostNamespace(cmp.Or(l.SpareID, l.WorkspaceID)) }
+// OwnNamespace returns the host namespace that the cluster has unless it was given one.
+func (l Layout) OwnNamespace() string { return HostNamespace(l.ClusterID) }
 
-// IsSpare says that no workspace has taken the cluster yet.
-func (l Layout) IsSpare() bool { return l.SpareID != "" && l.SpareID == l.WorkspaceID }
+// HasWorkspace says that a workspace has made or taken the cluster.
+func (l Layout) HasWorkspace() bool { return l.WorkspaceID != "" }
+
+// MadeAhead says that the cluster was made before it had its workspace.
+func (l Layout) MadeAhead() bool { return l.ClusterID != l.WorkspaceID }
+
+// LabelID returns the value of [LabelWorkspaceID] on the cluster's objects. A cluster with no workspace has its own id there.
+func (l Layout) LabelID() string { return cmp.Or(l.WorkspaceID, l.ClusterID) }
 
 // InternalHost returns the name under which the management cluster knows the workspace's
 // API server. The provider's own default, with ".svc", is not in the certificate (v0.2.2).
@@ -76,7 +62,7 @@ func (l Layout) HostName(name string) string {
 
 // ClusterName names the Cluster. Other providers name cloud resources after it, so there it is unique.
 func (l Layout) ClusterName() string {
-	if l.Kind == KindClusterAPI {
+	if l.Kind.Is().OnMachines {
 		return "coder-" + l.WorkspaceID
 	}
 	return ClusterName
@@ -85,7 +71,7 @@ func (l Layout) ClusterName() string {
 // InnerNamespace holds the pods and volumes. In a cluster that is not the
 // workspace's own it differs from the host namespace, since that cluster may be the host.
 func (l Layout) InnerNamespace() string {
-	if l.Kind.Confined() {
+	if l.Kind.Is().Confined {
 		return "workspace-" + l.WorkspaceID
 	}
 	return ownNamespace
@@ -93,7 +79,7 @@ func (l Layout) InnerNamespace() string {
 
 // AccessNamespace holds the service account of the published kubeconfig.
 func (l Layout) AccessNamespace() string {
-	if l.Kind.Confined() {
+	if l.Kind.Is().Confined {
 		return l.InnerNamespace()
 	}
 	return "kube-system"
@@ -103,16 +89,16 @@ func (l Layout) AccessNamespace() string {
 func (l Layout) DeleteCommand(volume Volume) string {
 	namespace := l.Resolve(volume.Namespace)
 	command := fmt.Sprintf("kubectl -n %s delete pvc %s", namespace, volume.Name)
-	if l.Kind.Confined() {
+	if l.Kind.Is().Confined {
 		return command
 	}
 	return fmt.Sprintf("kubectl -n %s annotate pvc %s %s=true && %s", namespace, volume.Name, AnnotationAllowDelete, command)
 }
 
-// Owns says whether an object has the workspace's label, or that of the spare that it took.
+// Owns says whether an object has the label of the workspace or of its cluster.
 func (l Layout) Owns(object metav1.Object) bool {
 	id := object.GetLabels()[LabelWorkspaceID]
-	return id == l.WorkspaceID || id != "" && id == l.SpareID
+	return id != "" && (id == l.WorkspaceID || id == l.ClusterID)
 }
 
 // CheckOwns returns [Layout.NotOwned] for an object that is not the workspace's.

@@ -18,6 +18,7 @@ func TestAWorkspaceKeepsItsNames(t *testing.T) {
 		{Kind: KindExisting, Namespace: "coder-id"}:   {"provisionerd", "workspace", "workspace-id"},
 		{Kind: KindImported}:                          {"provisionerd", "workspace", "workspace-id"},
 	} {
+		home.ClusterID = "id"
 		layout := Layout{WorkspaceID: "id", Home: home}
 		require.Equal(t, want, names{layout.HostName(RecordSecret), layout.ClusterName(), layout.InnerNamespace()}, home)
 	}
@@ -27,7 +28,7 @@ func TestAWorkspaceKeepsItsNames(t *testing.T) {
 func TestEveryNamespaceButTheWorkspacesOwnIsShared(t *testing.T) {
 	t.Parallel()
 	for namespace, want := range map[string]bool{"coder-id": false, "clusters": true, "coder-other": true} {
-		require.Equal(t, want, Layout{WorkspaceID: "id", Home: Home{Namespace: namespace}}.Shared(), namespace)
+		require.Equal(t, want, Layout{WorkspaceID: "id", Home: Home{Namespace: namespace, ClusterID: "id"}}.Shared(), namespace)
 	}
 }
 
@@ -37,4 +38,14 @@ func TestOnlyTheWorkspacesIDMarksAnObjectAsItsOwn(t *testing.T) {
 	require.True(t, layout.Owns(&metav1.ObjectMeta{Labels: map[string]string{"com.coder.workspace.id": "id"}}))
 	require.False(t, layout.Owns(&metav1.ObjectMeta{Labels: Labels("other")}))
 	require.False(t, layout.Owns(&metav1.ObjectMeta{}))
+}
+
+func TestAClusterKeepsItsNamespaceAndItsObjectsWhenItGetsAWorkspace(t *testing.T) {
+	t.Parallel()
+	spare := Layout{Home: Home{ClusterID: "cluster", Namespace: "coder-cluster"}}
+	taken := Layout{WorkspaceID: "id", Home: spare.Home}
+	made := &metav1.ObjectMeta{Labels: Labels(spare.LabelID())}
+	require.True(t, spare.Owns(made) && taken.Owns(made) && taken.MadeAhead())
+	require.False(t, spare.HasWorkspace() || spare.Shared() || taken.Shared() || spare.Owns(&metav1.ObjectMeta{}))
+	require.Equal(t, "id", taken.LabelID())
 }

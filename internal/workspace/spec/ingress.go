@@ -27,7 +27,7 @@ func IngressSuffix(workspaceID, domain string) string {
 // ConfinesIngresses says that the provisioner decides which of the cluster's Ingresses are
 // published. A template that syncs them through its Helm values decides that itself.
 func (c Cluster) ConfinesIngresses() bool {
-	return c.Kind == KindVCluster && (c.Ingresses != nil || c.VCluster.Values.Get(IngressesPath) != true)
+	return c.Kind.Is().Virtual && (c.Ingresses != nil || c.VCluster.Values.Get(IngressesPath) != true)
 }
 
 // KeepsServicesInternal says that the cluster's LoadBalancer and NodePort Services become
@@ -35,5 +35,5 @@ func (c Cluster) ConfinesIngresses() bool {
 func (c Cluster) KeepsServicesInternal() bool {
 	room := Overlay(c.Isolation.Headroom, c.Isolation.Quota)
 	balancers, ports := room[corev1.ResourceServicesLoadBalancers], room[corev1.ResourceServicesNodePorts]
-	return c.Kind == KindVCluster && c.Isolation.ResourceQuota && balancers.IsZero() && ports.IsZero()
+	return c.Kind.Is().Virtual && c.Isolation.ResourceQuota && balancers.IsZero() && ports.IsZero()
 }

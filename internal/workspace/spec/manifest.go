@@ -77,7 +77,7 @@ func (l Layout) OnlyNamespace(target Target) string {
 	switch {
 	case target == TargetHost:
 		return l.Namespace
-	case l.Kind.Confined():
+	case l.Kind.Is().Confined:
 		return l.InnerNamespace()
 	}
 	return ""

@@ -58,7 +58,7 @@ const (
 	// LabelServices and LabelIngresses select the namespaces in which its other policies confine those kinds.
 	LabelServices  = "provisionerd/services"
 	LabelIngresses = "provisionerd/ingresses"
-	// LabelSpareID holds [Home.SpareID], and LabelSparePool is on a namespace until a workspace takes it.
+	// LabelSpareID holds the [Home.ClusterID] of a cluster that was made ahead, and LabelSparePool is on a namespace until a workspace takes it.
 	LabelSpareID   = "provisionerd/spare-id"
 	LabelSparePool = "provisionerd/spare-pool"
 	// LabelSpareMissed marks the namespace of a workspace for which no spare was ready.
@@ -87,14 +87,18 @@ const (
 	AnnotationAllowDelete = "provisionerd/allow-delete"
 )
 
-// HostNamespace returns a workspace's namespace in the management cluster. It
+// HostNamespace returns a cluster's namespace in the management cluster. It
 // comes from the id alone, since names can be changed and reused.
-func HostNamespace(workspaceID string) string { return "coder-" + workspaceID }
+func HostNamespace(clusterID string) string { return "coder-" + clusterID }
+
+// ClusterIDOf returns the id that a host namespace's labels tell.
+func ClusterIDOf(namespace metav1.Object) string {
+	return cmp.Or(namespace.GetLabels()[LabelSpareID], namespace.GetLabels()[LabelWorkspaceID])
+}
 
 // IsHostNamespace says whether a namespace has the name that its labels call for. One that only bears the labels is somebody's copy.
 func IsHostNamespace(namespace metav1.Object) bool {
-	labels := namespace.GetLabels()
-	return namespace.GetName() == HostNamespace(cmp.Or(labels[LabelSpareID], labels[LabelWorkspaceID]))
+	return namespace.GetName() == HostNamespace(ClusterIDOf(namespace))
 }
 
 // Labels returns the labels that mark an object as a workspace's.

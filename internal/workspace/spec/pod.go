@@ -82,3 +82,16 @@ func Overlay[M ~map[K]V, K comparable, V any](layers ...M) M {
 	}
 	return merged
 }
+
+// Needs names the Secrets, ConfigMaps, service accounts and claims that a pod cannot run without, apart from the volumes and what is delivered with it.
+func (s *Spec) Needs(layout Layout, pod Pod) (refs []Ref) {
+	for _, ref := range workload.References(&pod.Template.Spec) {
+		isVolume := ref.Kind == "PersistentVolumeClaim" && slices.ContainsFunc(s.Volumes, func(v Volume) bool {
+			return v.Name == ref.Name && layout.Resolve(v.Namespace) == layout.Resolve(pod.Namespace)
+		})
+		if !ref.Optional && !pod.Brings(ref) && !isVolume {
+			refs = append(refs, Ref{TargetCluster, "v1", ref.Kind, layout.Resolve(pod.Namespace), ref.Name})
+		}
+	}
+	return refs
+}

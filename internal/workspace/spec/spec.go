@@ -89,7 +89,7 @@ type Cluster struct {
 }
 
 // NeedsTunnel says that the cluster's API server has an address only inside the management cluster.
-func (c Cluster) NeedsTunnel() bool { return c.Kind == KindVCluster && c.Expose == nil }
+func (c Cluster) NeedsTunnel() bool { return c.Kind.Is().Virtual && c.Expose == nil }
 
 // HasPullSecrets says that the cluster's pods pull their images with logins.
 func (c Cluster) HasPullSecrets() bool { return len(c.PullSecrets)+len(c.SharedPullSecrets) > 0 }
@@ -110,8 +110,6 @@ type VCluster struct {
 	Spares int `json:"-"`
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
 	Asked Versions `json:"-"`
-	// BetaMutation switches on MutatingAdmissionPolicies in the versions of Kubernetes in which they are beta.
-	BetaMutation bool `json:"-"`
 }
 
 // ClusterAPI is a Cluster as the template wrote it.

@@ -88,7 +88,7 @@ func (a *adopter) bodyOf(in *eval.Instance, mistakes []eval.Mistake) body {
 // place gives an object its namespace, and says whether it is to be made.
 func (a *adopter) place(o *object) bool {
 	kind := o.Object.GroupVersionKind()
-	if !a.layout.Kind.Confined() {
+	if !a.layout.Kind.Is().Confined {
 		if o.Object.GetNamespace() == "" && check.ScopeOf(kind) == check.Namespaced {
 			o.Object.SetNamespace(corev1.NamespaceDefault)
 		}
@@ -175,7 +175,7 @@ func (a *adopter) addRest() {
 
 func (a *adopter) needRuntimeClass(pod corev1.PodSpec) {
 	cluster := a.wanted.Cluster
-	if class := pod.RuntimeClassName; class != nil && cluster.Kind == spec.KindVCluster && !slices.Contains(a.wanted.RuntimeClasses, *class) &&
+	if class := pod.RuntimeClassName; class != nil && cluster.Kind.Is().Virtual && !slices.Contains(a.wanted.RuntimeClasses, *class) &&
 		cluster.VCluster.Values.Get("sync.fromHost.runtimeClasses.enabled") != true {
 		a.wanted.RuntimeClasses = append(a.wanted.RuntimeClasses, *class)
 	}

@@ -79,7 +79,7 @@ func (a *adopter) copyFor(address, namespace string, refs []workload.Reference) 
 func (a *adopter) pullsOnHost(address, namespace, name string) bool {
 	shared, found := a.findShared(spec.Shared{Kind: spec.SharedPullSecret, Namespace: namespace, Name: name})
 	cluster := &a.wanted.Cluster
-	if !found || cluster.Kind != spec.KindVCluster {
+	if !found || !cluster.Kind.Is().Virtual {
 		a.copyFor(address, namespace, []workload.Reference{{Kind: kube.Secrets.Name(), Name: name}})
 		return false
 	}

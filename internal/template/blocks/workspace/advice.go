@@ -47,7 +47,7 @@ func templatePath(in *eval.Instance) string {
 	return "spec.template."
 }
 
-func (a *adviser) isVirtual() bool { return a.layout.Kind == spec.KindVCluster }
+func (a *adviser) isVirtual() bool { return a.layout.Kind.Is().Virtual }
 
 func (a *adviser) onObject(b body, object *kube.Object, transient bool) {
 	unsynced := func(kinds string) bool {

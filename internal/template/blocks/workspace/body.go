@@ -45,7 +45,7 @@ func (b body) diagnostic(severity hcl.DiagnosticSeverity, name, summary, detail 
 		Summary:  summary,
 		Detail:   b.instance.Address + ": " + fmt.Sprintf(detail, args...),
 		Subject:  new(b.instance.Range(strings.TrimSuffix(b.path+name, "."))),
-		Extra:    []origin{at},
+		Extra:    extra{origins: []origin{at}},
 	}
 }
 
@@ -220,4 +220,24 @@ func (b body) digests(names ...string) map[string]string {
 		digests[name] = spec.Digest(b.get(name).GoString())
 	}
 	return digests
+}
+
+// extra is the Extra of this package's diagnostics.
+type extra struct {
+	origins []origin
+	// endangersData says that a change is refused, and not the template as such.
+	endangersData bool
+}
+
+// origin is an argument whose value has led to a diagnostic.
+type origin struct {
+	instance *eval.Instance
+	// path is empty for the whole block.
+	path string
+}
+
+// IsFedBy says whether one of some blocks has a say in the values that led to a diagnostic.
+func IsFedBy(diag *hcl.Diagnostic, wanted func(*eval.Block) bool) bool {
+	found, _ := hcl.DiagnosticExtra[extra](diag)
+	return slices.ContainsFunc(found.origins, func(o origin) bool { return o.instance.Block.IsFedBy(o.path, wanted) })
 }

@@ -17,7 +17,16 @@ const (
 
 // EndangersData says whether a diagnostic refuses a change, and not the template as such.
 func EndangersData(diag *hcl.Diagnostic) bool {
-	return diag.Summary == volumeAtRisk || diag.Summary == clusterAtRisk
+	found, _ := hcl.DiagnosticExtra[extra](diag)
+	return found.endangersData
+}
+
+// refuseChange is [body.fail] for a change that the workspace's data would not survive.
+func (b body) refuseChange(name, summary, detail string, args ...any) {
+	diag := b.diagnostic(hcl.DiagError, name, summary, detail, args...)
+	found, _ := hcl.DiagnosticExtra[extra](diag)
+	diag.Extra = extra{origins: found.origins, endangersData: true}
+	*b.diags = append(*b.diags, diag)
 }
 
 // volumeArguments says where a block states each of a volume's settings.
@@ -35,22 +44,22 @@ func checkVolume(b body, at volumeArguments, volume spec.Volume, wanted *spec.Sp
 	const summary = volumeAtRisk
 	const remedy = "Restore it, or give the volume a new name; the old one is then kept, with its files."
 	// What a failed start has added does not count. The volume then keeps it.
-	if asked := stored.Started().Sizes[old.ID()]; volume.Size.Cmp(old.Size) < 0 && volume.Size.Cmp(asked) < 0 {
-		b.fail(at.size, summary, "Volume %q has %s and cannot shrink to %s. %s", old.ID(), &old.Size, &volume.Size, remedy)
+	if asked := stored.LastStart.Sizes[old.ID()]; volume.Size.Cmp(old.Size) < 0 && volume.Size.Cmp(asked) < 0 {
+		b.refuseChange(at.size, summary, "Volume %q has %s and cannot shrink to %s. %s", old.ID(), &old.Size, &volume.Size, remedy)
 	}
 	if volume.StorageClass != old.StorageClass {
-		b.fail(at.class, summary, "Volume %q cannot move from storage class %s to %s. %s",
+		b.refuseChange(at.class, summary, "Volume %q cannot move from storage class %s to %s. %s",
 			old.ID(), cmp.Or(old.StorageClass, "(default)"), cmp.Or(volume.StorageClass, "(default)"), remedy)
 	}
 	if volume.AccessMode != old.AccessMode {
-		b.fail(at.accessMode, summary, "Volume %q cannot change its access mode from %s to %s. %s", old.ID(), old.AccessMode, volume.AccessMode, remedy)
+		b.refuseChange(at.accessMode, summary, "Volume %q cannot change its access mode from %s to %s. %s", old.ID(), old.AccessMode, volume.AccessMode, remedy)
 	}
 }
 
 // keepUpgrade lets the template of the last completed start run on a cluster
 // that a failed start has upgraded since. The cluster keeps the newer versions.
 func keepUpgrade(b body, record record.Record, vcluster *spec.VCluster) {
-	last, running := record.Started(), record.ControlPlane
+	last, running := record.LastStart, record.ControlPlane
 	keep := func(argument, what string, wanted *string, lastAsked, runs string) {
 		if *wanted == lastAsked && version.MustParseSemantic(*wanted).LessThan(version.MustParseSemantic(runs)) {
 			b.warn(argument, "Cluster keeps its version", "A start that failed has upgraded %s to %s, and it cannot go back to %s.", what, runs, *wanted)
@@ -68,15 +77,15 @@ func checkControlPlaneChange(b body, old record.ControlPlane, vcluster spec.VClu
 	from, to := version.MustParseSemantic(old.KubernetesVersion), version.MustParseSemantic(vcluster.KubernetesVersion)
 	switch {
 	case to.LessThan(from):
-		b.fail("kubernetes_version", summary, "The cluster runs Kubernetes %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
+		b.refuseChange("kubernetes_version", summary, "The cluster runs Kubernetes %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
 	case to.Major() != from.Major() || to.Minor() > from.Minor()+1:
-		b.fail("kubernetes_version", summary, "The cluster runs Kubernetes %s, which upgrades one minor version at a time. Start it with %d.%d before %s.", from, from.Major(), from.Minor()+1, to)
+		b.refuseChange("kubernetes_version", summary, "The cluster runs Kubernetes %s, which upgrades one minor version at a time. Start it with %d.%d before %s.", from, from.Major(), from.Minor()+1, to)
 	}
 	from, to = version.MustParseSemantic(old.Chart.Version), version.MustParseSemantic(vcluster.Chart.Version)
 	if old.Chart.Name == vcluster.Chart.Name && to.WithPatch(0).LessThan(from.WithPatch(0)) {
-		b.block("chart").fail("version", summary, "The cluster runs chart %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
+		b.block("chart").refuseChange("version", summary, "The cluster runs chart %s, and a downgrade to %s may not read its data. Use %s or later, or create a new workspace.", from, to, from)
 	}
 	if store := vcluster.Values.Store(); store != old.Store {
-		b.fail("values", summary, "The cluster keeps its objects in %s, and would start empty in %s. Restore controlPlane.backingStore, or create a new workspace.", old.Store, store)
+		b.refuseChange("values", summary, "The cluster keeps its objects in %s, and would start empty in %s. Restore controlPlane.backingStore, or create a new workspace.", old.Store, store)
 	}
 }

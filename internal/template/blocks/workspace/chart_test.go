@@ -51,7 +51,7 @@ func clusterWith(body string) fs.FS {
 func defaultTemplate() fs.FS { return os.DirFS("../../../../templates/vcluster") }
 
 func ranWith(chart, kubernetes string) record.Record {
-	home := spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(testWorkspaceID)}
+	home := spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(testWorkspaceID), ClusterID: testWorkspaceID}
 	return record.Record{Home: home, ControlPlane: &record.ControlPlane{
 		KubernetesVersion: kubernetes, Store: "database.embedded", Ran: true,
 		Chart: spec.Chart{Repo: "https://charts.loft.sh", Name: "vcluster", Version: chart},

@@ -64,7 +64,7 @@ func (c *checker) diagnose(b body, argument, object string, f check.Finding, als
 		also = append(also, origin{c.cluster.instance, "isolation.pod_security"})
 	}
 	diag := b.diagnostic(severity, argument, summary, "%s: %s", object, f)
-	diag.Extra = also
+	diag.Extra = extra{origins: also}
 	return diag
 }
 
@@ -87,10 +87,10 @@ func (c *checker) target(target spec.Target) check.Cluster {
 	switch {
 	case target == spec.TargetHost:
 		return check.Cluster{Oldest: version.MajorMinor(1, 30), PodSecurity: cluster.Isolation.PodSecurity, EnforcesAtCreate: true}
-	case cluster.Kind == spec.KindVCluster:
+	case cluster.Kind.Is().Virtual:
 		exact := version.MustParseGeneric(cluster.VCluster.KubernetesVersion)
 		return check.Cluster{Oldest: exact, Newest: exact, PodSecurity: cluster.Isolation.PodSecurity}
-	case cluster.Kind == spec.KindExisting:
+	case cluster.Kind.Is().Confined && !cluster.Kind.Is().OwnerApplied:
 		return check.Cluster{PodSecurity: cluster.Isolation.PodSecurity, EnforcesAtCreate: true}
 	}
 	return check.Cluster{}

@@ -16,13 +16,12 @@ import (
 )
 
 func (c *checker) checkCluster() {
-	switch cluster := c.Spec.Cluster; cluster.Kind {
-	case spec.KindVCluster:
+	switch cluster := c.Spec.Cluster; {
+	case cluster.Kind.Is().Virtual:
 		c.checkStore(cluster.VCluster.Values)
 		c.checkSpares()
-	case spec.KindClusterAPI:
+	case cluster.Kind.Is().OnMachines:
 		c.checkClusterSpec(cluster.ClusterAPI)
-	default:
 	}
 }
 
@@ -113,6 +112,6 @@ func (c *checker) checkRoom(quota corev1.ResourceList) {
 func ChartRefusal(result *eval.Result, cluster spec.Cluster, reason string) hcl.Diagnostics {
 	b := blockAt(result, cluster.Address, nil)
 	diag := b.diagnostic(hcl.DiagError, "vcluster.values", "The chart would refuse this", "Chart %s: %s. Correct the values, or name the chart that they were written for.", cluster.VCluster.Chart, reason)
-	diag.Extra = []origin{{b.instance, "vcluster.values"}, {b.instance, "vcluster.chart"}}
+	diag.Extra = extra{origins: []origin{{b.instance, "vcluster.values"}, {b.instance, "vcluster.chart"}}}
 	return hcl.Diagnostics{diag}
 }

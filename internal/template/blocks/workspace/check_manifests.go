@@ -18,7 +18,7 @@ import (
 func (c *checker) checkManifests() {
 	// A start goes on without the objects that it cannot apply, once the workspace has started before.
 	// For an imported cluster it only prints a command.
-	fatal := c.Build.Managed() && (c.Record == nil || !c.Record.Started().Completed)
+	fatal := c.Build.Managed() && (c.Record == nil || !c.Record.LastStart.Completed)
 	namespaces, hard := c.namespaces(), c.Hard()
 	for _, manifest := range c.Spec.Manifests {
 		b := c.blockAt(manifest.Address)

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -93,8 +95,6 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 		keepUpgrade(b, ctx.Record, &vcluster)
 		checkControlPlaneChange(b, recorded, vcluster)
 	}
-	// Its flags would restart a control plane that runs without them, so such a one gets them with its next upgrade.
-	vcluster.BetaMutation = !ctx.Record.Ran() || recorded.BetaMutation || recorded.KubernetesVersion != vcluster.KubernetesVersion || recorded.Chart != vcluster.Chart
 	return vcluster
 }
 
@@ -212,4 +212,35 @@ func decodeProxy(b body) spec.Proxy {
 		return text
 	}
 	return spec.Proxy{HTTP: address("http"), HTTPS: address("https"), NoProxy: b.texts("no_proxy")}
+}
+
+// decodeReset says whether the owner has asked this build for a reset. The argument names
+// a parameter, and is no condition, so that no template can reset a cluster at every start.
+func decodeReset(b body, result *eval.Result, cluster spec.Cluster) bool {
+	const argument = "reset_parameter"
+	name := b.text(argument)
+	if name == "" || !cluster.Kind.Is().Virtual {
+		return false
+	}
+	if cluster.VCluster.Values.StoreOwner() == "" {
+		b.invalid(argument, "The vcluster's values keep its objects in an external database, which a reset cannot empty. Remove %s.", argument)
+		return false
+	}
+	for _, instance := range result.Instances {
+		if instance.Block.Type != "coder_parameter" {
+			continue
+		}
+		parameter, _ := instance.Value.UnmarkDeep()
+		has := func(attribute string, value cty.Value) bool { return parameter.GetAttr(attribute).RawEquals(value) }
+		if !has("name", cty.StringVal(name)) {
+			continue
+		}
+		if !has("ephemeral", cty.True) || !has("type", cty.StringVal("bool")) || !has("default", cty.StringVal("false")) {
+			b.invalid(argument, `%s could reset the cluster at a start that did not ask for it. Give it type = "bool", default = false and ephemeral = true.`, instance.Address)
+			return false
+		}
+		return has("value", cty.StringVal("true"))
+	}
+	b.invalid(argument, "No coder_parameter is named %q. Write %s = data.coder_parameter.NAME.name.", name, argument)
+	return false
 }

@@ -46,6 +46,7 @@ func TestWhichChangesEndangerData(t *testing.T) {
 				  name = "home"
 				  %s
 				}`, c.vcluster, c.volume)
+			record.AssumeStarted()
 			_, diags := startOf{files: fstest.MapFS{"main.tf": {Data: main}}, record: record}.decode(t)
 			if c.refusal == "" {
 				require.Empty(t, diags)

@@ -35,9 +35,7 @@ func refuseForeign(b body, kind spec.Kind) {
 }
 
 func decodeOnStop(b body, kind spec.Kind) spec.OnStop {
-	allowed := map[spec.Kind][]spec.OnStop{
-		spec.KindVCluster: {spec.Sleep, spec.Keep, spec.Delete}, spec.KindClusterAPI: {spec.Keep, spec.Delete}, spec.KindExisting: {spec.Keep}, spec.KindImported: {spec.Keep},
-	}[kind]
+	allowed := kind.Is().OnStop
 	if b.text("on_stop") == "" {
 		return allowed[0]
 	}
@@ -67,7 +65,7 @@ func decodeExisting(b body, ctx Context) spec.Login {
 		b.invalid("server", `This is not an HTTPS URL. Write one such as "https://team.vclusters:443".`)
 	}
 	if old := ctx.Record.Login; ctx.Record.Ran() && old != nil && (old.Namespace != login.Namespace || old.Secret != login.Secret) {
-		b.fail("secret", clusterAtRisk, "The workspace's data is in the cluster of the Secret %s/%s, and cannot move. Restore it, or create a new workspace.", old.Namespace, old.Secret)
+		b.refuseChange("secret", clusterAtRisk, "The workspace's data is in the cluster of the Secret %s/%s, and cannot move. Restore it, or create a new workspace.", old.Namespace, old.Secret)
 	}
 	return login
 }
@@ -84,7 +82,8 @@ func DecodeHome(result *eval.Result, ctx Context) (spec.Home, hcl.Diagnostics) {
 }
 
 func decodeHome(b body, ctx Context) spec.Home {
-	home := spec.Home{Host: b.text("management_cluster"), Namespace: spec.HostNamespace(cmp.Or(ctx.Record.Home.SpareID, ctx.WorkspaceID))}
+	id := cmp.Or(ctx.Record.Home.ClusterID, ctx.WorkspaceID)
+	home := spec.Home{Host: b.text("management_cluster"), Namespace: spec.HostNamespace(id), ClusterID: id}
 	for _, kind := range []spec.Kind{spec.KindVCluster, spec.KindClusterAPI, spec.KindExisting, spec.KindImported} {
 		if !b.block(string(kind)).present() {
 			continue
@@ -111,9 +110,9 @@ func decodeHome(b body, ctx Context) spec.Home {
 		}
 		return home
 	case old.Kind != home.Kind:
-		b.fail(string(home.Kind), clusterAtRisk, "The workspace's data is in a cluster of the kind %s, and cannot move to one of the kind %s. Restore the block, or create a new workspace.", old.Kind, home.Kind)
+		b.refuseChange(string(home.Kind), clusterAtRisk, "The workspace's data is in a cluster of the kind %s, and cannot move to one of the kind %s. Restore the block, or create a new workspace.", old.Kind, home.Kind)
 	case old.Namespace != home.Namespace:
-		b.block("cluster_api").fail("namespace", clusterAtRisk, "The workspace's cluster is in the namespace %s, and cannot move. Restore it, or create a new workspace.", old.Namespace)
+		b.block("cluster_api").refuseChange("namespace", clusterAtRisk, "The workspace's cluster is in the namespace %s, and cannot move. Restore it, or create a new workspace.", old.Namespace)
 	case old.Host != home.Host:
 		b.warn("management_cluster", "Workspace stays where it is", "It was created in the management cluster %q, and does not move to %q.", cmp.Or(old.Host, "default"), cmp.Or(home.Host, "default"))
 	}

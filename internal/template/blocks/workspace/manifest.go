@@ -2,6 +2,10 @@ package workspace
 
 import (
 	"cmp"
+	"io/fs"
+	"net"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,7 +24,7 @@ func decodeManifest(b body, wanted *spec.Spec, layout spec.Layout, policy Policy
 		}
 	}
 	b.valid("namespace", manifest.Namespace, validation.IsDNS1123Label(manifest.Namespace))
-	if manifest.Target == spec.TargetHost && layout.Kind == spec.KindImported {
+	if manifest.Target == spec.TargetHost && layout.Kind.Is().OwnerApplied {
 		b.invalid("target", "An imported cluster has no management cluster. Remove this argument.")
 	}
 	if manifest.Git = decodeGit(b.block("git"), manifest.Target, layout.Kind); (manifest.Git == nil) == b.get("content").IsNull() {
@@ -50,10 +54,38 @@ func checkHostObject(b body, object *unstructured.Unstructured, layout spec.Layo
 		b.invalid("content", "Other workspaces share the namespace %s. Put workspace_cluster.NAME.name into the name of %s %s.", layout.Namespace, object.GetKind(), name)
 	}
 	reserved := []string{layout.HostName(spec.AgentSet), layout.HostName(spec.StorageSet), layout.HostName(spec.RecordSecret)}
-	if layout.Kind == spec.KindVCluster {
+	if layout.Kind.Is().Virtual {
 		reserved = append(reserved, spec.ClusterName, spec.KubeconfigSecret, spec.ReleaseSecret, spec.ExposeName, spec.PullSecretName, spec.ControlPlanePolicy)
 	}
 	if slices.Contains(reserved, name) || strings.HasPrefix(name, layout.HostName(spec.StorageSet)+"-") {
 		b.invalid("content", "The provisioner uses the name %q on the host. Give the %s another.", name, object.GetKind())
 	}
+}
+
+func decodeGit(b body, target spec.Target, kind spec.Kind) *spec.Git {
+	if !b.present() {
+		return nil
+	}
+	git := &spec.Git{
+		Source: spec.Source{URL: b.text("url"), Ref: b.text("ref")}, Path: path.Clean(strings.TrimPrefix(b.text("path"), "/")),
+		Username: b.text("username"), Token: b.text("token"),
+	}
+	switch address, err := url.Parse(git.URL); {
+	case err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" || address.RawQuery != "":
+		b.invalid("url", `This is not the HTTPS URL of a repository. Write one such as "https://git.example.com/team/app.git".`)
+	case address.User != nil:
+		b.invalid("url", "The URL holds credentials, which the workspace's metadata would show. Give them as username and token.")
+	case address.Scheme == "http" && git.Token != "" && !net.ParseIP(address.Hostname()).IsLoopback():
+		b.invalid("url", "The token would travel in the clear. Use https.")
+	}
+	if !fs.ValidPath(git.Path) {
+		b.invalid("path", "%q leads out of the repository. Name a folder or file in it.", git.Path)
+	}
+	if target == spec.TargetHost {
+		b.fail("", "Invalid git", `What a repository holds cannot be checked at the push, so it cannot go to the host. Remove target = "host".`)
+	}
+	if kind.Is().OwnerApplied {
+		b.fail("", "Invalid git", "The provisioner cannot apply anything to an imported cluster at a start. Use content, which the import command carries.")
+	}
+	return git
 }

@@ -1,7 +1,6 @@
 package workspace_test
 
 import (
-	"encoding/json"
 	"maps"
 	"strings"
 	"testing"
@@ -31,8 +30,8 @@ const recordWithoutArguments = `{
 }`
 
 func TestIgnoreChangesReadsARecordWithoutArguments(t *testing.T) {
-	var stored record.Record
-	require.NoError(t, json.Unmarshal([]byte(recordWithoutArguments), &stored))
+	stored, err := record.Parse([]byte(recordWithoutArguments), "1")
+	require.NoError(t, err)
 	decode := func(lifecycle string) (*eval.Result, *spec.Spec, string) {
 		main := strings.NewReplacer(";", "\n", "LIFECYCLE", lifecycle).Replace(`
 			resource "workspace_cluster" "a" {;vcluster {;kubernetes_version = "1.33.0";chart { version = "0.32.0" };};LIFECYCLE;}

@@ -34,7 +34,7 @@ func CheckSecretSizes(result *eval.Result, r render.Renderer) hcl.Diagnostics {
 	for _, pod := range r.Spec.Pods {
 		check(pod.Address, "env", envSize(pod), "The Secret with the pod's env", useFiles)
 	}
-	if len(diags) == 0 && len(r.Spec.Pods) > 0 && !r.Build.Kind.Confined() {
+	if len(diags) == 0 && len(r.Spec.Pods) > 0 && !r.Build.Kind.Is().Confined {
 		address, argument := largestPodArgument(r.Spec.Pods)
 		check(address, argument, len(render.EncodePayload(r.Agents()))+aliasReserve*len(r.Spec.Pods),
 			"The Secret from which Cluster API delivers all pods, with their env in base64,", useFiles)
@@ -150,7 +150,7 @@ func CheckRecordSize(r record.Record, result *eval.Result, wanted *spec.Spec, me
 		share = "What this block keeps under ignore_changes takes %d KiB, compressed. List fewer or smaller arguments there."
 	}
 	return hcl.Diagnostics{{
-		Severity: hcl.DiagError, Summary: "Too much to remember", Subject: &largest.Block.Range, Extra: []origin{{largest, ""}},
+		Severity: hcl.DiagError, Summary: "Too much to remember", Subject: &largest.Block.Range, Extra: extra{origins: []origin{{largest, ""}}},
 		Detail: fmt.Sprintf("%s: The workspace's record would take %d KiB, and its Secret holds at most %d KiB. "+share,
 			largest.Address, kib(corev1.MaxSecretSize+excess), kib(corev1.MaxSecretSize), kib(max(listed, kept))),
 	}}

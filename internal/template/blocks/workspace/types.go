@@ -14,7 +14,7 @@ import (
 
 // Types returns the workspace_* block types for one evaluation. With nil facts
 // the results that come from them are unknown.
-func Types(workspaceID, spareID string, facts *spec.Facts) eval.Types {
+func Types(workspaceID, clusterID string, facts *spec.Facts) eval.Types {
 	fact := func(read func() string) cty.Value {
 		if facts == nil {
 			return cty.UnknownVal(cty.String)
@@ -22,7 +22,7 @@ func Types(workspaceID, spareID string, facts *spec.Facts) eval.Types {
 		return cty.StringVal(read())
 	}
 	cluster := func(_ string, values map[string]cty.Value) {
-		layout := layoutOf(workspaceID, spareID, values)
+		layout := layoutOf(workspaceID, clusterID, values)
 		values["name"], values["pod_namespace"] = cty.StringVal(layout.ClusterName()), cty.StringVal(layout.InnerNamespace())
 		values["namespace"] = cty.StringVal(layout.Namespace)
 		values["ingress_suffix"], values["quota"] = ingressSuffix(workspaceID, values["ingresses"]), quotaOf(facts)
@@ -71,8 +71,8 @@ func quotaOf(facts *spec.Facts) cty.Value {
 }
 
 // layoutOf reads a cluster's arguments, which may be unknown or wrong.
-func layoutOf(workspaceID, spareID string, values map[string]cty.Value) spec.Layout {
-	layout := spec.Layout{WorkspaceID: workspaceID, Home: spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(cmp.Or(spareID, workspaceID))}}
+func layoutOf(workspaceID, clusterID string, values map[string]cty.Value) spec.Layout {
+	layout := spec.Layout{WorkspaceID: workspaceID, Home: spec.Home{Kind: spec.KindVCluster, Namespace: spec.HostNamespace(clusterID)}}
 	for _, kind := range []spec.Kind{spec.KindClusterAPI, spec.KindExisting, spec.KindImported} {
 		if block := cty.UnknownAsNull(values[string(kind)]); !block.IsNull() {
 			if layout.Kind = kind; kind == spec.KindClusterAPI && !block.GetAttr("namespace").IsNull() {

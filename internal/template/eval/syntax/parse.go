@@ -107,13 +107,21 @@ func Errorf(at hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}}
 }
 
-// LimitSummary is the summary of the error for a template that exceeds a limit.
-const LimitSummary = "Template exceeds a limit"
+// exceeded is the Extra of the error for a template that exceeds a limit.
+type exceeded struct{}
+
+// IsLimit says whether a diagnostic is that error.
+func IsLimit(diag *hcl.Diagnostic) bool {
+	_, found := hcl.DiagnosticExtra[exceeded](diag)
+	return found
+}
 
 // Refusal reports why work was given up: a limit, or the job's end.
 func Refusal(at hcl.Range, limit error) hcl.Diagnostics {
 	if !budget.IsLimit(limit) {
 		return Errorf(at, "Evaluation stopped", "The job ended before the template was evaluated: %s.", limit)
 	}
-	return Errorf(at, LimitSummary, "The template is refused because %s. Make it smaller or simpler.", limit)
+	diags := Errorf(at, "Template exceeds a limit", "The template is refused because %s. Make it smaller or simpler.", limit)
+	diags[0].Extra = exceeded{}
+	return diags
 }

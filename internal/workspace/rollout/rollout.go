@@ -1,0 +1,171 @@
+// Package rollout applies the template's objects and Helm releases in the order of their dependencies, and removes
+// what has left the template. One goroutine makes all writes to the record. Waits and Helm run beside it.
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
+	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+)
+
+// Rollout is what one start keeps of that work.
+type Rollout struct {
+	*cluster.Handle
+	// confining is [cluster.Kind.InnerObjects].
+	confining []*kube.Object
+	inventory *apply.Inventory
+	// failed holds the addresses that a lenient start goes on without.
+	failed map[string]bool
+	// claimWaits come last, since some claims are bound only once a pod uses them.
+	claimWaits []task
+	releases   map[string]spec.InstalledRelease
+	// replaced holds the releases that were uninstalled to make way for another.
+	replaced []spec.ReleaseName
+}
+
+// New returns a rollout that has applied nothing. In a preview the handle may have no connection.
+func New(h *cluster.Handle, confining []*kube.Object) *Rollout {
+	s := &Rollout{Handle: h, confining: confining, inventory: h.Inventory(spec.TargetCluster, nil), failed: map[string]bool{}, releases: map[string]spec.InstalledRelease{}}
+	if h.Inner != nil {
+		s.inventory.To = h.Inner.Client
+	}
+	return s
+}
+
+// Apply applies all that does not depend on an agent. If that is all of the template, it then prunes.
+func (s *Rollout) Apply(ctx context.Context) error {
+	var together []*kube.Object
+	for _, manifest := range s.Spec.Manifests {
+		if manifest.Target == spec.TargetCluster && manifest.Order == nil {
+			together = append(together, manifest.Placed()...)
+		}
+	}
+	if len(together) > 0 {
+		s.Report.Infof("Applying the manifests (%s)", english.Plural(len(together), "object", ""))
+	}
+	if len(s.Spec.Manifests) > 0 {
+		owner, err := s.AsOwner(ctx, s.Inner)
+		if err != nil {
+			return err
+		}
+		s.inventory.Author = owner.Client
+	}
+	if err := s.makeWayForObjects(ctx); err != nil {
+		return err
+	}
+	if err := s.inventory.Add(ctx, append(s.sharedObjects(), together...)); err != nil {
+		return err
+	}
+	if err := s.applyInOrder(ctx, s.steps(false)); err != nil {
+		return err
+	}
+	// What leaves may hold room or a volume that an agent needs, so it goes as early as it can.
+	if len(s.steps(true)) == 0 {
+		if err := s.prune(ctx); err != nil {
+			return err
+		}
+	}
+	return s.rememberSources(ctx)
+}
+
+// Finish applies what depends on the agents, and tells how the cluster has completed each block.
+func (s *Rollout) Finish(ctx context.Context, facts *spec.Facts) error {
+	if followers := s.steps(true); len(followers) > 0 {
+		if err := s.Report.Step("apply", "objects that follow the agents", func() error { return s.applyInOrder(ctx, followers) }); err != nil {
+			return err
+		}
+		if err := s.prune(ctx); err != nil {
+			return err
+		}
+		if err := s.rememberSources(ctx); err != nil {
+			return err
+		}
+	}
+	var addresses []string
+	var keys []kube.Key
+	for _, volume := range s.Spec.Volumes {
+		if _, bound := s.Store.Record.Volume(volume.ID()); volume.Wait != nil && !bound {
+			s.claimWaits = append(s.claimWaits, s.waitFor(volume.Address, s.Render.Claim(volume), *volume.Wait))
+		}
+		if volume.Written != nil {
+			addresses, keys = append(addresses, volume.Address), append(keys, claims.Key(s.Build.Layout, volume))
+		}
+	}
+	if err := s.applyInOrder(ctx, nil, s.claimWaits...); err != nil {
+		return err
+	}
+	for _, manifest := range s.Spec.Manifests {
+		if manifest.Order != nil && len(manifest.Objects) == 1 && !s.failed[manifest.Address] {
+			addresses, keys = append(addresses, manifest.Address), append(keys, kube.KeyOf(manifest.Placed()[0]))
+		}
+	}
+	for _, pod := range s.Spec.Pods {
+		if pod.Written != nil {
+			addresses, keys = append(addresses, pod.Address), append(keys, kube.Deployments.Key(s.Build.Resolve(pod.Namespace), pod.Name))
+		}
+	}
+	live, err := kube.GetAll(ctx, s.Inner.Client, keys)
+	if err != nil {
+		return err
+	}
+	leaving := s.leaving()
+	facts.Objects, facts.Releases, facts.Incomplete = map[string]*kube.Object{}, s.releases, s.isIncomplete() || len(leaving.Releases)+len(leaving.Objects) > 0
+	for i, object := range live {
+		facts.Objects[addresses[i]] = object
+	}
+	return nil
+}
+
+// isIncomplete says that the start has gone on without a part of the template.
+func (s *Rollout) isIncomplete() bool {
+	return len(s.inventory.Skipped)+len(s.failed) > 0 || slices.ContainsFunc(s.Spec.Manifests, func(manifest spec.Manifest) bool { return manifest.Unavailable })
+}
+
+// tolerate is [cluster.Workspace.Tolerate], and keeps what depends on a failed step from being applied.
+func (s *Rollout) tolerate(ctx context.Context, address string, err error) error {
+	if err != nil {
+		s.failed[address] = true
+	}
+	return s.Tolerate(ctx, address, err)
+}
+
+// rememberSources records the commits that were applied, and how their objects then stood.
+func (s *Rollout) rememberSources(ctx context.Context) error {
+	sources := map[string]record.Applied{}
+	for _, manifest := range s.Spec.Manifests {
+		switch {
+		case manifest.Unavailable:
+			sources[manifest.Address] = s.Store.Record.Sources[manifest.Address]
+		case manifest.Git != nil:
+			applied := record.Applied{Source: manifest.Git.Source, Usage: s.Spec.Cluster.Isolation.Defaults().OfObjects(manifest.Objects)}
+			var keys []kube.Key
+			for _, object := range manifest.Placed() {
+				if key := kube.KeyOf(object); s.inventory.Skipped[key] {
+					// Listed all the same, so that it is not pruned while the repository is down.
+					applied.Objects = append(applied.Objects, record.Tracked{Ref: spec.RefTo(spec.TargetCluster, object)})
+				} else {
+					keys = append(keys, key)
+				}
+			}
+			live, err := kube.GetAll(ctx, s.Inner.Client, keys)
+			if err != nil {
+				return err
+			}
+			for _, object := range live {
+				if object != nil {
+					applied.Objects = append(applied.Objects, record.Track(object, kube.FieldManager))
+				}
+			}
+			sources[manifest.Address] = applied
+		}
+	}
+	return s.Store.Update(ctx, func(stored *record.Record) { stored.Sources = sources })
+}
