@@ -14,12 +14,13 @@ const (
 	// modulesVariable names a folder of modules to compare, such as a clone of
 	// coder/registry.
 	modulesVariable = "COMPARE_MODULES"
-	// cacheVariable names a folder that keeps Terraform's answers between runs.
-	cacheVariable = "COMPARE_CACHE"
 )
 
 // stock is set once, before the tests: it changes the process's environment.
 var stock *mirror.Terraform
+
+// suite is a digest of this module's code and dependencies, on which Terraform's answers depend too.
+var suite string
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -35,6 +36,10 @@ func run(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	if stock, err = mirror.Find(context.Background(), dir, "http", "null", "random"); err != nil {
+		return err
+	}
+	sources, _ := filepath.Glob("*.go") // The pattern is valid.
+	if suite, err = mirror.Digest(append(sources, "go.mod")...); err != nil {
 		return err
 	}
 	stop, err := startInternet(dir, os.Getenv(modulesVariable))

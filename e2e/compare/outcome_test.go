@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -35,6 +36,7 @@ func ours(t *testing.T, tpl template) outcome {
 	})
 }
 
+// theirs returns Terraform's answer. That of a test which has passed is kept until the template, Terraform, a provider or this suite changes.
 func theirs(t *testing.T, tpl template) outcome {
 	compute := func() outcome {
 		return play(t, tpl, func(ctx context.Context, options *provisionersdk.ServeOptions) error {
@@ -43,11 +45,14 @@ func theirs(t *testing.T, tpl template) outcome {
 			})
 		})
 	}
-	cache := os.Getenv(cacheVariable)
-	if cache == "" {
+	// A registry's modules are inputs too, which no key has.
+	if os.Getenv(modulesVariable) != "" {
 		return compute()
 	}
-	key, err := json.Marshal([]any{stock.Version, tpl, tpl.importRequest(), tpl.buildRequest(proto.WorkspaceTransition_START, nil)})
+	cache, err := os.UserCacheDir()
+	require.NoError(t, err)
+	cache = filepath.Join(cache, "provisionerd-sandbox", "answers")
+	key, err := json.Marshal([]any{stock.Fingerprint, suite, tpl, tpl.importRequest(), tpl.buildRequest(proto.WorkspaceTransition_START, nil)})
 	require.NoError(t, err)
 	file := filepath.Join(cache, fmt.Sprintf("%x.json", sha256.Sum256(key)))
 	var got outcome
@@ -57,8 +62,11 @@ func theirs(t *testing.T, tpl template) outcome {
 	got = compute()
 	encoded, err := json.Marshal(got)
 	require.NoError(t, err)
-	require.NoError(t, os.MkdirAll(cache, 0o755))
-	require.NoError(t, os.WriteFile(file, encoded, 0o600))
+	t.Cleanup(func() {
+		if !t.Failed() {
+			require.NoError(t, errors.Join(os.MkdirAll(cache, 0o755), os.WriteFile(file, encoded, 0o600)))
+		}
+	})
 	return got
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coder"
 	"github.com/coder-vcluster/provisionerd/e2e/internal/harness"
-	"github.com/coder-vcluster/provisionerd/e2e/internal/process"
 )
 
 type verdict string
@@ -39,15 +38,6 @@ var (
 	shareAdvice  = regexp.MustCompile(`adding\s+(\S+)\s+to\s+--shared-objects`)
 )
 
-// referee is the configuration with which Terraform finds its providers.
-type referee struct{ cliConfig string }
-
-func newReferee(t *testing.T) referee {
-	config, err := process.Output(t.Context(), env.Checkout.Path("e2e/compare"), nil, "go", "run", "./cmd/mirror", env.WriteFiles(t, nil), "kubernetes", "helm", "http", "null", "random")
-	require.NoError(t, err)
-	return referee{config}
-}
-
 // judge creates a workspace on both sides, and stops it if asked. It fails the test unless they agree.
 func (r referee) judge(t *testing.T, source harness.Source, stop bool) verdict {
 	for name, content := range source.Files {
@@ -57,7 +47,7 @@ func (r referee) judge(t *testing.T, source harness.Source, stop bool) verdict {
 			}
 		}
 	}
-	ours, theirs := newSide(t), newSide(t)
+	ours := newSide(t)
 	require.NoError(t, env.Sandbox.Instant.Use(ours.server.Config))
 
 	// The operator shares what the push asks for, and Terraform finds the same objects in its cluster.
@@ -74,35 +64,36 @@ func (r referee) judge(t *testing.T, source harness.Source, stop bool) verdict {
 		}
 	}
 	got := ours.create(t, imported)
+	asked := question{Source: source, Stop: stop}
 	// Terraform expects the namespaces that the template does not declare.
 	declared := ours.namespaces(t)
-	for name, byTemplate := range declared {
-		if !byTemplate {
-			theirs.cluster.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: '"+name+"'}}")
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		if !declared[name] {
+			asked.Given = append(asked.Given, "{apiVersion: v1, kind: Namespace, metadata: {name: '"+name+"'}}")
 		}
 	}
-	for name := range shared {
+	for _, name := range slices.Sorted(maps.Keys(shared)) {
 		if !declared[strings.Split(name, "/")[1]] {
-			theirs.cluster.Apply(t, sharedObject(name))
+			asked.Given = append(asked.Given, sharedObject(name))
 		}
 	}
-	theirs.startTerraform(t, r)
-	want := theirs.create(t, theirs.push(t, source))
-	if want.refusal != "" && got.refusal != "" {
-		t.Logf("Terraform: %s\n\nprovisionerd: %s", want.refusal, got.refusal)
+	theirs := r.answer(t, asked)
+	want := theirs.Created
+	if want.Refusal != "" && got.Refusal != "" {
+		t.Logf("Terraform: %s\n\nprovisionerd: %s", want.Refusal, got.Refusal)
 		return refusedByBoth
 	}
-	require.Empty(t, want.refusal, "only Terraform refuses")
-	require.Empty(t, got.refusal, "only provisionerd refuses")
+	require.Empty(t, want.Refusal, "only Terraform refuses")
+	require.Empty(t, got.Refusal, "only provisionerd refuses")
 	agree := func(what string, want, got outcome) {
-		excuseDifferences(want.objects, got.objects)
-		if diff := cmp.Diff(want.resources, got.resources) + cmp.Diff(want.objects, got.objects); diff != "" {
+		excuseDifferences(want.Objects, got.Objects)
+		if diff := cmp.Diff(want.Resources, got.Resources) + cmp.Diff(want.Objects, got.Objects); diff != "" {
 			t.Errorf("after the %s (-Terraform +provisionerd):\n%s", what, diff)
 		}
 	}
-	require.NotEmpty(t, want.objects)
+	require.NotEmpty(t, want.Objects)
 	if agree("create", want, got); stop {
-		agree("stop", theirs.stop(t), ours.stop(t))
+		agree("stop", theirs.Stopped, ours.stop(t))
 	}
 	if t.Failed() {
 		return different

@@ -33,9 +33,9 @@ type side struct {
 
 // outcome is what a build left, with the values that differ from run to run replaced.
 type outcome struct {
-	refusal   string
-	resources []any
-	objects   objects
+	Refusal   string
+	Resources []any
+	Objects   objects
 }
 
 // objects holds JSON by "KIND NAMESPACE/NAME".
@@ -85,7 +85,7 @@ func (s *side) create(t *testing.T, imported coder.Report) outcome {
 	s.workspace = s.template.Workspace(t)
 	s.workspace.Name = "compared"
 	created := s.outcome(t, s.workspace.Begin(t, harness.Start, answers...).Wait(t))
-	created.resources = append(created.resources, s.resources(t, imported.Completed.GetTemplateImport().GetStartResources())...)
+	created.Resources = append(created.Resources, s.resources(t, imported.Completed.GetTemplateImport().GetStartResources())...)
 	return created
 }
 
@@ -95,7 +95,7 @@ func (s *side) outcome(t *testing.T, built coder.Report) outcome {
 	if built.Status != codersdk.ProvisionerJobSucceeded {
 		return refusal(built)
 	}
-	return outcome{resources: s.resources(t, built.Completed.GetWorkspaceBuild().GetResources()), objects: s.objects(t)}
+	return outcome{Resources: s.resources(t, built.Completed.GetWorkspaceBuild().GetResources()), Objects: s.objects(t)}
 }
 
 func (s *side) resources(t *testing.T, all []*sdkproto.Resource) (resources []any) {
@@ -184,5 +184,5 @@ func (s *side) namespaces(t *testing.T) map[string]bool {
 
 // refusal is the outcome of a job that failed.
 func refusal(job coder.Report) outcome {
-	return outcome{refusal: strings.TrimPrefix(job.Told(), job.Log())}
+	return outcome{Refusal: strings.TrimPrefix(job.Told(), job.Log())}
 }

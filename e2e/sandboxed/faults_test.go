@@ -56,23 +56,23 @@ func (p phase) prepare(t *testing.T) (*rig, map[string]types.UID) {
 	return r, identity
 }
 
-func TestEveryTransitionConvergesAfterAFaultAtAnyWrite(t *testing.T) {
+// The controllers of Cluster API and of the provider need real clusters, so `make test` tries a few writes here. matrix_test.go has all the others.
+func TestTransitionsConvergeBesideControllersAfterAFault(t *testing.T) {
 	t.Parallel()
 	phases := []phase{
 		{"create", harness.WithProvider, nil, harness.Start, "apply clusterresourcesets/storage", ""},
-		{"stop", harness.Bare, transitions[:1], harness.Stop, "patch deployments/dev", "patch statefulsets/workspace"},
-		{"wake", harness.Bare, transitions[:2], harness.Start, "update clusterrolebindings/coder-kubeconfig", "apply statefulsets/workspace"},
-		{"update", harness.WithClusterAPI, transitions[:1], harness.Start, "delete configmaps/settings-one", "patch persistentvolumeclaims/home"},
-		{"upgrade", harness.Bare, transitions[:1], harness.Start, "", "apply secrets/vc-config-workspace"},
-		{"create", harness.WithClusterAPI, nil, harness.Start, "apply workspaceclusters/workspace", "create secrets/provisionerd"},
+		{"update", harness.WithClusterAPI, transitions[:1], harness.Start, "", "patch persistentvolumeclaims/home"},
+		{"create", harness.WithClusterAPI, nil, harness.Start, "apply workspaceclusters/workspace", ""},
 		{"delete", harness.WithProvider, transitions[:1], harness.Delete, "", "delete clusters/workspace"},
-		{"create", harness.Bare, nil, harness.Start, "", "apply rolebindings/vc-workspace"},
-		{"delete", harness.WithClusterAPI, transitions[:1], harness.Delete, "delete services/workspace", ""},
 	}
 	if exhaustive() {
-		phases = append(phases,
-			phase{name: "stop", setup: harness.WithProvider, before: transitions[:1], transition: harness.Stop},
-			phase{name: "wake", setup: harness.WithProvider, before: transitions[:2], transition: harness.Start})
+		for _, setup := range []harness.Setup{harness.WithProvider, harness.WithClusterAPI} {
+			phases = append(phases,
+				phase{name: "stop", setup: setup, before: transitions[:1], transition: harness.Stop},
+				phase{name: "wake", setup: setup, before: transitions[:2], transition: harness.Start},
+				phase{name: "upgrade", setup: setup, before: transitions[:1], transition: harness.Start})
+		}
+		phases = append(phases, phase{name: "delete", setup: harness.WithClusterAPI, before: transitions[:1], transition: harness.Delete})
 	}
 	for i, p := range phases {
 		t.Run(p.name+", "+p.setup.Name, func(t *testing.T) {

@@ -54,9 +54,10 @@ func (m *model) act(t *testing.T, r *rig, random *rand.Rand) {
 	t.Logf("the owner runs: %s\n%s", act, r.Run(t, "exec 2>&1\n"+act+"\ntrue"))
 }
 
+// These histories have an owner who breaks a real cluster between the builds. The longer ones of matrix_test.go have none.
 func TestRandomHistoriesKeepToTheModel(t *testing.T) {
 	t.Parallel()
-	seeds, steps := uint64(1), 14
+	seeds, steps := uint64(1), 5
 	if exhaustive() {
 		seeds, steps = 6, 30
 	}

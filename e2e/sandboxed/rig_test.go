@@ -57,16 +57,20 @@ type rig struct {
 }
 
 func newRig(t *testing.T, s harness.Setup, source harness.Source) *rig {
-	r := &rig{t: t, answered: make(chan int, 1)}
+	return newRigOn(t, env, s, source)
+}
+
+func newRigOn(t *testing.T, host *harness.Env, s harness.Setup, source harness.Source) *rig {
+	r := &rig{t: t, env: host.WithOwnCoder(t, coderd.Options{}), answered: make(chan int, 1)}
 	r.use(s)
-	r.env = withDaemon(t, r.options)
+	r.env.Daemon = r.env.StartDaemon(t, r.options)
 	r.template = r.env.Push(t, source)
 	r.Workspace = r.template.Workspace(t)
 	return r
 }
 
 func (r *rig) use(s harness.Setup) {
-	r.options = env.Finding(r.t, s, r.intercept)
+	r.options = r.env.Finding(r.t, s, r.intercept)
 	r.options.Args = []string{"--concurrency=1"}
 }
 
@@ -148,7 +152,7 @@ func (r *rig) begin(transition codersdk.WorkspaceTransition, options ...harness.
 	first := r.ID == ""
 	job := r.Begin(r.t, transition, options...)
 	if first {
-		r.t.Cleanup(env.Sandbox.InterceptInner(r.Namespace, r.intercept))
+		r.t.Cleanup(r.env.Sandbox.InterceptInner(r.Namespace, r.intercept))
 	}
 	return job
 }

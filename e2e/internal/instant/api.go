@@ -1,6 +1,7 @@
 package instant
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/coderd"
 )
@@ -29,6 +31,8 @@ type api struct {
 	watchers map[chan<- event]bool
 	// held is closed when pods may be seen.
 	held <-chan struct{}
+	// sync is told of each object that is written or deleted.
+	sync func(o *object, deleted bool)
 }
 
 type event struct {
@@ -41,20 +45,23 @@ var (
 		"/api/v1":       {"Namespace", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Pod", "Event", "Service", "ConfigMap"},
 		"/apis/apps/v1": {"Deployment"}, "/apis/rbac.authorization.k8s.io/v1": {"ClusterRole", "ClusterRoleBinding"},
 		"/apis/batch/v1": {"Job"}, "/apis/storage.k8s.io/v1": {"StorageClass"}, "/apis/networking.k8s.io/v1": {"IngressClass"},
+		"/apis/admissionregistration.k8s.io/v1": {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"},
 	}
-	route = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/v1)(?:/namespaces/[^/]+)?/([a-z]+)(?:/([^/]+))?(/token)?$`)
+	route = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/v1)(?:/namespaces/([^/]+))?/([a-z]+)(?:/([^/]+))?(/token)?$`)
 )
 
 // newAPI returns a cluster with the objects that a control plane makes for itself.
-func newAPI(held <-chan struct{}) *api {
-	a := &api{objects: map[string]*object{}, watchers: map[chan<- event]bool{}, held: held}
+func newAPI(held <-chan struct{}, sync func(*object, bool)) *api {
+	a := &api{version: 1, objects: map[string]*object{}, watchers: map[chan<- event]bool{}, held: held, sync: sync}
 	for name, kind := range map[string]metav1.TypeMeta{
-		"cluster-admin": {APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
-		"coredns":       {APIVersion: "apps/v1", Kind: "Deployment"},
-		"kube-dns":      {APIVersion: "v1", Kind: "Service"},
+		"/cluster-admin":       {APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
+		"kube-system/coredns":  {APIVersion: "apps/v1", Kind: "Deployment"},
+		"kube-system/kube-dns": {APIVersion: "v1", Kind: "Service"},
 	} {
 		o := &object{}
 		o.SetGroupVersionKind(kind.GroupVersionKind())
+		namespace, name, _ := strings.Cut(name, "/")
+		o.SetNamespace(namespace)
 		o.SetName(name)
 		a.objects[keyOf(o)] = o
 	}
@@ -63,7 +70,7 @@ func newAPI(held <-chan struct{}) *api {
 
 func plural(kind string) string { return strings.ToLower(kind) + "s" }
 
-func keyOf(o *object) string { return plural(o.GetKind()) + "/" + o.GetName() }
+func keyOf(o *object) string { return plural(o.GetKind()) + "/" + o.GetNamespace() + "/" + o.GetName() }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	match := route.FindStringSubmatch(r.URL.Path)
@@ -75,11 +82,12 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		coderd.Reply(w, http.StatusOK, list)
 		return
 	}
+	namespace, resource, name := match[2], match[3], match[4]
 	selector, _ := labels.Parse(r.URL.Query().Get("labelSelector"))
 	selects := func(o *object) bool {
-		return plural(o.GetKind()) == match[2] && selector.Matches(labels.Set(o.GetLabels()))
+		return plural(o.GetKind()) == resource && cmp.Or(namespace, o.GetNamespace()) == o.GetNamespace() && selector.Matches(labels.Set(o.GetLabels()))
 	}
-	if match[2] == "pods" {
+	if resource == "pods" {
 		<-a.held
 	}
 	if r.URL.Query().Has("watch") {
@@ -87,18 +95,24 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
+	var sent struct {
+		Metadata, Preconditions struct{ Name, ResourceVersion string }
+	}
+	_ = json.Unmarshal(body, &sent) // A read has no body.
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	live := a.objects[match[2]+"/"+match[3]]
+	live, version := a.objects[resource+"/"+namespace+"/"+cmp.Or(name, sent.Metadata.Name)], cmp.Or(sent.Metadata.ResourceVersion, sent.Preconditions.ResourceVersion)
 	switch {
-	case match[4] != "":
-		coderd.Reply(w, http.StatusCreated, map[string]any{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "status": map[string]string{"token": "instant-token"}})
-	case r.Method == http.MethodGet && match[3] == "":
+	case r.Method == http.MethodGet && name == "":
 		coderd.Reply(w, http.StatusOK, map[string]any{"apiVersion": "v1", "kind": "List", "items": a.list(selects)})
-	case live == nil && (r.Method == http.MethodGet || r.Method == http.MethodDelete):
+	case live == nil && name != "" && r.Header.Get("Content-Type") != string(types.ApplyYAMLPatchType):
 		http.NotFound(w, r)
+	case match[5] != "":
+		coderd.Reply(w, http.StatusCreated, map[string]any{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "status": map[string]string{"token": "instant-token"}})
 	case r.Method == http.MethodGet:
 		coderd.Reply(w, http.StatusOK, live)
+	case live != nil && (r.Method == http.MethodPost || version != "" && version != live.GetResourceVersion()):
+		http.Error(w, "the object has been modified, or exists", http.StatusConflict)
 	case r.Method == http.MethodDelete:
 		a.remove(live)
 		coderd.Reply(w, http.StatusOK, live)
@@ -112,7 +126,9 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		a.put(written)
+		if !r.URL.Query().Has("dryRun") {
+			a.put(written)
+		}
 		coderd.Reply(w, http.StatusOK, written)
 	}
 }
@@ -132,11 +148,18 @@ func (a *api) put(o *object) {
 		pod.SetName(o.GetName())
 		pod.SetNamespace(o.GetNamespace())
 		pod.Object["status"] = map[string]any{"containerStatuses": []any{map[string]any{"name": "dev", "state": map[string]any{"running": map[string]any{}}}}}
-		if a.put(pod); spec["replicas"] == int64(0) {
-			a.remove(pod)
+		if old := a.objects[keyOf(pod)]; old != nil {
+			a.remove(old)
+		}
+		if spec["replicas"] != int64(0) {
+			a.put(pod)
 		}
 	}
 	a.version++
+	if o.SetUID(types.UID(strconv.Itoa(a.version))); a.objects[keyOf(o)] != nil {
+		o.SetUID(a.objects[keyOf(o)].GetUID())
+	}
+	a.sync(o, false)
 	o.SetResourceVersion(strconv.Itoa(a.version))
 	a.objects[keyOf(o)] = o
 	a.tell(event{"MODIFIED", o})
@@ -144,6 +167,7 @@ func (a *api) put(o *object) {
 
 func (a *api) remove(o *object) {
 	delete(a.objects, keyOf(o))
+	a.sync(o, true)
 	a.tell(event{"DELETED", o})
 }
 

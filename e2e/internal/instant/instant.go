@@ -1,5 +1,6 @@
 // Package instant stands in for everything behind the management cluster's API
-// server, and answers at once. What a benchmark then measures is the provisioner.
+// server, and answers at once. What a benchmark then measures is the provisioner,
+// and one API server can take hundreds of workspaces through their faults.
 package instant
 
 import (
@@ -19,6 +20,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,8 +40,8 @@ var selector = map[string]string{"app": "vcluster", "release": name}
 // Node does the work of the controller manager, a node and each vcluster.
 type Node struct {
 	host *kube.ControlPlane
-	// clusters maps a host namespace to its http.Handler.
-	clusters sync.Map
+	// clusters maps a host namespace to its http.Handler, and detours to a middleware in front of that.
+	clusters, detours sync.Map
 
 	mu   sync.Mutex
 	held chan struct{}
@@ -52,7 +54,11 @@ func Start(ctx context.Context, host *kube.ControlPlane) (*Node, error) {
 	n := &Node{host: host}
 	n.Hold()()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		cluster, _ := n.clusters.Load(strings.TrimPrefix(r.Host, name+"."))
+		namespace := strings.TrimPrefix(r.Host, name+".")
+		cluster, _ := n.clusters.Load(namespace)
+		if wrap, detoured := n.detours.Load(namespace); detoured {
+			cluster = wrap.(func(http.Handler) http.Handler)(cluster.(http.Handler))
+		}
 		cluster.(http.Handler).ServeHTTP(w, r)
 	}))
 	server.EnableHTTP2, server.TLS = true, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -67,18 +73,76 @@ func Start(ctx context.Context, host *kube.ControlPlane) (*Node, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
 	}))
 
-	run := func(work func() error) {
+	// Each namespace's work is done in order, as by a controller.
+	var turns sync.Map
+	run := func(namespace string, work func(context.Context, string) error) {
+		turn, _ := turns.LoadOrStore(namespace, &sync.Mutex{})
 		go func() {
-			if err := work(); err != nil && ctx.Err() == nil {
+			turn.(*sync.Mutex).Lock()
+			defer turn.(*sync.Mutex).Unlock()
+			if err := work(ctx, namespace); err != nil && ctx.Err() == nil {
 				log.Print("instant node: ", err)
 			}
 		}()
 	}
-	scale := func(item any) { run(func() error { return n.scale(ctx, item.(*appsv1.StatefulSet)) }) }
-	sets := informers.NewSharedInformerFactory(host.Client, 0).Apps().V1().StatefulSets().Informer()
-	_, err := sets.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: scale, UpdateFunc: func(_, item any) { scale(item) }})
-	go sets.RunWithContext(ctx)
-	return n, errors.Join(err, host.RegisterNode(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, kubelet))
+	scale := func(item any) {
+		if set, ok := item.(*appsv1.StatefulSet); ok {
+			run(set.Namespace, n.scale)
+		}
+	}
+	watched := informers.NewSharedInformerFactory(host.Client, 0)
+	_, setsErr := watched.Apps().V1().StatefulSets().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: scale, DeleteFunc: scale, UpdateFunc: func(_, item any) {
+			if set := item.(*appsv1.StatefulSet); set.Status.ObservedGeneration != set.Generation {
+				scale(set)
+			}
+		},
+	})
+	_, err := watched.Core().V1().Namespaces().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(_, item any) {
+		if namespace := item.(*corev1.Namespace); namespace.DeletionTimestamp != nil {
+			run(namespace.Name, n.empty)
+		}
+	}})
+	watched.Start(ctx.Done())
+	return n, errors.Join(setsErr, err, host.RegisterNode(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, kubelet))
+}
+
+// Intercept passes the requests to a workspace's API server through wrap, until stop is called.
+func (n *Node) Intercept(namespace string, wrap func(http.Handler) http.Handler) (stop func()) {
+	n.detours.Store(namespace, wrap)
+	return func() { n.detours.Delete(namespace) }
+}
+
+// Inside returns the API server of a workspace whose cluster is in memory, for the requests of a test.
+func (n *Node) Inside(namespace string) http.Handler {
+	cluster, _ := n.clusters.Load(namespace)
+	return cluster.(*api)
+}
+
+// empty ends a namespace that is being deleted.
+func (n *Node) empty(ctx context.Context, namespace string) error {
+	live, err := n.host.Client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	if err != nil || live.DeletionTimestamp == nil {
+		return ignoreNotFound(err)
+	}
+	for prefix, resources := range map[string][]string{
+		"/apis/apps/v1": {"statefulsets"}, "/apis/networking.k8s.io/v1": {"networkpolicies"}, "/apis/rbac.authorization.k8s.io/v1": {"roles", "rolebindings"},
+		"/api/v1": {"pods", "persistentvolumeclaims", "secrets", "configmaps", "services", "serviceaccounts", "resourcequotas", "limitranges"},
+	} {
+		for _, resource := range resources {
+			err = errors.Join(err, n.host.Client.CoreV1().RESTClient().Delete().AbsPath(prefix, "namespaces", namespace, resource).Param("gracePeriodSeconds", "0").Do(ctx).Error())
+		}
+	}
+	live.Spec.Finalizers = nil
+	_, finalizeErr := n.host.Client.CoreV1().Namespaces().Finalize(ctx, live, metav1.UpdateOptions{})
+	return errors.Join(err, finalizeErr)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // Hold keeps the builds of new clusters waiting for their pods, until release is called.
@@ -100,28 +164,33 @@ func (n *Node) Use(config *rest.Config) error {
 	return errors.Join(transportErr, err)
 }
 
-// serve gives a namespace its cluster, with a volume and a kubeconfig, unless it has them.
+// serve starts a namespace's cluster. Without its volume the cluster starts empty.
 func (n *Node) serve(ctx context.Context, namespace string) error {
-	n.mu.Lock()
-	cluster := cmp.Or[http.Handler](n.behind, newAPI(n.held))
-	n.mu.Unlock()
-	if _, known := n.clusters.LoadOrStore(namespace, cluster); known {
-		return nil
+	core := n.host.Client.CoreV1()
+	_, err := core.PersistentVolumeClaims(namespace).Create(ctx, boundClaim(metav1.ObjectMeta{Name: "data-" + name + "-0"}, resource.MustParse("5Gi")), metav1.CreateOptions{})
+	copies := syncer{ctx, core, namespace}
+	if err == nil {
+		n.mu.Lock()
+		n.clusters.Store(namespace, cmp.Or[http.Handler](n.behind, newAPI(n.held, copies.sync)))
+		n.mu.Unlock()
+	} else if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	stored, _ := n.clusters.Load(namespace)
+	if inMemory, ok := stored.(*api); ok {
+		if err := copies.wake(inMemory); err != nil {
+			return err
+		}
 	}
 	admin, adminErr := n.host.CA.Client("nobody")
 	config := *n.host.Config
 	config.BearerToken, config.CertData, config.KeyData = "", admin.Cert, admin.Key
 	kubeconfig, writeErr := clientcmd.Write(kube.Kubeconfig(&config))
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "vc-" + name}, Data: map[string][]byte{"config": kubeconfig}}
-	_, err := n.host.Client.CoreV1().Secrets(namespace).Create(ctx, login, metav1.CreateOptions{})
-	_, claimErr := n.host.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: "data-" + name + "-0"},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			VolumeName: namespace, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("5Gi")}},
-		},
-	}, metav1.CreateOptions{})
-	return errors.Join(adminErr, writeErr, err, claimErr)
+	if _, err = core.Secrets(namespace).Create(ctx, login, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		err = nil
+	}
+	return errors.Join(adminErr, writeErr, err)
 }
 
 func controlPlane() corev1.PodTemplateSpec {
@@ -131,18 +200,16 @@ func controlPlane() corev1.PodTemplateSpec {
 	}
 }
 
-func (n *Node) scale(ctx context.Context, set *appsv1.StatefulSet) error {
-	if set.Status.ObservedGeneration == set.Generation {
-		return nil
-	}
-	pods, pod := n.host.Client.CoreV1().Pods(set.Namespace), controlPlane()
-	if *set.Spec.Replicas == 0 {
-		return pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
-	}
-	if err := n.serve(ctx, set.Namespace); err != nil {
-		return err
+func (n *Node) scale(ctx context.Context, namespace string) error {
+	pods, pod := n.host.Client.CoreV1().Pods(namespace), controlPlane()
+	set, err := n.host.Client.AppsV1().StatefulSets(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil || *set.Spec.Replicas == 0 {
+		return errors.Join(ignoreNotFound(err), ignoreNotFound(pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))))
 	}
 	if _, err := pods.Get(ctx, pod.Name, metav1.GetOptions{}); err != nil {
+		if err := n.serve(ctx, namespace); err != nil {
+			return err
+		}
 		_, createErr := pods.Create(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, metav1.CreateOptions{})
 		_, err := pods.Patch(ctx, pod.Name, types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`), metav1.PatchOptions{}, "status")
 		if err := errors.Join(createErr, err); err != nil {
@@ -150,6 +217,6 @@ func (n *Node) scale(ctx context.Context, set *appsv1.StatefulSet) error {
 		}
 	}
 	observed := fmt.Appendf(nil, `{"status":{"observedGeneration":%d}}`, set.Generation)
-	_, err := n.host.Client.AppsV1().StatefulSets(set.Namespace).Patch(ctx, name, types.MergePatchType, observed, metav1.PatchOptions{}, "status")
+	_, err = n.host.Client.AppsV1().StatefulSets(namespace).Patch(ctx, name, types.MergePatchType, observed, metav1.PatchOptions{}, "status")
 	return err
 }

@@ -93,7 +93,7 @@ func Start(ctx context.Context, scope *process.Scope, checkout process.Checkout,
 	// From Kubernetes 1.36 these policies are always on.
 	options.Flags = []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
 	if stack == Instant {
-		options.Flags = append(options.Flags, "--disable-admission-plugins=ServiceAccount")
+		options.Flags = append(options.Flags, "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,PersistentVolumeClaimResize")
 	}
 	if s.Host, err = runtime.Start(ctx, options); err != nil {
 		return nil, err

@@ -3,6 +3,8 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +21,8 @@ const coderProvider = "github.com/coder/terraform-provider-coder/v2"
 type Terraform struct {
 	Binary, CLIConfig string
 	Version           string
+	// Fingerprint changes with the content of the program and of each provider. It is also in the file of that name beside CLIConfig.
+	Fingerprint string
 }
 
 // Find fills dir with Coder's provider and the named ones of HashiCorp, and points the process's environment at it.
@@ -43,8 +47,27 @@ func Find(ctx context.Context, dir string, providers ...string) (*Terraform, err
 		return nil, err
 	}
 	version, err := Output(ctx, binary, "version")
-	tf.Version, _, _ = strings.Cut(version, "\n")
-	return tf, err
+	if tf.Version, _, _ = strings.Cut(version, "\n"); err != nil {
+		return nil, err
+	}
+	providerFiles, _ := filepath.Glob(filepath.Join(mirror, "registry.terraform.io/*/*/*/*/*")) // The pattern is valid.
+	if tf.Fingerprint, err = Digest(append(providerFiles, binary)...); err != nil {
+		return nil, err
+	}
+	return tf, os.WriteFile(filepath.Join(dir, "fingerprint"), []byte(tf.Fingerprint), 0o600)
+}
+
+// Digest returns a hash of some files' contents.
+func Digest(names ...string) (string, error) {
+	sum := sha256.New()
+	for _, name := range names {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		sum.Write(content)
+	}
+	return hex.EncodeToString(sum.Sum(nil)), nil
 }
 
 func fillMirror(ctx context.Context, mirror string, providers []string) error {
