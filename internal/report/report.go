@@ -36,10 +36,15 @@ type Reporter struct {
 	Operator func(text string)
 
 	mu      sync.Mutex
-	warned  []string
-	notes   []string
+	said    Said
 	timings []*proto.Timing
 }
+
+// Said is what a job has reported once, and does not repeat. It may hold secrets.
+type Said struct{ Warnings, Notes []string }
+
+// Said is for saving and loading a job, while nothing else uses the reporter.
+func (r *Reporter) Said() *Said { return &r.said }
 
 // New returns a reporter that logs to sink.
 func New(sink Sink) *Reporter {
@@ -67,9 +72,9 @@ func (r *Reporter) Infof(format string, args ...any) {
 func (r *Reporter) Warnf(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	r.mu.Lock()
-	repeated := slices.Contains(r.warned, text)
+	repeated := slices.Contains(r.said.Warnings, text)
 	if !repeated {
-		r.warned = append(r.warned, text)
+		r.said.Warnings = append(r.said.Warnings, text)
 	}
 	r.mu.Unlock()
 	if !repeated {
@@ -81,7 +86,7 @@ func (r *Reporter) Warnf(format string, args ...any) {
 func (r *Reporter) Warnings() (texts []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, text := range r.warned {
+	for _, text := range r.said.Warnings {
 		texts = append(texts, r.Scrub(text))
 	}
 	return texts
@@ -158,8 +163,8 @@ func (r *Reporter) Note(object, reason, remedy string) {
 	text := shorten(r.Scrub(whole.Error()), maxNote)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.Contains(r.notes, text) {
-		r.notes = append(r.notes, text)
+	if !slices.Contains(r.said.Notes, text) {
+		r.said.Notes = append(r.said.Notes, text)
 	}
 }
 
@@ -167,10 +172,10 @@ func (r *Reporter) Note(object, reason, remedy string) {
 func (r *Reporter) Notes() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.notes) <= MaxNamed {
-		return slices.Clone(r.notes)
+	if len(r.said.Notes) <= MaxNamed {
+		return slices.Clone(r.said.Notes)
 	}
-	return append(slices.Clone(r.notes[:MaxNamed]), fmt.Sprintf("The build's log has %d more.", len(r.notes)-MaxNamed))
+	return append(slices.Clone(r.said.Notes[:MaxNamed]), fmt.Sprintf("The build's log has %d more.", len(r.said.Notes)-MaxNamed))
 }
 
 // shorten makes one line of a text. It cuts from the middle, since an error begins with its object and ends with its cause.

@@ -9,7 +9,7 @@ import (
 )
 
 // field is a scalar of a document, with the key that it or its list stands under.
-type field struct{ key, value string }
+type field struct{ Key, Value string }
 
 // AddParsed makes secret the keys and scalars of a document, a tree of JSON's
 // types, that was read from a sensitive text. Those in public stay readable.
@@ -33,12 +33,12 @@ func (s *Scrubber) addParsed(key string, node any, public []string) {
 		}
 	default:
 		text := fmt.Sprint(node)
-		if slices.Contains(public, text) || !s.fields.add(field{key, text}) {
+		if slices.Contains(public, text) || !s.known.Fields.add(field{key, text}) {
 			return
 		}
-		addSpellings(&s.words, text)
+		addSpellings(&s.known.Words, text)
 		if number, ok := node.(float64); ok {
-			addSpellings(&s.words, strconv.FormatFloat(number, 'f', -1, 64))
+			addSpellings(&s.known.Words, strconv.FormatFloat(number, 'f', -1, 64))
 		}
 	}
 }
@@ -53,8 +53,8 @@ func (s *Scrubber) AddPart(text string) {
 }
 
 func (s *Scrubber) addKey(key string) {
-	if !isKubernetesField(key) && s.keys.add(key) {
-		addSpellings(&s.words, key)
+	if !isKubernetesField(key) && s.known.Keys.add(key) {
+		addSpellings(&s.known.Words, key)
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *Scrubber) Inserted(text string) []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var inside []string
-	for secret := range s.secrets {
+	for secret := range s.known.Secrets {
 		if len(secret) >= minSecret && strings.Contains(text, secret) {
 			inside = append(inside, secret)
 		}
@@ -101,7 +101,7 @@ func (s *Scrubber) masked(key string, node any) any {
 		return list
 	}
 	text := fmt.Sprint(node)
-	if s.fields.has(field{key, text}) {
+	if s.known.Fields.has(field{key, text}) {
 		return Mask
 	}
 	if _, isText := node.(string); !isText {
@@ -115,10 +115,10 @@ func (s *Scrubber) masked(key string, node any) any {
 
 // maskedText knows a secret of any length where it is all of the text.
 func (s *Scrubber) maskedText(text string) string {
-	if s.secrets.has(text) || s.keys.has(text) {
+	if s.known.Secrets.has(text) || s.known.Keys.has(text) {
 		return Mask
 	}
-	return mask(text, s.anywhere, nil)
+	return mask(text, s.known.Anywhere, nil)
 }
 
 func (s *Scrubber) maskedMap(node map[string]any) map[string]any {

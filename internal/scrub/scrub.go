@@ -43,24 +43,32 @@ func (s *set[T]) has(element T) bool {
 
 // Scrubber knows one job's secrets. It is safe for concurrent use, and the zero value is ready.
 type Scrubber struct {
-	mu sync.RWMutex
-	// secrets are sensitive values, and anywhere holds their spellings.
-	secrets, anywhere set[string]
-	// words holds the spellings of what was parsed out of a secret. Much of that is
-	// ordinary text, such as a label's value, so it is not masked within a longer word.
-	words set[string]
-	// keys and fields are the same parts as they stand in a document.
-	keys   set[string]
-	fields set[field]
+	mu    sync.RWMutex
+	known Known
 }
+
+// Known is what a scrubber knows.
+type Known struct {
+	// Secrets are sensitive values, and Anywhere holds their spellings.
+	Secrets, Anywhere set[string]
+	// Words holds the spellings of what was parsed out of a secret. Much of that is
+	// ordinary text, such as a label's value, so it is not masked within a longer word.
+	Words set[string]
+	// Keys and Fields are the same parts as they stand in a document.
+	Keys   set[string]
+	Fields set[field]
+}
+
+// Known is for saving and loading a job, while nothing else uses the scrubber.
+func (s *Scrubber) Known() *Known { return &s.known }
 
 // Add makes texts secret from now on.
 func (s *Scrubber) Add(secrets ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, secret := range secrets {
-		if secret != "" && s.secrets.add(secret) {
-			addSpellings(&s.anywhere, secret)
+		if secret != "" && s.known.Secrets.add(secret) {
+			addSpellings(&s.known.Anywhere, secret)
 		}
 	}
 }
@@ -69,7 +77,7 @@ func (s *Scrubber) Add(secrets ...string) {
 func (s *Scrubber) Has(secret string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.secrets.has(secret)
+	return s.known.Secrets.has(secret)
 }
 
 // addSpellings adds the forms in which API servers and Go's own errors echo a text.
@@ -91,7 +99,7 @@ func addSpellings(to *set[string], text string) {
 func (s *Scrubber) Text(text string) string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return mask(text, s.anywhere, s.words)
+	return mask(text, s.known.Anywhere, s.known.Words)
 }
 
 // mask marks all matches before it replaces any, so that secrets that overlap leave no remainder.

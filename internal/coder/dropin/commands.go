@@ -26,6 +26,7 @@ var errByHand = errors.New("this template is served by provisionerd, which plans
 // A command is one run of the program on a template of ours.
 type command struct {
 	log       *logger
+	job       *engine.Job
 	planPath  string
 	variables []*proto.VariableValue
 }
@@ -41,7 +42,11 @@ func serve(ctx context.Context, name string, args []string, stdout io.Writer) (i
 	if err := c.parse(name, args); err != nil {
 		return 0, err
 	}
-	err := handlerFor(name)(c, ctx)
+	settings, err := config.Load(os.Environ())
+	if err == nil {
+		c.job = engine.New(settings.Engine, nil).NewJob(c.log.progress)
+		err = handlerFor(name)(c, ctx)
+	}
 	if err == nil {
 		return 0, nil
 	}
@@ -71,14 +76,6 @@ func (c *command) parse(name string, args []string) error {
 	return nil
 }
 
-func (c *command) newJob() (*engine.Job, error) {
-	settings, err := config.Load(os.Environ())
-	if err != nil {
-		return nil, err
-	}
-	return engine.New(settings.Engine, nil).NewJob(c.log.progress), nil
-}
-
 // load reads the template in the current folder, with the modules that are there.
 func load(ctx context.Context, job *engine.Job, forBuild bool) (*proto.InitComplete, error) {
 	files, err := archive.ReadWorkDir(".")
@@ -92,14 +89,10 @@ func load(ctx context.Context, job *engine.Job, forBuild bool) (*proto.InitCompl
 // init leaves it to plan to fail on a template that cannot be loaded. Coder does
 // not tell init what the job is, and a stop or a delete needs no template.
 func (c *command) init(ctx context.Context) error {
-	job, err := c.newJob()
-	if err != nil {
-		return err
-	}
 	if err := os.RemoveAll(unloadableFile); err != nil {
 		return err
 	}
-	loaded, err := load(ctx, job, false)
+	loaded, err := load(ctx, c.job, false)
 	if err != nil && ctx.Err() == nil {
 		c.log.log(proto.LogLevel_WARN, "The template cannot be loaded, so only a stop or a delete can go on.\n"+err.Error())
 		return writePrivate(unloadableFile, []byte(err.Error()))
@@ -111,26 +104,15 @@ func (c *command) init(ctx context.Context) error {
 	return writeModules(loaded)
 }
 
-// prepare loads the template and plans. Plan and apply are separate processes,
-// so both do it; only apply reaches the cluster.
-func (c *command) prepare(ctx context.Context, req *proto.PlanRequest) (job *engine.Job, planned *proto.PlanComplete, err error) {
-	if job, err = c.newJob(); err != nil {
-		return nil, nil, err
-	}
+// loadAgain loads the template in a command that follows init.
+func loadAgain(ctx context.Context, job *engine.Job) error {
 	// A second try could not undo that Coder got no modules to keep from init.
 	if reason, err := os.ReadFile(unloadableFile); err == nil {
 		job.InitUnloadable(string(reason))
-	} else if _, err := load(ctx, job, true); err != nil {
-		return nil, nil, err
+		return nil
 	}
-	// -var does not say which values are secret.
-	for _, declared := range job.Parse().GetTemplateVariables() {
-		for _, given := range req.GetVariableValues() {
-			given.Sensitive = given.Sensitive || given.GetName() == declared.GetName() && declared.GetSensitive()
-		}
-	}
-	planned = job.Plan(ctx, req)
-	return job, planned, failure(planned)
+	_, err := load(ctx, job, true)
+	return err
 }
 
 func (c *command) plan(ctx context.Context) error {
@@ -145,24 +127,36 @@ func (c *command) plan(ctx context.Context) error {
 	if req.State, err = os.ReadFile(stateFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	job, planned, err := c.prepare(ctx, req)
-	if err != nil {
+	if err := loadAgain(ctx, c.job); err != nil {
+		return err
+	}
+	// -var does not say which values are secret.
+	for _, declared := range c.job.Parse().GetTemplateVariables() {
+		for _, given := range req.GetVariableValues() {
+			given.Sensitive = given.Sensitive || given.GetName() == declared.GetName() && declared.GetSensitive()
+		}
+	}
+	planned := c.job.Plan(ctx, req)
+	if err := failure(planned); err != nil {
 		return err
 	}
 	c.log.timings(planned.GetTimings())
-	v := newView(job.Graph(), job.Result())
+	v := newView(c.job.Graph(), c.job.Result())
 	saved := quick.Plan{Replacements: describeReplacements(planned)}
 	if saved.Shown, err = v.planJSON(planned); err != nil {
 		return err
 	}
-	if saved.Request, err = protobuf.Marshal(req); err != nil {
+	if saved.Request, err = protobuf.Marshal(req); err == nil {
+		saved.Build, err = c.job.SavePlan()
+	}
+	if err != nil {
 		return fmt.Errorf("save the plan: %w", err)
 	}
 	text, err := json.Marshal(saved)
 	if err != nil {
 		return err
 	}
-	return errors.Join(writePrivate(c.planPath, text), writePrivate(quick.GraphFile, v.dot()))
+	return errors.Join(writePrivate(c.planPath, text), v.write())
 }
 
 func (c *command) apply(ctx context.Context) error {
@@ -177,31 +171,28 @@ func (c *command) apply(ctx context.Context) error {
 	if err := protobuf.Unmarshal(saved.Request, req); err != nil {
 		return fmt.Errorf("read %s: %w", c.planPath, err)
 	}
-	var job *engine.Job
-	if err := c.log.unlessFails(func() (err error) {
-		job, _, err = c.prepare(ctx, req)
+	if err := c.job.LoadPlan(ctx, req, saved.Build); err != nil {
 		return err
-	}); err != nil {
+	}
+	if err := loadAgain(ctx, c.job); err != nil {
 		return err
 	}
 
 	// If this process is killed, Coder keeps this file. Without one it would
 	// skip the workspace's delete, and leave the cluster behind.
-	if err := writePrivate(stateFile, job.State()); err != nil {
+	if err := writePrivate(stateFile, c.job.State()); err != nil {
 		return err
 	}
-	applied := job.Apply(ctx)
+	applied := c.job.Apply(ctx)
 	if err := errors.Join(failure(applied), writePrivate(stateFile, applied.GetState())); err != nil {
 		return err
 	}
 	// Coder keeps no timings of a failed build, and their lines would push its cause out of view.
 	c.log.timings(applied.GetTimings())
-	v := newView(job.Graph(), job.Result())
-	shown, err := v.stateJSON()
-	if err != nil {
-		return err
+	if len(c.job.Result().Instances) == 0 {
+		return nil // The apply has evaluated nothing, so the plan's description stands.
 	}
-	return errors.Join(writePrivate(quick.ShownStateFile, shown), writePrivate(quick.GraphFile, v.dot()))
+	return newView(c.job.Graph(), c.job.Result()).write()
 }
 
 func failure(result interface{ GetError() string }) error {

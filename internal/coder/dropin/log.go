@@ -40,9 +40,6 @@ type hook struct {
 type logger struct {
 	mu  sync.Mutex
 	out io.Writer
-	// held keeps lines back while holding is set.
-	holding bool
-	held    []logLine
 }
 
 func (l *logger) log(level proto.LogLevel, text string) {
@@ -81,32 +78,9 @@ func (l *logger) timings(timings []*proto.Timing) {
 	}
 }
 
-// unlessFails runs a step whose lines an earlier command has written already.
-func (l *logger) unlessFails(step func() error) error {
-	l.hold(true)
-	err := step()
-	if held := l.hold(false); err != nil {
-		for _, line := range held {
-			l.write(line, time.Now())
-		}
-	}
-	return err
-}
-
-func (l *logger) hold(on bool) (held []logLine) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	held, l.held, l.holding = l.held, nil, on
-	return held
-}
-
 func (l *logger) write(line logLine, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.holding {
-		l.held = append(l.held, line)
-		return
-	}
 	line.Timestamp = at.Format(timeLayout)
 	_ = json.NewEncoder(l.out).Encode(line) // A build goes on without its log.
 }

@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/coder-vcluster/provisionerd/internal/coder/dropin/quick"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
@@ -22,6 +24,12 @@ func rootModule(resources []shownResource) values {
 // stateJSON is the output of `show -json`.
 func (v *view) stateJSON() ([]byte, error) {
 	return json.Marshal(values{"format_version": "1.0", "values": rootModule(v.resources)})
+}
+
+// write leaves the output of `show -json` and of `graph` for those commands.
+func (v *view) write() error {
+	shown, err := v.stateJSON()
+	return errors.Join(err, writePrivate(quick.ShownStateFile, shown), writePrivate(quick.GraphFile, v.dot()))
 }
 
 // planJSON is the output of `show -json PLAN`: the engine's own plan, which

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/google/uuid"
@@ -36,16 +37,36 @@ type build struct {
 	// workspace is nil while the template has no cluster, and has never had one.
 	workspace *lifecycle.Workspace
 	// memory is what the evaluations start from.
-	memory eval.Memory
-	spec   *spec.Spec
-	// planned is what the apply is to do. It is nil until the plan has succeeded.
+	memory  eval.Memory
+	spec    *spec.Spec
 	planned action
 }
 
-// action is the result of a build's plan. Planning changes nothing of the workspace's, and an action makes all of those writes.
-type action interface {
-	apply(context.Context, *build) error
+// action is what a build's plan has decided. Planning changes nothing of the workspace's, and the apply makes all of those writes.
+type action struct {
+	// Verb is zero until the plan has succeeded.
+	Verb verb
+	// Memory is what the build stores before it has completed, and Completed what replaces that in a workspace with no cluster.
+	Memory, Completed eval.Memory
+	// Tokens is nil unless the cluster's owner applies the agents.
+	Tokens *record.Tokens
+	// OnStop and Deadline are a stop's. Blind says that its template could not be evaluated.
+	OnStop   spec.OnStop
+	Deadline time.Duration
+	Blind    bool
 }
+
+type verb int
+
+const (
+	starts verb = iota + 1
+	stops
+	deletes
+	// remembers is the start or stop of a template that has no cluster.
+	remembers
+	// keepsState is a stop that does nothing, since the state is Terraform's.
+	keepsState
+)
 
 // plan is a build's first phase.
 func (b *build) plan(ctx context.Context) (err error) {
@@ -71,7 +92,7 @@ func (b *build) plan(ctx context.Context) (err error) {
 	case proto.WorkspaceTransition_STOP:
 		b.planned, err = b.planStop(ctx)
 	case proto.WorkspaceTransition_DESTROY:
-		b.planned = deleteAction{}
+		b.planned = action{Verb: deletes}
 	default:
 		err = fmt.Errorf("this release does not know the transition %s", transition)
 	}
@@ -79,19 +100,29 @@ func (b *build) plan(ctx context.Context) (err error) {
 }
 
 // apply is a build's second phase.
-func (b *build) apply(ctx context.Context) error {
-	if b.planned == nil {
+func (b *build) apply(ctx context.Context) (err error) {
+	switch b.planned.Verb {
+	case starts:
+		err = b.start(ctx)
+	case stops:
+		err = b.stop(ctx)
+	case deletes:
+		return b.delete(ctx)
+	case remembers:
+		b.rememberWithoutCluster(ctx)
+	case keepsState:
+		b.report.Warnf("The workspace's state was written by Terraform, and is left unchanged. Whatever Terraform has started still runs.")
+	default:
 		return fmt.Errorf("the plan of build %s failed", b.req.GetMetadata().GetWorkspaceBuildId())
 	}
-	err := b.planned.apply(ctx, b)
-	if _, deletes := b.planned.(deleteAction); !deletes && b.workspace != nil {
+	if b.workspace != nil {
 		b.workspace.NoteEnd(ctx)
 	}
 	return err
 }
 
 func (b *build) currentState() []byte {
-	if _, keeps := b.planned.(keepStateAction); keeps || b.planned == nil || b.orphaning() {
+	if b.planned.Verb == keepsState || b.planned.Verb == 0 || b.orphaning() {
 		return b.req.GetState()
 	}
 	current := b.state

@@ -20,10 +20,8 @@ func (b *build) orphaning() bool {
 	return b.req.GetMetadata().GetWorkspaceTransition() == proto.WorkspaceTransition_DESTROY && isEmpty(b.req.GetState())
 }
 
-// deleteAction needs no template, so a broken one cannot block it.
-type deleteAction struct{}
-
-func (deleteAction) apply(ctx context.Context, b *build) error {
+// delete needs no template, so a broken one cannot block it.
+func (b *build) delete(ctx context.Context) error {
 	if b.orphaning() {
 		b.deleteWithoutState(ctx)
 		return nil
@@ -42,12 +40,7 @@ func (deleteAction) apply(ctx context.Context, b *build) error {
 	if err := b.open(ctx, lifecycle.OpenToChange); err != nil {
 		return err
 	}
-	b.locate(ctx)
-	return b.workspace.Delete(ctx)
-}
-
-// locate offers the template to a workspace that has no other way to find its cluster.
-func (b *build) locate(ctx context.Context) {
+	// The template is for a workspace that has no other way to find its cluster.
 	b.workspace.Locate(func() *spec.Spec {
 		result, err := b.evaluateFirst(ctx)
 		if err != nil {
@@ -56,6 +49,7 @@ func (b *build) locate(ctx context.Context) {
 		wanted, _ := b.decode(ctx, b.req, result, nil, b.record())
 		return wanted
 	})
+	return b.workspace.Delete(ctx)
 }
 
 // findOwnNamespace opens a workspace whose state does not say where it is. Without state, and

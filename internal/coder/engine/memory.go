@@ -88,9 +88,9 @@ func (b *build) lastStarted(current revision) bool {
 	return true
 }
 
-// provisionalMemory returns what to store in the record before anything is made from the evaluation.
-func (b *build) provisionalMemory(result *eval.Result) eval.Memory {
-	return result.Provisional().Within(b.record().RoomForMemory(b.spec))
+// withinRecord returns as much of a memory as the record has room for.
+func (b *build) withinRecord(memory eval.Memory) eval.Memory {
+	return memory.Within(b.record().RoomForMemory(b.spec))
 }
 
 // memoryAfterStart returns what to store once the start has completed.
@@ -175,12 +175,12 @@ func (b *build) memoryAtStop(result *eval.Result) eval.Memory {
 func (b *build) rememberStart(ctx context.Context, facts spec.Facts) error {
 	result := b.outcome.result
 	// Coder shows a build as canceled however late the cancel came, so its owner may go back to the old version.
-	memory := b.provisionalMemory(result)
+	memory := b.withinRecord(result.Provisional())
 	switch {
 	case ctx.Err() != nil:
 	case facts.Incomplete:
 		// An object that was not replaced or pruned may still use an old value, such as a database's password.
-		memory = memory.WithArgumentsOf(b.memoryAfterStart(result, facts)).Within(b.record().RoomForMemory(b.spec))
+		memory = b.withinRecord(memory.WithArgumentsOf(b.memoryAfterStart(result, facts)))
 	default:
 		memory = b.memoryAfterStart(result, facts)
 	}
@@ -192,26 +192,13 @@ func (b *build) rememberStart(ctx context.Context, facts spec.Facts) error {
 	return b.workspace.Remember(ctx, memory)
 }
 
-// stateOnlyAction is the start or stop of a template that has no cluster.
-type stateOnlyAction struct{}
-
-func (stateOnlyAction) apply(ctx context.Context, b *build) error {
-	b.rememberInState(ctx)
+// rememberWithoutCluster stores the memory of a workspace that has no record to keep it in.
+func (b *build) rememberWithoutCluster(ctx context.Context) {
+	if b.state.Memory = b.planned.Completed; ctx.Err() != nil {
+		b.state.Memory = b.planned.Memory
+	}
 	if b.state.Managed() {
 		// Nothing was ever made there, so a later template may choose another place.
 		b.state.Home = spec.Home{}
-	}
-	return nil
-}
-
-// rememberInState stores the memory of a workspace that has no record to keep it in.
-func (b *build) rememberInState(ctx context.Context) {
-	switch result := b.outcome.result; {
-	case !starting(b.req):
-		b.state.Memory = b.memoryAtStop(result)
-	case ctx.Err() != nil:
-		b.state.Memory = result.Provisional()
-	default:
-		b.state.Memory = b.memoryAfterStart(result, spec.Facts{})
 	}
 }

@@ -28,8 +28,9 @@ type attempt struct {
 
 func (h *history) build(a attempt) built {
 	h.log = ""
-	job := newEngine().NewJob(func(_ proto.LogLevel, line string) { h.log += line + "\n" })
-	require.Empty(h.t, job.Init(h.t.Context(), trial(h.t, `data "coder_workspace" "me" {};`+a.main+h.cluster).Files, nil, true).Error)
+	log, files := func(_ proto.LogLevel, line string) { h.log += line + "\n" }, trial(h.t, `data "coder_workspace" "me" {};`+a.main+h.cluster).Files
+	job := newEngine().NewJob(log)
+	require.Empty(h.t, job.Init(h.t.Context(), files, nil, true).Error)
 	req := &proto.PlanRequest{State: h.state, Metadata: &proto.Metadata{
 		WorkspaceTransition: a.transition, WorkspaceId: workspaceID, WorkspaceBuildId: workspaceID, CoderUrl: "https://coder.example.com",
 		WorkspaceOwnerSessionToken: "planted-session",
@@ -46,8 +47,16 @@ func (h *history) build(a attempt) built {
 	if a.canceled {
 		cancel()
 	}
-	applied := job.Apply(ctx)
-	h.state = applied.State
+	// The apply is another process's, as in the drop-in.
+	saved, err := job.SavePlan()
+	require.NoError(h.t, err)
+	later := newEngine().NewJob(log)
+	require.NoError(h.t, later.LoadPlan(h.t.Context(), req, saved))
+	require.Empty(h.t, later.Init(h.t.Context(), files, nil, true).Error)
+	applied := later.Apply(ctx)
+	if h.state = applied.State; len(later.Result().Instances) > 0 {
+		job = later
+	}
 	return built{applied.Error, applied.State, job.Graph()}
 }
 

@@ -175,19 +175,12 @@ func errMisrouted() error {
 // planBesideTerraform plans a stop or a delete of a workspace whose state is still Terraform's.
 func (b *build) planBesideTerraform(ctx context.Context) (action, error) {
 	if b.req.GetMetadata().GetWorkspaceTransition() != proto.WorkspaceTransition_STOP {
-		return nil, b.refuseTerraform(", and only Terraform can delete what that names", "Go back and delete the workspace there, or leave its resources with `coder delete --orphan`.")
+		return action{}, b.refuseTerraform(", and only Terraform can delete what that names", "Go back and delete the workspace there, or leave its resources with `coder delete --orphan`.")
 	}
 	// A first start that was killed has left a cluster, and no state that tells of it.
 	if stop, err := b.planStop(ctx); err == nil && b.record().Move.Pending() {
 		return stop, nil
 	}
-	return keepStateAction{}, nil
-}
-
-// keepStateAction is a stop that does nothing. It must succeed, since `coder update` begins with one, also on the way back.
-type keepStateAction struct{}
-
-func (keepStateAction) apply(_ context.Context, b *build) error {
-	b.report.Warnf("The workspace's state was written by Terraform, and is left unchanged. Whatever Terraform has started still runs.")
-	return nil
+	// The stop must succeed, since `coder update` begins with one, also on the way back.
+	return action{Verb: keepsState}, nil
 }

@@ -80,8 +80,7 @@ func (p *Predictor) predict(ctx context.Context, j *Job, update Update) (_ []rep
 	if b.req, err = p.request(ctx, j, update); err != nil {
 		return nil, err
 	}
-	planned, err := b.planStart(ctx, func(context.Context) (bool, error) { return false, nil })
-	if _, starts := planned.(startAction); err != nil || !starts {
+	if b.planned, err = b.planStart(ctx, func(context.Context) (bool, error) { return false, nil }); err != nil || b.planned.Verb != starts {
 		return nil, err
 	}
 	b.withholdStandInTokens()

@@ -15,24 +15,18 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
-	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
-
-// startAction makes or wakes the workspace's cluster.
-type startAction struct {
-	// tokens is nil unless the cluster's owner applies the agents.
-	tokens *record.Tokens
-}
 
 // planStart evaluates the template once. Only where that evaluation itself leads to another cluster or to other tokens does it
 // evaluate again. holdSpare says whether it has found a new workspace a spare.
 func (b *build) planStart(ctx context.Context, holdSpare func(context.Context) (bool, error)) (action, error) {
 	result, err := b.openAndEvaluate(ctx)
 	if err != nil {
-		return nil, err
+		return action{}, err
 	}
 	if err := b.decodeSpec(ctx, result); err != nil {
-		return nil, err
+		return action{}, err
 	}
 	if b.spec != nil {
 		again, err := holdSpare(ctx)
@@ -42,32 +36,32 @@ func (b *build) planStart(ctx context.Context, holdSpare func(context.Context) (
 			}
 		}
 		if err != nil {
-			return nil, err
+			return action{}, err
 		}
 	}
 	if err := b.planMove(ctx); err != nil {
-		return nil, err
+		return action{}, err
 	}
 	if b.spec == nil && b.workspace != nil && b.workspace.Existed {
-		return nil, &report.Failure{
+		return action{}, &report.Failure{
 			Cause: report.Data, Object: "Namespace " + b.state.Namespace,
 			Reason: "it holds this workspace's cluster and data, but the template no longer has a workspace_cluster",
 			Remedy: "Put the block back, or delete the workspace and create a new one.",
 		}
 	}
-	var start startAction
+	start := action{Verb: starts, Memory: result.Provisional()}
 	if byOwner, ok := kinds.Of(b.state.Kind).(cluster.OwnerApplied); ok && b.spec != nil {
-		start.tokens = byOwner.Tokens(b.spec, b.state.Import)
+		start.Tokens = byOwner.Tokens(b.spec, b.state.Import)
 	}
 	// Coder would find what is wrong with the description only after the apply, and then drop the state.
 	if b.outcome, err = b.describe(result, description{req: b.req, spec: b.spec}); err != nil {
-		return nil, err
+		return action{}, err
 	}
 	if b.spec == nil {
-		return stateOnlyAction{}, nil
+		return action{Verb: remembers, Memory: start.Memory, Completed: b.memoryAfterStart(result, spec.Facts{})}, nil
 	}
 	if err := b.check(append(checkSizes(b.req, result, b.spec, b.record()), b.checkObjects(ctx, b.req, result, b.spec, b.record())...)); err != nil {
-		return nil, err
+		return action{}, err
 	}
 	return start, nil
 }
@@ -100,20 +94,27 @@ func (b *build) completeSpec(ctx context.Context) error {
 		return err
 	}
 	// Only now is it known how many objects the repositories have.
-	planned := b.outcome.result
-	return b.check(workspace.CheckRecordSize(b.record(), planned, b.spec, planned.Provisional()))
+	if workspace.RecordExcess(b.record(), b.spec, b.planned.Memory) <= 0 {
+		return nil
+	}
+	// The refusal names a block.
+	result, err := b.evaluateFirst(ctx)
+	if err != nil {
+		return err
+	}
+	return b.check(workspace.CheckRecordSize(b.record(), result, b.spec, b.planned.Memory))
 }
 
-func (a startAction) apply(ctx context.Context, b *build) error {
+// start makes or wakes the workspace's cluster.
+func (b *build) start(ctx context.Context) error {
 	if err := b.takeSpare(ctx); err != nil {
 		return err
 	}
 	if err := b.completeSpec(ctx); err != nil {
 		return err
 	}
-	planned := b.outcome.result
 	request := lifecycle.Request{
-		Spec: b.spec, Start: decide.Start{Memory: b.provisionalMemory(planned), MissedSpare: b.missedSpare}, Tokens: a.tokens, LastTokens: b.state.Import,
+		Spec: b.spec, Start: decide.Start{Memory: b.withinRecord(b.planned.Memory), MissedSpare: b.missedSpare}, Tokens: b.planned.Tokens, LastTokens: b.state.Import,
 	}
 	if !b.record().LastStart.Completed && b.spec.Cluster.VCluster.Spares > 0 {
 		request.Meanwhile = b.refill
@@ -123,23 +124,25 @@ func (a startAction) apply(ctx context.Context, b *build) error {
 		return err
 	}
 	b.tellOfMove()
-	if b.state.Import = a.tokens; b.keepsRecord() {
+	if b.state.Import = b.planned.Tokens; b.keepsRecord() {
 		b.state.Memory = nil
 	}
 	if err := b.describeResult(ctx, facts); err != nil {
 		return err
 	}
-	if !b.keepsRecord() {
-		b.rememberInState(ctx)
-		return nil
+	if b.keepsRecord() {
+		return b.rememberStart(ctx, facts)
 	}
-	return b.rememberStart(ctx, facts)
+	if b.state.Memory = b.outcome.result.Provisional(); ctx.Err() == nil {
+		b.state.Memory = b.memoryAfterStart(b.outcome.result, spec.Facts{})
+	}
+	return nil
 }
 
 // replacements tells Coder of the values that make a prebuild's claim restart
 // what the prebuild had started.
 func (b *build) replacements() []*proto.ResourceReplacement {
-	if _, starts := b.planned.(startAction); !starts || !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
+	if b.planned.Verb != starts || !b.req.GetMetadata().GetPrebuiltWorkspaceBuildStage().IsPrebuiltWorkspaceClaim() {
 		return nil
 	}
 	var replacements []*proto.ResourceReplacement

@@ -6,59 +6,51 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 const defaultStopTimeout = 10 * time.Minute
 
-// stopAction stops the agents, and puts the cluster to rest.
-type stopAction struct {
-	onStop   spec.OnStop
-	deadline time.Duration
-	// result is nil if the template could not be evaluated.
-	result *eval.Result
-}
-
 // planStop lets nothing that is wrong with the template keep a cluster running:
 // it then sleeps, which loses nothing.
 func (b *build) planStop(ctx context.Context) (action, error) {
-	stop := stopAction{onStop: spec.Sleep, deadline: defaultStopTimeout}
+	stop := action{Verb: stops, OnStop: spec.Sleep, Deadline: defaultStopTimeout}
 	result, err := b.openAndEvaluate(ctx)
 	if err != nil && b.workspace != nil && ctx.Err() == nil {
 		b.report.Warnf("The template cannot be evaluated, so the workspace is stopped without it.\n%v", err)
+		stop.Memory, stop.Blind = b.memory, true
 		return stop, nil
 	}
 	if err != nil {
-		return nil, err
+		return action{}, err
 	}
 	wanted, diags := b.decode(ctx, b.req, result, nil, b.record())
 	if wanted != nil && !diags.HasErrors() {
-		stop.onStop, stop.deadline = wanted.Cluster.OnStop, wanted.Cluster.Timeouts.Stop
+		stop.OnStop, stop.Deadline = wanted.Cluster.OnStop, wanted.Cluster.Timeouts.Stop
 	}
 	for _, diag := range diags {
 		diag.Severity = hcl.DiagWarning
 	}
 	if err := b.check(diags); err != nil {
-		return nil, err
+		return action{}, err
 	}
-	b.spec, stop.result = wanted, result
+	b.spec = wanted
 	if b.outcome, err = b.describe(result, description{req: b.req, spec: wanted}); err != nil {
-		return nil, err
+		return action{}, err
 	}
-	if b.workspace == nil {
-		return stateOnlyAction{}, nil
+	if stop.Memory = b.memoryAtStop(result); b.workspace == nil {
+		return action{Verb: remembers, Memory: stop.Memory, Completed: stop.Memory}, nil
 	}
 	return stop, nil
 }
 
-func (a stopAction) apply(ctx context.Context, b *build) error {
-	if a.result == nil {
-		return b.workspace.Stop(ctx, a.onStop, a.deadline, b.memory)
+// stop stops the agents, and puts the cluster to rest.
+func (b *build) stop(ctx context.Context) error {
+	if !b.planned.Blind {
+		b.workspace.Locate(func() *spec.Spec { return b.spec })
 	}
-	b.locate(ctx)
-	b.memory = b.memoryAtStop(a.result)
-	if err := b.workspace.Stop(ctx, a.onStop, a.deadline, b.memory); err != nil {
+	b.memory = b.planned.Memory
+	if err := b.workspace.Stop(ctx, b.planned.OnStop, b.planned.Deadline, b.memory); err != nil || b.planned.Blind {
 		return err
 	}
 	if !b.state.Managed() {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/msgpack"
 )
 
 // Memo holds the results of what cannot be repeated: random values, the time,
@@ -46,4 +47,18 @@ func (m *Memo) Set(key string, value cty.Value) {
 		m.values = map[string]cty.Value{}
 	}
 	m.values[key] = value
+}
+
+// MarshalBinary returns the values, for another process of the same job.
+func (m *Memo) MarshalBinary() ([]byte, error) {
+	return msgpack.Marshal(cty.ObjectVal(m.values), cty.DynamicPseudoType)
+}
+
+// UnmarshalBinary replaces the values.
+func (m *Memo) UnmarshalBinary(data []byte) error {
+	values, err := msgpack.Unmarshal(data, cty.DynamicPseudoType)
+	if err == nil {
+		m.values = values.AsValueMap()
+	}
+	return err
 }

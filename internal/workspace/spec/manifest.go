@@ -86,8 +86,8 @@ func (l Layout) OnlyNamespace(target Target) string {
 // Fill gives a manifest its objects, marks them as the workspace's, and adds the limits without which their pods would be refused.
 func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layout) error {
 	manifest := &s.Manifests[index]
-	if s.declared == nil {
-		s.declared = map[Ref]string{}
+	if s.Declared == nil {
+		s.Declared = map[Ref]string{}
 	}
 	for _, object := range objects {
 		what := object.GetKind() + " " + object.GetName()
@@ -96,10 +96,10 @@ func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layo
 		if only := layout.OnlyNamespace(manifest.Target); only != "" && ref.Namespace != only {
 			return fmt.Errorf("%s names the namespace %q, but cannot leave the workspace's own. Remove metadata.namespace", what, ref.Namespace)
 		}
-		if other, ok := s.declared[ref]; ok {
+		if other, ok := s.Declared[ref]; ok {
 			return fmt.Errorf("%s is also declared by %s. Remove one of them", what, other)
 		}
-		s.declared[ref] = manifest.Address
+		s.Declared[ref] = manifest.Address
 		// These come along with `kubectl get -o yaml`, and make an apply fail.
 		for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp"} {
 			unstructured.RemoveNestedField(object.Object, "metadata", field)
@@ -112,7 +112,7 @@ func (s *Spec) Fill(index int, objects []*unstructured.Unstructured, layout Layo
 }
 
 // Declares says whether a manifest has an object.
-func (s *Spec) Declares(ref Ref) bool { return s.declared[ref.Identity()] != "" }
+func (s *Spec) Declares(ref Ref) bool { return s.Declared[ref.Identity()] != "" }
 
 // ParseObjects reads objects that the provisioner has stored.
 func ParseObjects(text string) ([]*unstructured.Unstructured, error) {

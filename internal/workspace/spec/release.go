@@ -31,9 +31,10 @@ type ChartSource struct {
 	// Files holds a chart of the template's own, by path.
 	Files map[string][]byte
 	// These do not change what is installed.
-	Username, Password string `json:"-"`
-	PassCredentials    bool   `json:"-"`
-	CACertificates     string `json:"-"`
+	Username        string `cbor:"Username" json:"-"`
+	Password        string `cbor:"Password" json:"-"`
+	PassCredentials bool   `cbor:"PassCredentials" json:"-"`
+	CACertificates  string `cbor:"CACertificates" json:"-"`
 }
 
 // ReleaseOptions are the flags of `helm install` and `helm upgrade`.

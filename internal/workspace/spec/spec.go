@@ -31,8 +31,8 @@ type Spec struct {
 	// Move is set if this start is to copy the claims that Terraform made.
 	Move *Move
 
-	// declared holds the address of the manifest that has each object.
-	declared map[Ref]string
+	// Declared holds the address of the manifest that has each object.
+	Declared map[Ref]string
 }
 
 // KnownNamespaces returns the namespaces of the workspace's cluster that the template puts anything in, and "default".
@@ -104,12 +104,12 @@ type VCluster struct {
 	// Spread keeps control planes on different nodes, and each workspace's agents beside its control plane.
 	Spread bool `json:",omitempty"`
 	// StorageClasses and Metrics show those of the management cluster inside.
-	StorageClasses bool `json:"-"`
+	StorageClasses bool `cbor:"StorageClasses" json:"-"`
 	Metrics        bool `json:",omitempty"`
 	// Spares is how many clusters like this one are to wait for new workspaces.
-	Spares int `json:"-"`
+	Spares int `cbor:"Spares" json:"-"`
 	// Asked holds the template's versions. The cluster runs newer ones if a start that failed has upgraded it.
-	Asked Versions `json:"-"`
+	Asked Versions `cbor:"Asked" json:"-"`
 }
 
 // ClusterAPI is a Cluster as the template wrote it.

@@ -10,7 +10,7 @@ import (
 
 // Volume is a workspace_volume, or a claim that the template writes as a Kubernetes object.
 type Volume struct {
-	Address string `json:"-"`
+	Address string `cbor:"Address" json:"-"`
 	// Namespace is empty for [Layout.InnerNamespace].
 	Namespace    string                            `json:"namespace,omitempty"`
 	Name         string                            `json:"name"`
@@ -18,9 +18,9 @@ type Volume struct {
 	StorageClass string                            `json:"storage_class,omitempty"`
 	AccessMode   corev1.PersistentVolumeAccessMode `json:"access_mode"`
 	// Written is the template's own object, and nil for a workspace_volume.
-	Written *corev1.PersistentVolumeClaim `json:"-"`
+	Written *corev1.PersistentVolumeClaim `cbor:"Written" json:"-"`
 	// Wait is nil unless the start waits for the claim to be bound.
-	Wait *Wait `json:"-"`
+	Wait *Wait `cbor:"Wait" json:"-"`
 }
 
 // ID tells a workspace's volumes apart, in messages and in the record.

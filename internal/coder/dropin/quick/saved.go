@@ -21,6 +21,8 @@ const (
 type Plan struct {
 	// Request is a PlanRequest, since Coder gives parameters to plan alone.
 	Request []byte
+	// Build is what the apply carries out.
+	Build []byte
 	// Shown and Replacements are the output of show, with and without -json.
 	Shown        json.RawMessage
 	Replacements string

@@ -127,11 +127,7 @@ func dataSize(object *unstructured.Unstructured) int {
 
 // CheckRecordSize refuses a start whose record would be too large for a Secret, at the block that takes most of it.
 func CheckRecordSize(r record.Record, result *eval.Result, wanted *spec.Spec, memory eval.Memory) hcl.Diagnostics {
-	if wanted == nil || !wanted.Cluster.Managed() {
-		return nil
-	}
-	room := r.RoomForMemory(wanted)
-	excess := memory.Within(room).Size() - room
+	excess := RecordExcess(r, wanted, memory)
 	if excess <= 0 {
 		return nil
 	}
@@ -154,6 +150,15 @@ func CheckRecordSize(r record.Record, result *eval.Result, wanted *spec.Spec, me
 		Detail: fmt.Sprintf("%s: The workspace's record would take %d KiB, and its Secret holds at most %d KiB. "+share,
 			largest.Address, kib(corev1.MaxSecretSize+excess), kib(corev1.MaxSecretSize), kib(max(listed, kept))),
 	}}
+}
+
+// RecordExcess returns by how many bytes the record would be too large.
+func RecordExcess(r record.Record, wanted *spec.Spec, memory eval.Memory) int {
+	if wanted == nil || !wanted.Cluster.Managed() {
+		return 0
+	}
+	room := r.RoomForMemory(wanted)
+	return memory.Within(room).Size() - room
 }
 
 // kib rounds up, so that what is over a limit never reads as equal to it.
