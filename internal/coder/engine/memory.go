@@ -67,10 +67,8 @@ func digest(data []byte) string {
 // textOf is empty for an attribute that is null or not known.
 func textOf(in *eval.Instance, name string) string {
 	whole, _ := in.Value.Unmark()
-	if value, _ := whole.GetAttr(name).Unmark(); value.IsKnown() && !value.IsNull() {
-		return value.AsString()
-	}
-	return ""
+	value, _ := whole.GetAttr(name).Unmark()
+	return eval.Text(value)
 }
 
 // lastStarted says whether the last completed start was of this revision. A

@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/budget"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval/funcs"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/syntax"
 )
 
@@ -231,10 +232,8 @@ func (n *NestedBlock) gather(elements []cty.Value) cty.Value {
 		return cty.SetValEmpty(n.Type())
 	case n.Nesting == NestingSet:
 		return cty.SetVal(elements)
-	case empty:
-		return cty.ListValEmpty(n.Type())
 	}
-	return cty.ListVal(elements)
+	return funcs.ListOf(n.Type(), elements)
 }
 
 // contexts returns a context for each block that n stands for, if that is known.

@@ -112,3 +112,17 @@ func (n *NestedBlock) argumentType() cty.Type {
 	}
 	return cty.List(cty.ObjectWithOptionalAttrs(n.Type().AttributeTypes(), optional))
 }
+
+// Secret marks an attribute as sensitive, and returns it.
+func Secret(attr *Attribute) *Attribute {
+	attr.Sensitive = true
+	return attr
+}
+
+// Text returns an unmarked string's text, which is empty if the string is null or not known.
+func Text(value cty.Value) string {
+	if !value.IsKnown() || value.IsNull() {
+		return ""
+	}
+	return value.AsString()
+}

@@ -8,10 +8,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/validation"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 func (j job) externalAuth(in *instance) error {
-	id := text(in.attrs["id"])
+	id := eval.Text(in.attrs["id"])
 	if id == "" {
 		return cty.GetAttrPath("id").NewError(errors.New("id must name one of Coder's external auth providers"))
 	}
@@ -51,7 +53,7 @@ func secretSource() *schema.Resource {
 const lastMinorWithSecrets = 17
 
 func (j job) secret(in *instance) error {
-	env, file := text(in.attrs["env"]), text(in.attrs["file"])
+	env, file := eval.Text(in.attrs["env"]), eval.Text(in.attrs["file"])
 	for _, secret := range j.req.GetUserSecrets() {
 		if env != "" && secret.GetEnvName() == env || file != "" && secret.GetFilePath() == file {
 			in.attrs["value"] = cty.StringVal(string(secret.GetValue()))
@@ -63,7 +65,7 @@ func (j job) secret(in *instance) error {
 	if !j.starting() {
 		return nil
 	}
-	missing := fmt.Errorf("the workspace's owner has no secret for %s: %s", env+file, text(in.attrs["help_message"]))
+	missing := fmt.Errorf("the workspace's owner has no secret for %s: %s", env+file, eval.Text(in.attrs["help_message"]))
 	if len(j.req.GetUserSecrets()) > 0 {
 		return missing
 	}

@@ -20,9 +20,9 @@ func LeaveOpenParametersUnknown(types eval.Types) {
 
 func (j job) parameter(in *instance) error {
 	param := provider.Parameter{
-		Name:     text(in.attrs["name"]),
-		Type:     text(in.attrs["type"]),
-		FormType: provider.ParameterFormType(text(in.attrs["form_type"])),
+		Name:     eval.Text(in.attrs["name"]),
+		Type:     eval.Text(in.attrs["type"]),
+		FormType: provider.ParameterFormType(eval.Text(in.attrs["form_type"])),
 	}
 	if value := in.attrs["default"]; !value.IsNull() {
 		param.Default = new(value.AsString())
@@ -37,16 +37,16 @@ func (j job) parameter(in *instance) error {
 	}
 	for _, option := range nested(in.attrs["option"]) {
 		param.Option = append(param.Option, provider.Option{
-			Name:  text(option.GetAttr("name")),
-			Value: text(option.GetAttr("value")),
+			Name:  eval.Text(option.GetAttr("name")),
+			Value: eval.Text(option.GetAttr("value")),
 		})
 	}
 	// Only the block as written tells a bound of 0 from none.
 	for _, written := range nested(in.Config.GetAttr("validation")) {
 		rule := provider.Validation{
-			Monotonic: text(written.GetAttr("monotonic")),
-			Regex:     text(written.GetAttr("regex")),
-			Error:     text(written.GetAttr("error")),
+			Monotonic: eval.Text(written.GetAttr("monotonic")),
+			Regex:     eval.Text(written.GetAttr("regex")),
+			Error:     eval.Text(written.GetAttr("error")),
 		}
 		rule.Min, rule.MinDisabled = bound(written.GetAttr("min"))
 		rule.Max, rule.MaxDisabled = bound(written.GetAttr("max"))

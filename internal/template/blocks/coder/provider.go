@@ -23,7 +23,7 @@ func ProviderURL(arguments cty.Value) string {
 	if arguments == cty.NilVal {
 		return ""
 	}
-	return text(arguments.GetAttr("url"))
+	return eval.Text(arguments.GetAttr("url"))
 }
 
 // accessURL returns where an instance is to find Coder.

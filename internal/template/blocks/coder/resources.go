@@ -10,6 +10,8 @@ import (
 	"github.com/coder/coder/v2/provisionersdk"
 	"github.com/google/uuid"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 var agentScripts = sync.OnceValue(provisionersdk.AgentScriptEnv)
@@ -35,10 +37,10 @@ func (j job) agent(in *instance) error {
 	if err != nil {
 		return err
 	}
-	script := agentScripts()["CODER_AGENT_SCRIPT_"+text(in.attrs["os"])+"_"+text(in.attrs["arch"])]
+	script := agentScripts()["CODER_AGENT_SCRIPT_"+eval.Text(in.attrs["os"])+"_"+eval.Text(in.attrs["arch"])]
 	in.attrs["init_script"] = cty.StringVal(strings.NewReplacer(
 		"${ACCESS_URL}", access.ResolveReference(&url.URL{Path: "/"}).String(),
-		"${AUTH_TYPE}", text(in.attrs["auth"]),
+		"${AUTH_TYPE}", eval.Text(in.attrs["auth"]),
 	).Replace(script))
 
 	if apps := in.attrs["display_apps"]; noBlocks(apps) {

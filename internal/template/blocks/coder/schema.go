@@ -144,11 +144,3 @@ func defaultValue(value any) cty.Value {
 		return cty.StringVal(fmt.Sprint(value))
 	}
 }
-
-// text returns "" for a null or unknown string.
-func text(value cty.Value) string {
-	if value.IsNull() || !value.IsKnown() {
-		return ""
-	}
-	return value.AsString()
-}

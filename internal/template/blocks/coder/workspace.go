@@ -10,6 +10,8 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/google/uuid"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // The values that stand in for what a job leaves out, as at import, are those
@@ -32,7 +34,7 @@ func (j job) workspace(in *instance) error {
 	meta := j.req.GetMetadata()
 	stage := meta.GetPrebuiltWorkspaceBuildStage()
 
-	in.attrs["id"] = cty.StringVal(cmp.Or(meta.GetWorkspaceId(), text(j.id("workspace"))))
+	in.attrs["id"] = cty.StringVal(cmp.Or(meta.GetWorkspaceId(), eval.Text(j.id("workspace"))))
 	in.attrs["name"] = cty.StringVal(cmp.Or(meta.GetWorkspaceName(), "default"))
 	in.attrs["access_url"] = cty.StringVal(access.String())
 	in.attrs["access_port"] = cty.NumberIntVal(int64(port))
@@ -61,7 +63,7 @@ func oneIf(condition bool) cty.Value {
 func (j job) owner(in *instance) error {
 	meta := j.req.GetMetadata()
 	for name, value := range map[string]string{
-		"id":                cmp.Or(meta.GetWorkspaceOwnerId(), text(j.id("owner"))),
+		"id":                cmp.Or(meta.GetWorkspaceOwnerId(), eval.Text(j.id("owner"))),
 		"name":              cmp.Or(meta.GetWorkspaceOwner(), "default"),
 		"full_name":         cmp.Or(meta.GetWorkspaceOwnerName(), "default"),
 		"email":             cmp.Or(meta.GetWorkspaceOwnerEmail(), "default@example.com"),

@@ -70,14 +70,7 @@ func Decode(in *eval.Instance, files fs.FS, documents document.Reader) (spec.Rel
 	return release, d.mistakes
 }
 
-func (d *decoder) text(name string) string { return textOf(d.value.GetAttr(name)) }
-
-func textOf(value cty.Value) string {
-	if !value.IsKnown() || value.IsNull() {
-		return ""
-	}
-	return value.AsString()
-}
+func (d *decoder) text(name string) string { return eval.Text(d.value.GetAttr(name)) }
 
 func (d *decoder) flag(name string) bool { return d.value.GetAttr(name).True() }
 

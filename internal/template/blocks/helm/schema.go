@@ -36,11 +36,6 @@ func defaulted(value cty.Value) *eval.Attribute {
 	return &eval.Attribute{Type: value.Type(), Optional: true, Early: true, Default: value}
 }
 
-func sensitive(attr *eval.Attribute) *eval.Attribute {
-	attr.Sensitive = true
-	return attr
-}
-
 func late(ty cty.Type) *eval.Attribute { return &eval.Attribute{Type: ty, Computed: true, Late: true} }
 
 // list is a block in version 2, and an argument in version 3.
@@ -50,7 +45,7 @@ func list(attrs attributes) *eval.NestedBlock {
 
 // ProviderSchema reads only the logins. Releases always go into the workspace's cluster.
 func (releaseType) ProviderSchema() *eval.Schema {
-	login := list(attributes{"url": required(cty.String), "username": required(cty.String), "password": sensitive(required(cty.String))})
+	login := list(attributes{"url": required(cty.String), "username": required(cty.String), "password": eval.Secret(required(cty.String))})
 	return &eval.Schema{
 		Blocks: map[string]*eval.NestedBlock{"registry": login, "registries": login},
 		Unread: strings.Fields("kubernetes debug plugins_path registry_config_path repository_config_path repository_cache helm_driver burst_limit qps experiments"),
@@ -62,7 +57,7 @@ func (releaseType) Schema() *eval.Schema {
 		"name": required(cty.String), "chart": required(cty.String), "namespace": defaulted(cty.StringVal("default")),
 		"values": optional(cty.List(cty.String)), "timeout": defaulted(cty.NumberIntVal(300)), "max_history": defaulted(cty.Zero),
 		"wait": defaulted(cty.True), "render_subchart_notes": defaulted(cty.True), "set_wo_revision": optional(cty.Number),
-		"repository_password": sensitive(optional(cty.String)), "timeouts": optional(cty.Map(cty.String)),
+		"repository_password": eval.Secret(optional(cty.String)), "timeouts": optional(cty.Map(cty.String)),
 		"id": {Type: cty.String, Computed: true}, "status": late(cty.String), "manifest": late(cty.String), "metadata": late(cty.DynamicPseudoType),
 	}
 	for name := range strings.FieldsSeq("version repository repository_username repository_ca_file repository_cert_file repository_key_file keyring description") {
@@ -78,7 +73,7 @@ func (releaseType) Schema() *eval.Schema {
 	return &eval.Schema{
 		Attributes: attrs,
 		Blocks: map[string]*eval.NestedBlock{
-			"set": set(optional(cty.String)), "set_sensitive": set(sensitive(required(cty.String))), "set_wo": set(sensitive(required(cty.String))),
+			"set": set(optional(cty.String)), "set_sensitive": set(eval.Secret(required(cty.String))), "set_wo": set(eval.Secret(required(cty.String))),
 			"set_list": list(attributes{"name": required(cty.String), "value": required(cty.List(cty.String))}),
 		},
 		Removed: map[string]string{"postrender": "provisionerd runs no program. Change the chart or its values instead."},

@@ -15,6 +15,7 @@ import (
 	"helm.sh/helm/v4/pkg/ignore"
 
 	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -70,8 +71,8 @@ func registryLogin(provider cty.Value, host string) (username, password string) 
 		return "", ""
 	}
 	for _, login := range slices.Concat(elements(provider.GetAttr("registry")), elements(provider.GetAttr("registries"))) {
-		if registry, _, _ := strings.Cut(strings.TrimPrefix(textOf(login.GetAttr("url")), "oci://"), "/"); registry == host {
-			return textOf(login.GetAttr("username")), textOf(login.GetAttr("password"))
+		if registry, _, _ := strings.Cut(strings.TrimPrefix(eval.Text(login.GetAttr("url")), "oci://"), "/"); registry == host {
+			return eval.Text(login.GetAttr("username")), eval.Text(login.GetAttr("password"))
 		}
 	}
 	return "", ""

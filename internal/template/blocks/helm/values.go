@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/coder-vcluster/provisionerd/internal/document"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -54,7 +55,7 @@ func asFloats(node any) any {
 
 // set applies one entry as `helm --set` would.
 func (d *decoder) set(values map[string]any, entry cty.Value, path string) {
-	name, parse, text := textOf(entry.GetAttr("name")), strvals.ParseInto, ""
+	name, parse, text := eval.Text(entry.GetAttr("name")), strvals.ParseInto, ""
 	if value := entry.GetAttr("value"); value.Type().IsListType() {
 		var texts []string
 		for _, element := range elements(value) {
@@ -62,7 +63,7 @@ func (d *decoder) set(values map[string]any, entry cty.Value, path string) {
 		}
 		text = "{" + strings.Join(texts, ",") + "}"
 	} else {
-		switch text = textOf(value); textOf(entry.GetAttr("type")) {
+		switch text = eval.Text(value); eval.Text(entry.GetAttr("type")) {
 		case "", "auto":
 		case "string":
 			parse = strvals.ParseIntoString

@@ -77,7 +77,7 @@ func (d dataSource) Evaluate(ctx context.Context, req *eval.Request) (eval.Respo
 	if values["id"] = metadata["name"]; d.kind == "" {
 		return eval.Response{Value: cty.ObjectVal(values)}, nil
 	}
-	wanted := spec.Shared{Kind: d.kind, Namespace: cmp.Or(text(metadata["namespace"]), defaultNamespace), Name: text(metadata["name"])}
+	wanted := spec.Shared{Kind: d.kind, Namespace: cmp.Or(eval.Text(metadata["namespace"]), defaultNamespace), Name: eval.Text(metadata["name"])}
 	metadata["namespace"], values["id"] = cty.StringVal(wanted.Namespace), cty.StringVal(wanted.Namespace+"/"+wanted.Name)
 	if pull := (spec.Shared{Kind: spec.SharedPullSecret, Namespace: wanted.Namespace, Name: wanted.Name}); d.kind == spec.SharedSecret &&
 		slices.Contains(d.env.Shared, pull) && !slices.Contains(d.env.Shared, wanted) {

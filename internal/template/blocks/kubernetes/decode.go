@@ -69,10 +69,10 @@ func Decode(in *eval.Instance) (Decoded, []eval.Mistake) {
 
 func (e *expander) withTimeouts(object *unstructured.Unstructured, wait spec.Wait, timeouts cty.Value, fallback time.Duration) Decoded {
 	read := func(name string) time.Duration {
-		if !timeouts.IsKnown() || timeouts.IsNull() || text(timeouts.GetAttr(name)) == "" {
+		if !timeouts.IsKnown() || timeouts.IsNull() || eval.Text(timeouts.GetAttr(name)) == "" {
 			return 0
 		}
-		duration, err := time.ParseDuration(text(timeouts.GetAttr(name)))
+		duration, err := time.ParseDuration(eval.Text(timeouts.GetAttr(name)))
 		if err != nil || duration <= 0 {
 			e.fail("timeouts."+name, `This is not a duration. Write one such as "90s" or "10m".`)
 		}

@@ -76,7 +76,7 @@ func (e *expander) manifest(value cty.Value) Decoded {
 		block := blocks.Index(cty.Zero)
 		wait.Ready, wait.Fields = block.GetAttr("rollout").RawEquals(cty.True), append(wait.Fields, e.fields(block.GetAttr("fields"), "wait.0.fields")...)
 		for _, condition := range block.GetAttr("condition").AsValueSlice() {
-			wait.Conditions = append(wait.Conditions, spec.Condition{Type: text(condition.GetAttr("type")), Status: text(condition.GetAttr("status"))})
+			wait.Conditions = append(wait.Conditions, spec.Condition{Type: eval.Text(condition.GetAttr("type")), Status: eval.Text(condition.GetAttr("status"))})
 		}
 	}
 	return e.withTimeouts(object, wait, value.GetAttr("timeouts"), 10*time.Minute)
@@ -114,7 +114,7 @@ func (e *expander) fields(patterns cty.Value, path string) (fields []spec.Field)
 				wanted.Path = append(wanted.Path, step.Name)
 			case hcl.TraverseIndex:
 				key, _ := convert.Convert(step.Key, cty.String) // It is a literal number or string.
-				wanted.Path = append(wanted.Path, text(key))
+				wanted.Path = append(wanted.Path, eval.Text(key))
 			}
 		}
 		pattern := entries[name].(string)

@@ -6,6 +6,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/eval/funcs"
 )
 
 // complete fills in what the API server adds to some blocks. live is the field as the cluster has it, and without that these values are unknown.
@@ -77,17 +79,10 @@ func statusOf(live map[string]any) cty.Value {
 		hostname, _ := fields["hostname"].(string)
 		addresses = append(addresses, cty.ObjectVal(map[string]cty.Value{"ip": cty.StringVal(ip), "hostname": cty.StringVal(hostname)}))
 	}
-	return one("load_balancer", one("ingress", listOf(addresses, addressType())))
+	return one("load_balancer", one("ingress", funcs.ListOf(addressType(), addresses)))
 }
 
 // one returns a list of one object with one attribute.
 func one(name string, value cty.Value) cty.Value {
 	return cty.ListVal([]cty.Value{cty.ObjectVal(map[string]cty.Value{name: value})})
-}
-
-func listOf(elements []cty.Value, ty cty.Type) cty.Value {
-	if len(elements) == 0 {
-		return cty.ListValEmpty(ty)
-	}
-	return cty.ListVal(elements)
 }

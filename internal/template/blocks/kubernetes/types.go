@@ -89,7 +89,7 @@ func (t typed) Evaluate(_ context.Context, req *eval.Request) (eval.Response, er
 // name completes the name and the namespace among the entries of a metadata block, and returns the object's id.
 func (t typed) name(metadata map[string]cty.Value, address string) cty.Value {
 	name, prefix, namespace := metadata["name"], metadata["generate_name"], metadata["namespace"]
-	if name.IsKnown() && text(name) == "" && !prefix.IsNull() {
+	if name.IsKnown() && eval.Text(name) == "" && !prefix.IsNull() {
 		// An object must keep its name from build to build.
 		if name = cty.UnknownVal(cty.String); prefix.IsKnown() {
 			name = cty.StringVal(prefix.AsString() + spec.Digest(t.env.WorkspaceID + "/" + address)[:5])
@@ -101,16 +101,8 @@ func (t typed) name(metadata map[string]cty.Value, address string) cty.Value {
 	if !namespace.IsKnown() || !name.IsKnown() {
 		return cty.UnknownVal(cty.String)
 	}
-	metadata["namespace"] = cty.StringVal(cmp.Or(text(namespace), defaultNamespace))
-	return cty.StringVal(text(metadata["namespace"]) + "/" + text(name))
+	metadata["namespace"] = cty.StringVal(cmp.Or(eval.Text(namespace), defaultNamespace))
+	return cty.StringVal(eval.Text(metadata["namespace"]) + "/" + eval.Text(name))
 }
 
 const defaultNamespace = "default"
-
-// text is empty for a string that is null or not known.
-func text(value cty.Value) string {
-	if !value.IsKnown() || value.IsNull() {
-		return ""
-	}
-	return value.AsString()
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/coder-vcluster/provisionerd/internal/ram"
+	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
 // The bounds of one data "http" block. A daemon serves many jobs, and no server
@@ -49,13 +50,13 @@ type answer struct {
 
 func newFetch(attrs map[string]cty.Value) (*fetch, error) {
 	f := &fetch{
-		method: http.MethodGet, url: text(attrs["url"]), body: text(attrs["request_body"]), header: http.Header{},
+		method: http.MethodGet, url: eval.Text(attrs["url"]), body: eval.Text(attrs["request_body"]), header: http.Header{},
 		timeout: defaultAttemptTimeout, minDelay: time.Second, maxDelay: 30 * time.Second,
 	}
 	if target, err := url.Parse(f.url); err != nil || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, cty.GetAttrPath("url").NewErrorf("must be an http or https URL")
 	}
-	switch method := text(attrs["method"]); method {
+	switch method := eval.Text(attrs["method"]); method {
 	case "":
 	case http.MethodGet, http.MethodHead, http.MethodPost:
 		f.method = method
@@ -64,7 +65,7 @@ func newFetch(attrs map[string]cty.Value) (*fetch, error) {
 	}
 	if headers := attrs["request_headers"]; isSet(headers) {
 		for name, value := range headers.AsValueMap() {
-			f.header.Set(name, text(value))
+			f.header.Set(name, eval.Text(value))
 		}
 	}
 
@@ -101,7 +102,7 @@ func tlsConfig(attrs map[string]cty.Value) (*tls.Config, error) {
 		}
 	}
 	if cert, key := attrs["client_cert_pem"], attrs["client_key_pem"]; isSet(cert) || isSet(key) {
-		pair, err := tls.X509KeyPair([]byte(text(cert)), []byte(text(key)))
+		pair, err := tls.X509KeyPair([]byte(eval.Text(cert)), []byte(eval.Text(key)))
 		if err != nil {
 			return nil, cty.GetAttrPath("client_cert_pem").NewErrorf("must form a pair with client_key_pem: %s", err)
 		}
@@ -169,11 +170,4 @@ func (f *fetch) attempt(ctx context.Context, client *http.Client) (*answer, erro
 		return nil, errTooLarge
 	}
 	return &answer{status: resp.StatusCode, header: resp.Header, body: body}, nil
-}
-
-func text(value cty.Value) string {
-	if !isSet(value) {
-		return ""
-	}
-	return value.AsString()
 }

@@ -37,11 +37,6 @@ func defaulted(value cty.Value, description string) *eval.Attribute {
 	return attr
 }
 
-func sensitive(attr *eval.Attribute) *eval.Attribute {
-	attr.Sensitive = true
-	return attr
-}
-
 func result(description string) *eval.Attribute {
 	return &eval.Attribute{Type: cty.String, Computed: true, Independent: true, Description: description}
 }
@@ -87,7 +82,7 @@ func clusterSchema() *eval.Schema {
 			"namespace":     result("The cluster's namespace in the management cluster."),
 			"pod_namespace": result("The namespace of the pods and volumes, in the workspace's cluster."),
 			"endpoint":      late("The URL of the cluster's API server."),
-			"kubeconfig":    sensitive(late("An administrator's kubeconfig that the next build revokes. Empty while the workspace is stopped.")),
+			"kubeconfig":    eval.Secret(late("An administrator's kubeconfig that the next build revokes. Empty while the workspace is stopped.")),
 		},
 		Blocks: blocks{
 			"vcluster": vclusterBlock(),
@@ -121,7 +116,7 @@ func clusterSchema() *eval.Schema {
 			"image_pull_secret": repeated("Credentials with which the control plane and all pods of the cluster pull images. They stay outside the cluster, where its owner cannot read them.", attributes{
 				"registry": required(cty.String, "The registry's host."),
 				"username": required(cty.String, "The user name."),
-				"password": sensitive(required(cty.String, "The password or token.")),
+				"password": eval.Secret(required(cty.String, "The password or token.")),
 			}),
 			"proxy": single("The proxy that every agent's pod uses.", attributes{
 				"http":     optional(cty.String, "The URL for `HTTP_PROXY`."),
@@ -248,7 +243,7 @@ func manifestSchema() *eval.Schema {
 				"ref":      optional(cty.String, "A branch, tag or commit, or else the default branch."),
 				"path":     optional(cty.String, "A folder with a Kustomization, a folder of YAML and JSON files, or one such file. By default the root."),
 				"username": defaulted(cty.StringVal("oauth2"), "The user name that goes with `token`."),
-				"token":    sensitive(optional(cty.String, "A password or token, such as the `access_token` of a `coder_external_auth`.")),
+				"token":    eval.Secret(optional(cty.String, "A password or token, such as the `access_token` of a `coder_external_auth`.")),
 			}, nil),
 		},
 	}

@@ -60,7 +60,8 @@ func firstType(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil 
 
 func isSequence(ty cty.Type) bool { return ty.IsListType() || ty.IsSetType() || ty.IsTupleType() }
 
-func listOf(element cty.Type, values []cty.Value) cty.Value {
+// ListOf is [cty.ListVal] for a list that may be empty.
+func ListOf(element cty.Type, values []cty.Value) cty.Value {
 	if len(values) == 0 {
 		return cty.ListValEmpty(element)
 	}
@@ -131,7 +132,7 @@ func distinct(args []cty.Value, ty cty.Type) (cty.Value, error) {
 			kept = append(kept, element)
 		}
 	}
-	return listOf(ty.ElementType(), kept), nil
+	return ListOf(ty.ElementType(), kept), nil
 }
 
 func index(args []cty.Value) (cty.Value, error) {
@@ -237,5 +238,5 @@ func matchKeys(args []cty.Value, ty cty.Type) (cty.Value, error) {
 			kept = append(kept, args[0].Index(position))
 		}
 	}
-	return listOf(ty.ElementType(), kept), nil
+	return ListOf(ty.ElementType(), kept), nil
 }

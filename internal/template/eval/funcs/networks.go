@@ -152,5 +152,5 @@ func cidrSubnets(args []cty.Value, _ cty.Type) (cty.Value, error) {
 		subnets = append(subnets, cty.StringVal(subnet))
 		used.Add(number, one).Mul(used, size)
 	}
-	return listOf(cty.String, subnets), nil
+	return ListOf(cty.String, subnets), nil
 }
