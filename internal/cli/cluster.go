@@ -12,6 +12,7 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/data/snapshot"
 	"github.com/coder-vcluster/provisionerd/internal/data/transfer"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
@@ -22,7 +23,7 @@ const standardStream = "-"
 
 // archiveFlags are those that snapshot and restore share.
 type archiveFlags struct {
-	login              kubeconfig.LoginOptions
+	login              client.Login
 	file, route, image string
 	choice             snapshot.Choice
 	yes                bool
@@ -60,11 +61,7 @@ func (f *archiveFlags) withCluster(inv *serpent.Invocation, work func(context.Co
 	if f.choice.Exclude, err = transfer.ParsePatterns(f.choice.Exclude); err != nil {
 		return fmt.Errorf("--exclude: %w", err)
 	}
-	login, err := kubeconfig.FindLogin(f.login, "")
-	if err != nil {
-		return err
-	}
-	api, err := login.Client(f.login)
+	api, err := f.login.Session("")
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
-	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
 	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
 )
 
@@ -33,12 +32,6 @@ func doctorCommand() *serpent.Command {
 		}),
 		Middleware: takesArgs(0),
 		Handler: func(inv *serpent.Invocation) error {
-			if coder.Login.URL == "" {
-				// Without a stored login either, the first check says what to set.
-				if stored, err := kubeconfig.FindLogin(kubeconfig.LoginOptions{Token: coder.Login.SessionToken, ConfigDir: inv.Environ.Get("CODER_CONFIG_DIR"), UseKeyring: true}, ""); err == nil {
-					coder.Login.URL, coder.Login.SessionToken = stored.URL.String(), stored.Token
-				}
-			}
 			cluster.Scope, cluster.WorkspaceRole, cluster.ChartRepos = scope(settings), settings.Engine.WorkspaceRole, settings.Engine.ChartRepos
 			checks := operate.Doctor(inv.Context(), coder, cluster)
 			if err := writeRows(inv.Stdout, out, checks, []string{"STATUS", "CHECK", "FINDING"}, func(c operate.Check) []string {

@@ -12,12 +12,12 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
 	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
-	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 )
 
 type gcFlags struct {
-	login      daemon.Login
+	login      client.Login
 	settings   config.Settings
 	out        output
 	delete     bool
@@ -29,7 +29,7 @@ func gcCommand() *serpent.Command {
 	return &serpent.Command{
 		Use:   "gc",
 		Short: "Find the clusters whose workspace Coder has deleted, and delete them if told to.",
-		Long:  "The token's user must be allowed to read every workspace. A cluster is kept whenever Coder does not say that it deleted the workspace.",
+		Long:  "It uses your `coder login`, or CODER_URL and CODER_SESSION_TOKEN. That user must be allowed to read every workspace, which a provisioner's key is not. A cluster is kept whenever Coder does not say that it deleted the workspace.",
 		Options: slices.Concat(apiOptions(&f.login), settingsOptions(&f.settings, "kubeconfig", "kube-context", "management-clusters", "given-namespaces", "workspace-role"), serpent.OptionSet{
 			f.out.option(),
 			{Flag: "delete", Value: serpent.BoolOf(&f.delete), Description: "Delete the orphans, with all their data."},
@@ -41,12 +41,9 @@ func gcCommand() *serpent.Command {
 }
 
 func (f *gcFlags) run(inv *serpent.Invocation) error {
-	api, err := daemon.NewClient(f.login.URL, f.login.SessionToken)
+	api, err := f.login.Session("")
 	if err != nil {
 		return err
-	}
-	if api.SessionToken() == "" {
-		return errors.New("set CODER_SESSION_TOKEN to the token of a user who may read every workspace: a provisioner's key may not")
 	}
 	for _, id := range f.workspaces {
 		if uuid.Validate(id) != nil {

@@ -17,10 +17,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 type kubeconfigFlags struct {
-	login             kubeconfig.LoginOptions
+	login             client.Login
 	merge, tunnel     bool
 	port              int64
 	file, contextName string
@@ -58,15 +59,11 @@ func (f *kubeconfigFlags) run(inv *serpent.Invocation) error {
 	case f.contextName != "" && !f.merge && !f.tunnel:
 		return errors.New("--context needs --merge or --tunnel")
 	}
-	login, err := kubeconfig.FindLogin(f.login, f.credentialFor)
+	api, err := f.login.Session(f.credentialFor)
 	if err != nil {
 		return err
 	}
-	client, err := login.Client(f.login)
-	if err != nil {
-		return err
-	}
-	workspace, err := kubeconfig.Fetch(inv.Context(), client, inv.Args[0])
+	workspace, err := kubeconfig.Fetch(inv.Context(), api, inv.Args[0])
 	if err != nil {
 		return err
 	}
@@ -79,31 +76,31 @@ func (f *kubeconfigFlags) run(inv *serpent.Invocation) error {
 		}
 		return err
 	case f.tunnel:
-		return f.serveTunnel(inv, client, workspace)
+		return f.serveTunnel(inv, api, workspace)
 	case !workspace.Exposed():
 		fmt.Fprintf(inv.Stderr, "The cluster of %s is not exposed, so its address resolves only inside the management cluster. "+
 			"From anywhere else, add --tunnel.\n", workspace)
 	}
 	if f.merge {
-		return f.deliver(inv, client, workspace, "")
+		return f.deliver(inv, api, workspace, "")
 	}
 	_, err = io.WriteString(inv.Stdout, workspace.Kubeconfig)
 	return err
 }
 
-func (f *kubeconfigFlags) serveTunnel(inv *serpent.Invocation, client *codersdk.Client, workspace *kubeconfig.Workspace) error {
+func (f *kubeconfigFlags) serveTunnel(inv *serpent.Invocation, api *codersdk.Client, workspace *kubeconfig.Workspace) error {
 	coder, err := exec.LookPath("coder")
 	if err != nil {
-		return fmt.Errorf("--tunnel needs Coder's command line; install it from %s: %w", client.URL.JoinPath("install").Redacted(), err)
+		return fmt.Errorf("--tunnel needs Coder's command line; install it from %s: %w", api.URL.JoinPath("install").Redacted(), err)
 	}
 	address := "127.0.0.1:" + strconv.Itoa(cmp.Or(int(f.port), workspace.TunnelPort()))
 	listener, err := new(net.ListenConfig).Listen(inv.Context(), "tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; if no tunnel to this workspace is open already, choose another --port", err)
 	}
-	tunnel := kubeconfig.Tunnel{Client: client, Workspace: workspace.ID, Coder: coder, Environ: inv.Environ.ToOS(), Log: inv.Stderr}
+	tunnel := kubeconfig.Tunnel{Client: api, Workspace: workspace.ID, Coder: coder, Environ: inv.Environ.ToOS(), Log: inv.Stderr}
 	return tunnel.Serve(inv.Context(), listener, func() error {
-		if err := f.deliver(inv, client, workspace, address); err != nil {
+		if err := f.deliver(inv, api, workspace, address); err != nil {
 			return err
 		}
 		fmt.Fprintf(inv.Stderr, "The tunnel to %s is open at %s. Ctrl+C closes it.\n", workspace, address)
@@ -112,7 +109,7 @@ func (f *kubeconfigFlags) serveTunnel(inv *serpent.Invocation, client *codersdk.
 }
 
 // deliver prints or merges a context that asks this command for its token.
-func (f *kubeconfigFlags) deliver(inv *serpent.Invocation, client *codersdk.Client, workspace *kubeconfig.Workspace, tunnel string) error {
+func (f *kubeconfigFlags) deliver(inv *serpent.Invocation, api *codersdk.Client, workspace *kubeconfig.Workspace, tunnel string) error {
 	self, err := lastingPath()
 	if err != nil {
 		return err
@@ -121,7 +118,7 @@ func (f *kubeconfigFlags) deliver(inv *serpent.Invocation, client *codersdk.Clie
 		Workspace: workspace,
 		Name:      cmp.Or(f.contextName, "coder/"+workspace.String()),
 		// The id outlasts a rename, and is never another workspace's.
-		Command: []string{self, "kubeconfig", kubeconfig.CredentialFlag, client.URL.String(), workspace.ID.String()},
+		Command: []string{self, "kubeconfig", kubeconfig.CredentialFlag, api.URL.String(), workspace.ID.String()},
 		Tunnel:  tunnel,
 	}
 	if f.login.ConfigDir != "" {

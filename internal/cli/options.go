@@ -6,38 +6,18 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
-	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
-// apiOptions say where Coder's API is, and who asks.
-func apiOptions(login *daemon.Login) serpent.OptionSet {
+// apiOptions say where Coder's API is, and who asks. They are those of Coder's own command line.
+func apiOptions(login *client.Login) serpent.OptionSet {
 	return serpent.OptionSet{
-		{
-			Flag: "url", Env: "CODER_URL", Value: serpent.StringOf(&login.URL),
-			Description: "The address of the Coder server.",
-		},
-		{
-			Flag: "token", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.SessionToken),
-			Description: "A user's session token or API token.",
-		},
-	}
-}
-
-// ownLoginOptions find the `coder login` of the person who runs a command.
-func ownLoginOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
-	return append(serpent.OptionSet{
+		{Flag: "url", Env: "CODER_URL", Value: serpent.StringOf(&login.URL), Description: "The address of the Coder server, if not that of your `coder login`."},
+		{Flag: "token", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.Token), Description: "A user's session token or API token, if not that of your `coder login`."},
 		{Flag: "global-config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&login.ConfigDir), Description: "The folder in which `coder login` keeps its files."},
 		// These have no flag, as kubectl and `coder ssh` pass on the environment alone.
-		{Name: "URL", Env: "CODER_URL", Value: serpent.StringOf(&login.URL), Hidden: true},
-		{Name: "Session", Env: "CODER_SESSION_TOKEN", Value: serpent.StringOf(&login.Token), Hidden: true},
-	}, connectionOptions(login)...)
-}
-
-// connectionOptions are the variables that tell Coder's own command line how to find a login and reach its server.
-func connectionOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
-	return serpent.OptionSet{
 		{Name: "Keyring", Env: "CODER_USE_KEYRING", Default: "true", Value: serpent.BoolOf(&login.UseKeyring), Hidden: true},
 		{Name: "Headers", Env: "CODER_HEADER", Value: serpent.StringArrayOf(&login.Headers), Hidden: true},
 		{Name: "CA", Env: "CODER_CLIENT_TLS_CA_FILE", Value: serpent.StringOf(&login.CAFile), Hidden: true},
@@ -46,9 +26,18 @@ func connectionOptions(login *kubeconfig.LoginOptions) serpent.OptionSet {
 	}
 }
 
+// ownLoginOptions have no flags for the URL and the token, for a command that kubectl or `coder ssh` may run again.
+func ownLoginOptions(login *client.Login) serpent.OptionSet {
+	options := apiOptions(login)
+	for i := range options[:2] {
+		options[i].Name, options[i].Flag, options[i].Hidden = options[i].Flag, "", true
+	}
+	return options
+}
+
 // loginOptions are those with which `coder provisioner start` connects.
 func loginOptions(login *daemon.Login) serpent.OptionSet {
-	return append(apiOptions(login), serpent.OptionSet{
+	return append(apiOptions(&login.Login), serpent.OptionSet{
 		{
 			Flag: "key", Env: "CODER_PROVISIONER_DAEMON_KEY", Value: serpent.StringOf(&login.Key),
 			Description: "A provisioner key. It fixes the organization and the tags.",

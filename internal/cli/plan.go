@@ -10,9 +10,8 @@ import (
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
-	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
 	"github.com/coder-vcluster/provisionerd/internal/cli/plan"
-	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
@@ -23,8 +22,7 @@ const (
 )
 
 type planFlags struct {
-	api       daemon.Login
-	login     kubeconfig.LoginOptions
+	login     client.Login
 	settings  config.Settings
 	out       output
 	request   plan.Request
@@ -58,8 +56,7 @@ func planCommand() *serpent.Command {
 				Description: "The outcomes that fail the command. The others are `restarts` and `prunes`.",
 			},
 			f.out.option(),
-			{Name: "Config", Env: "CODER_CONFIG_DIR", Value: serpent.StringOf(&f.login.ConfigDir), Hidden: true},
-		}, apiOptions(&f.api), connectionOptions(&f.login), settingsOptions(&f.settings,
+		}, apiOptions(&f.login), settingsOptions(&f.settings,
 			"kubeconfig", "kube-context", "management-clusters", "installer", "chart-cache", "host-kinds", "chart-repos", "given-namespaces", "shared-objects")),
 		Middleware:        takesArgs(1),
 		CompletionHandler: completeDirectories(),
@@ -71,12 +68,7 @@ func (f *planFlags) run(inv *serpent.Invocation) error {
 	if f.request.Template == "" {
 		return errors.New("name the template whose workspaces to plan for, with --template")
 	}
-	f.login.URL, f.login.Token = strings.TrimSpace(f.api.URL), strings.TrimSpace(f.api.SessionToken)
-	login, err := kubeconfig.FindLogin(f.login, "")
-	if err != nil {
-		return err
-	}
-	api, err := login.Client(f.login)
+	api, err := f.login.Session("")
 	if err != nil {
 		return err
 	}

@@ -7,20 +7,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionersdk/proto"
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
-	"github.com/coder-vcluster/provisionerd/internal/cli/kubeconfig"
 	"github.com/coder-vcluster/provisionerd/internal/cli/operate"
-	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spares"
 )
 
 type sparesFlags struct {
-	login     kubeconfig.LoginOptions
+	login     client.Login
 	settings  config.Settings
 	out       output
 	templates []string
@@ -38,7 +36,7 @@ func sparesCommand() *serpent.Command {
 			{Flag: "template", Value: serpent.StringArrayOf(&f.templates), Description: "Fill or drain only the spares of these templates, given by name or id."},
 			{Flag: "max-age", Default: fmt.Sprintf("%.0fh", spares.DefaultMaxAge.Hours()), Value: serpent.DurationOf(&f.maxAge), Description: "The age at which `fill` replaces a spare. 0 keeps it for ever."},
 			f.out.option(),
-		}, ownLoginOptions(&f.login), settingsOptions(&f.settings,
+		}, apiOptions(&f.login), settingsOptions(&f.settings,
 			"kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "max-spares", "chart-cache", "chart-repos", "coder-namespaces", "shared-objects")),
 		Handler: f.run,
 	}
@@ -75,20 +73,9 @@ func (f *sparesFlags) list(inv *serpent.Invocation) error {
 	return errors.Join(missed, err)
 }
 
-func (f *sparesFlags) client() (*codersdk.Client, error) {
-	login, err := kubeconfig.FindLogin(f.login, "")
-	if err != nil {
-		return nil, err
-	}
-	return login.Client(f.login)
-}
-
 func (f *sparesFlags) drain(inv *serpent.Invocation) error {
-	api, err := f.client()
 	// The daemon's pod has Coder's URL and no session, which is enough here.
-	if err != nil && f.login.URL != "" {
-		api, err = daemon.NewClient(f.login.URL, "")
-	}
+	api, err := f.login.Client(true)
 	if err != nil {
 		return fmt.Errorf("cannot tell which Coder deployment's spares to drain: %w", err)
 	}
@@ -96,7 +83,7 @@ func (f *sparesFlags) drain(inv *serpent.Invocation) error {
 }
 
 func (f *sparesFlags) fill(inv *serpent.Invocation) error {
-	api, err := f.client()
+	api, err := f.login.Session("")
 	if err != nil {
 		return err
 	}

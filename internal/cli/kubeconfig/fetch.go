@@ -1,3 +1,5 @@
+// Package kubeconfig brings a workspace's kubeconfig to its owner's machine:
+// it reads it from Coder, merges it into theirs, and tunnels to the cluster.
 package kubeconfig
 
 import (

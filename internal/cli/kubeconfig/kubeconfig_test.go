@@ -2,13 +2,10 @@ package kubeconfig_test
 
 import (
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -67,54 +64,6 @@ func fetch(t *testing.T, workspace *codersdk.Workspace) *kubeconfig.Workspace {
 	w, err := kubeconfig.Fetch(t.Context(), client, "dev")
 	require.NoError(t, err)
 	return w
-}
-
-func TestASessionGoesOnlyToItsOwnServer(t *testing.T) {
-	const a, b = "https://a.example.com", "https://b.example.com"
-	dir, empty := t.TempDir(), t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "url"), []byte(a+"/\n"), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "session"), []byte("stored"), 0o600))
-
-	for name, tc := range map[string]struct {
-		opts         kubeconfig.LoginOptions
-		server, want string
-	}{
-		"stored":               {kubeconfig.LoginOptions{ConfigDir: dir}, "", a + "/ stored"},
-		"given":                {kubeconfig.LoginOptions{ConfigDir: dir, URL: b, Token: "given"}, "", b + " given"},
-		"pinned to the stored": {kubeconfig.LoginOptions{ConfigDir: dir, URL: b, Token: "given"}, a, a + " stored"},
-		"pinned to another":    {kubeconfig.LoginOptions{ConfigDir: dir, Token: "given"}, b, "run `coder login " + b + "`"},
-		"another URL":          {kubeconfig.LoginOptions{ConfigDir: dir, URL: b}, "", "run `coder login " + b + "`"},
-		"never logged in":      {kubeconfig.LoginOptions{ConfigDir: empty}, "", "you are not logged in to Coder"},
-		"no scheme":            {kubeconfig.LoginOptions{ConfigDir: empty, URL: "coder"}, "", "not the URL of a Coder server"},
-	} {
-		login, err := kubeconfig.FindLogin(tc.opts, tc.server)
-		require.Contains(t, fmt.Sprintf("%v %s %v", login.URL, login.Token, err), tc.want, name)
-	}
-}
-
-func TestTheClientTrustsTheGivenAuthorityAndFollowsNoRedirect(t *testing.T) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-Proxy") != "a=b" {
-			http.Redirect(w, r, "/sign-in", http.StatusFound)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(unexposed())
-	}))
-	defer server.Close()
-	authority := filepath.Join(t.TempDir(), "ca.pem")
-	require.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	try := func(ca string, headers ...string) error {
-		opts := kubeconfig.LoginOptions{URL: server.URL, Token: "session", ConfigDir: t.TempDir(), CAFile: ca, Headers: headers}
-		login, err := kubeconfig.FindLogin(opts, "")
-		require.NoError(t, err)
-		client, err := login.Client(opts)
-		require.NoError(t, err)
-		_, err = kubeconfig.Fetch(t.Context(), client, "dev")
-		return err
-	}
-	require.NoError(t, try(authority, "X-Proxy=a=b"))
-	require.ErrorContains(t, try(authority), "the server redirects")
-	require.ErrorContains(t, try("", "X-Proxy=a=b"), "certificate")
 }
 
 func TestFetch(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 // CredentialFlag is the argument by which Merge knows a Context's command. The
@@ -90,7 +92,7 @@ func (c Context) mergeInto(text []byte, mayBecomeCurrent bool) ([]byte, error) {
 func (c Context) checkName(existing *api.Config) error {
 	taken := existing.Clusters[c.Name] != nil || existing.Contexts[c.Name] != nil
 	if user := existing.AuthInfos[c.Name]; user != nil {
-		taken = user.Exec == nil || !sameServer(serverIn(user.Exec.Args), serverIn(c.Command))
+		taken = user.Exec == nil || !client.SameServer(serverIn(user.Exec.Args), serverIn(c.Command))
 	}
 	if taken {
 		return fmt.Errorf("the name %s is taken by something else; choose another with --context", c.Name)

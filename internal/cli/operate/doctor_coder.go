@@ -19,7 +19,7 @@ type CoderExam struct {
 }
 
 func (e CoderExam) run(ctx context.Context) []Check {
-	api, err := daemon.NewClient(e.Login.URL, e.Login.SessionToken)
+	api, err := e.Login.Client(true)
 	if err != nil {
 		return []Check{check("Coder URL", Failed, "%v", err)}
 	}

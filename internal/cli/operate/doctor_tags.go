@@ -12,6 +12,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk"
 	"github.com/google/uuid"
 
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 )
 
@@ -79,7 +80,7 @@ func checkTags(ctx context.Context, api *codersdk.Client, served route) []Check 
 	}
 	checks, err := compareTags(ctx, api, served)
 	if err != nil {
-		checks = append(checks, check(tagsCheck, Skipped, "cannot read templates and jobs: %s", daemon.Describe(err)).
+		checks = append(checks, check(tagsCheck, Skipped, "cannot read templates and jobs: %s", client.Describe(err)).
 			mend("Set CODER_SESSION_TOKEN to a template administrator's token."))
 	}
 	return checks

@@ -12,6 +12,7 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/google/uuid"
 
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -90,7 +91,7 @@ func (e Scope) assess(ctx context.Context, api *codersdk.Client, accessURL strin
 	case answered && answer.StatusCode() == http.StatusNotFound:
 		return Finding{w, Keep, "cannot tell: Coder does not know the workspace, or hides it from this user"}
 	default:
-		return Finding{w, Keep, "cannot tell: " + daemon.Describe(err)}
+		return Finding{w, Keep, "cannot tell: " + client.Describe(err)}
 	}
 }
 
@@ -117,7 +118,7 @@ func moveAdvice(claims []spec.OldClaim, state []byte, unread error) string {
 	case len(claims) == 0:
 		return ""
 	case unread != nil:
-		return "it has moved from Terraform; cannot tell whether it has gone back to its old claims: " + daemon.Describe(unread)
+		return "it has moved from Terraform; cannot tell whether it has gone back to its old claims: " + client.Describe(unread)
 	case !engine.HasMoved(state):
 		return "it has moved from Terraform; its latest build does not tell whether it has gone back to its old claims"
 	}

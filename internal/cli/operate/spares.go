@@ -12,6 +12,7 @@ import (
 	"github.com/coder/coder/v2/provisionersdk/proto"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 	"github.com/coder-vcluster/provisionerd/internal/report"
@@ -114,7 +115,7 @@ func (f SpareFill) Run(ctx context.Context) error {
 	}
 	templates, err := f.API.Templates(ctx, codersdk.TemplateFilter{})
 	if err != nil {
-		return fmt.Errorf("list Coder's templates: %s", daemon.Describe(err))
+		return fmt.Errorf("list Coder's templates: %s", client.Describe(err))
 	}
 	for _, name := range f.Templates {
 		if !slices.ContainsFunc(templates, func(template codersdk.Template) bool { return template.Name == name || template.ID.String() == name }) {
@@ -168,7 +169,7 @@ func seesAllTemplates(ctx context.Context, api *codersdk.Client) bool {
 // wishOf evaluates a template's active version, if its import has shown that it asks for spares.
 func (f SpareFill) wishOf(ctx context.Context, evaluator *engine.Engine, template codersdk.Template, coderURL string) (spares.Wish, error) {
 	explain := func(err error) (spares.Wish, error) {
-		return spares.Wish{}, fmt.Errorf("read it from Coder, which needs a template administrator's token: %s", daemon.Describe(err))
+		return spares.Wish{}, fmt.Errorf("read it from Coder, which needs a template administrator's token: %s", client.Describe(err))
 	}
 	resources, err := f.API.TemplateVersionResources(ctx, template.ActiveVersionID)
 	if err != nil {

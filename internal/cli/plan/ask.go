@@ -10,7 +10,7 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/retry"
 
-	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 // limitWindow is the time over which Coder counts requests.
@@ -37,7 +37,7 @@ type readError struct {
 }
 
 func (e *readError) Error() string {
-	return "cannot read " + e.what + " from Coder: " + daemon.Describe(e.err)
+	return "cannot read " + e.what + " from Coder: " + client.Describe(e.err)
 }
 
 func (e *readError) Unwrap() error { return e.err }

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
@@ -83,7 +83,7 @@ func (c *fakeCoder) run(t *testing.T, main, organization string) ([]Result, erro
 		}
 	}))
 	defer server.Close()
-	api, err := daemon.NewClient(server.URL, "token")
+	api, err := client.Login{URL: server.URL, Token: "token"}.Session("")
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(main), 0o600))

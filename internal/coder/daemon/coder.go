@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -13,14 +12,15 @@ import (
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/google/uuid"
 
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
 )
 
 // Login is how the operator says to reach Coder.
 type Login struct {
-	URL string
-	// Key, else PSK, else SessionToken authenticates the daemon.
-	Key, PSK, SessionToken string
+	client.Login
+	// Key, else PSK, else the login's session authenticates the daemon.
+	Key, PSK string
 	// Organization is a name or an id; empty for the default one.
 	Organization string
 	// Tags are key=value pairs.
@@ -36,23 +36,9 @@ type Coder struct {
 	login Login
 }
 
-// NewClient returns a client of the Coder server at rawURL.
-func NewClient(rawURL, sessionToken string) (*codersdk.Client, error) {
-	if rawURL == "" {
-		return nil, errors.New("no Coder server is named: set CODER_URL or --url")
-	}
-	address, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-		return nil, errors.New("CODER_URL is not a URL such as https://coder.example.com")
-	}
-	api := codersdk.New(address, codersdk.WithHTTPClient(&http.Client{Transport: onlyCoder{address, http.DefaultTransport}}))
-	api.SetSessionToken(strings.TrimSpace(sessionToken))
-	return api, nil
-}
-
 // NewCoder checks a login, without using the network.
 func NewCoder(login Login) (*Coder, error) {
-	api, err := NewClient(login.URL, login.SessionToken)
+	api, err := login.Client(login.Key+login.PSK == "")
 	if err != nil {
 		return nil, err
 	}
@@ -129,18 +115,4 @@ func (c *Coder) Credential() string {
 	default:
 		return "session token (CODER_SESSION_TOKEN)"
 	}
-}
-
-// onlyCoder is a transport that reaches Coder's own host and no other, so that no redirect takes a credential along.
-// net/http keeps Coder's headers across hosts, and codersdk opens its WebSocket without the client's CheckRedirect.
-type onlyCoder struct {
-	coder *url.URL
-	next  http.RoundTripper
-}
-
-func (t onlyCoder) RoundTrip(req *http.Request) (*http.Response, error) {
-	if to := req.URL; to.Host != t.coder.Host || to.Scheme != t.coder.Scheme && to.Scheme != "https" {
-		return nil, fmt.Errorf("it redirects to %s://%s, which gets no credential. Set CODER_URL to the address at which Coder itself answers", to.Scheme, to.Host)
-	}
-	return t.next.RoundTrip(req)
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/coder/coder/v2/provisionerd/proto"
 	"github.com/stretchr/testify/require"
+
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 type answer struct {
@@ -60,7 +62,7 @@ func TestDialExplains(t *testing.T) {
 			mux.Handle("/api/v2/entitlements", c.entitlements)
 			server := httptest.NewServer(mux)
 			defer server.Close()
-			coder, err := NewCoder(Login{URL: server.URL, PSK: "hunter2\n"})
+			coder, err := NewCoder(Login{Login: client.Login{URL: server.URL}, PSK: "hunter2\n"})
 			require.NoError(t, err)
 
 			_, err = coder.Dial(t.Context(), "worker")
@@ -80,18 +82,19 @@ func TestNewCoder(t *testing.T) {
 		tags  map[string]string
 		err   string
 	}{
-		"default tag":      {login: Login{URL: address, PSK: "p"}, tags: map[string]string{"provisioner": "vcluster"}},
-		"own tags":         {login: Login{URL: address, SessionToken: "t", Tags: []string{"a=b=c"}}, tags: map[string]string{"a": "b=c"}},
-		"a key sends none": {login: Login{URL: address, Key: "k"}, tags: map[string]string{}},
-		"key and tags":     {login: Login{URL: address, Key: "k", Tags: []string{"a=b"}}, err: "remove --tag"},
-		"key and PSK":      {login: Login{URL: address, Key: "k", PSK: "p"}, err: "only one"},
-		"empty tag":        {login: Login{URL: address, PSK: "p", Tags: []string{"a="}}, err: "key=value"},
-		"no credential":    {login: Login{URL: address}, err: "no credential"},
+		"default tag":      {login: Login{Login: client.Login{URL: address}, PSK: "p"}, tags: map[string]string{"provisioner": "vcluster"}},
+		"own tags":         {login: Login{Login: client.Login{URL: address, Token: "t"}, Tags: []string{"a=b=c"}}, tags: map[string]string{"a": "b=c"}},
+		"a key sends none": {login: Login{Login: client.Login{URL: address}, Key: "k"}, tags: map[string]string{}},
+		"key and tags":     {login: Login{Login: client.Login{URL: address}, Key: "k", Tags: []string{"a=b"}}, err: "remove --tag"},
+		"key and PSK":      {login: Login{Login: client.Login{URL: address}, Key: "k", PSK: "p"}, err: "only one"},
+		"empty tag":        {login: Login{Login: client.Login{URL: address}, PSK: "p", Tags: []string{"a="}}, err: "key=value"},
+		"no credential":    {login: Login{Login: client.Login{URL: address}}, err: "no credential"},
 		"no URL":           {login: Login{PSK: "p"}, err: "set CODER_URL"},
-		"no scheme":        {login: Login{URL: "coder.example.com", PSK: "p"}, err: "not a URL"},
+		"no scheme":        {login: Login{Login: client.Login{URL: "coder.example.com"}, PSK: "p"}, err: "not a URL"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			c.login.ConfigDir = t.TempDir()
 			coder, err := NewCoder(c.login)
 			if c.err != "" {
 				require.ErrorContains(t, err, c.err)

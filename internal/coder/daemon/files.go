@@ -13,7 +13,7 @@ import (
 
 // DownloadFile fetches the modules that Coder stored at import.
 func (r *reporter) DownloadFile(ctx context.Context, request *proto.FileRequest) (content []byte, err error) {
-	err = r.link.persist(ctx, func(ctx context.Context, c client) error {
+	err = r.link.persist(ctx, func(ctx context.Context, c connection) error {
 		stream, err := c.DownloadFile(ctx, request)
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ func (r *reporter) detachModules(ctx context.Context, job *proto.CompletedJob) e
 	for _, piece := range pieces {
 		messages = append(messages, &sdkproto.FileUpload{Type: &sdkproto.FileUpload_ChunkPiece{ChunkPiece: piece}})
 	}
-	err := r.link.persist(ctx, func(ctx context.Context, c client) error {
+	err := r.link.persist(ctx, func(ctx context.Context, c connection) error {
 		stream, err := c.UploadFile(ctx)
 		if err != nil {
 			return err

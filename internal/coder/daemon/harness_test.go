@@ -50,7 +50,7 @@ func newServer() *server {
 	}
 }
 
-func (s *server) dial(_ context.Context, worker string) (client, error) {
+func (s *server) dial(_ context.Context, worker string) (connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dials = append(s.dials, worker)

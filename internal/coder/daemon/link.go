@@ -12,7 +12,7 @@ import (
 	"github.com/coder/retry"
 )
 
-type client = proto.DRPCProvisionerDaemonClient
+type connection = proto.DRPCProvisionerDaemonClient
 
 // errLost marks a call that failed for want of a connection, not by Coder's answer.
 var errLost = errors.New("the connection to Coder is lost")
@@ -20,7 +20,7 @@ var errLost = errors.New("the connection to Coder is lost")
 // A link holds a worker's current connection, which comes and goes.
 type link struct {
 	mu      sync.Mutex
-	client  client
+	client  connection
 	refusal error
 	changed chan struct{}
 }
@@ -28,7 +28,7 @@ type link struct {
 func newLink() *link { return &link{changed: make(chan struct{})} }
 
 // set publishes a new connection, or the reason why there will be none.
-func (l *link) set(c client, refusal error) {
+func (l *link) set(c connection, refusal error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.client, l.refusal = c, refusal
@@ -38,7 +38,7 @@ func (l *link) set(c client, refusal error) {
 
 // current returns the open connection, or else errLost or Coder's refusal.
 // The channel closes when the answer may differ.
-func (l *link) current() (client, <-chan struct{}, error) {
+func (l *link) current() (connection, <-chan struct{}, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.refusal != nil {
@@ -56,7 +56,7 @@ func (l *link) current() (client, <-chan struct{}, error) {
 }
 
 // wait returns the connection as soon as there is one.
-func (l *link) wait(ctx context.Context) (client, error) {
+func (l *link) wait(ctx context.Context) (connection, error) {
 	for {
 		c, changed, err := l.current()
 		if !errors.Is(err, errLost) {
@@ -71,7 +71,7 @@ func (l *link) wait(ctx context.Context) (client, error) {
 }
 
 // once makes a call if there is a connection now.
-func (l *link) once(call func(client) error) error {
+func (l *link) once(call func(connection) error) error {
 	c, _, err := l.current()
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (l *link) once(call func(client) error) error {
 
 // persist repeats a call over new connections until Coder answers it, or would
 // have given the job up.
-func (l *link) persist(ctx context.Context, call func(context.Context, client) error) error {
+func (l *link) persist(ctx context.Context, call func(context.Context, connection) error) error {
 	ctx, cancel := context.WithTimeout(ctx, reapedAfter)
 	defer cancel()
 	for backoff := retry.New(25*time.Millisecond, 2*time.Second); backoff.Wait(ctx); {
@@ -99,7 +99,7 @@ func (l *link) persist(ctx context.Context, call func(context.Context, client) e
 // classify wraps errLost around an error that is the transport's doing. dRPC
 // gives a remote error no type, and a server that shuts down fails its calls
 // just before it hangs up, so the connection gets a moment to close.
-func classify(c client, err error) error {
+func classify(c connection, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 func TestNoCredentialFollowsARedirectToAnotherHost(t *testing.T) {
@@ -17,7 +19,7 @@ func TestNoCredentialFollowsARedirectToAnotherHost(t *testing.T) {
 	server := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
 	defer server.Close()
 
-	for _, login := range []Login{{Key: "key"}, {PSK: "psk"}, {SessionToken: "token"}, {SessionToken: "token", Organization: "team"}} {
+	for _, login := range []Login{{Key: "key"}, {PSK: "psk"}, {Login: client.Login{Token: "token"}}, {Login: client.Login{Token: "token"}, Organization: "team"}} {
 		login.URL = server.URL
 		coder, err := NewCoder(login)
 		require.NoError(t, err)
@@ -34,7 +36,7 @@ func TestARedirectWithinCoderIsFollowed(t *testing.T) {
 	mux.Handle("/moved", answer{200, `{"version":"v2.34.1"}`})
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	api, err := NewClient(server.URL, "token")
+	api, err := client.Login{URL: server.URL, Token: "token"}.Session("")
 	require.NoError(t, err)
 	info, err := Identify(t.Context(), api)
 	require.NoError(t, err)

@@ -13,6 +13,8 @@ import (
 	"github.com/coder/coder/v2/apiversion"
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
+
+	"github.com/coder-vcluster/provisionerd/internal/coder/client"
 )
 
 // MinCoderRelease is the first release of Coder that speaks [proto.CurrentVersion].
@@ -63,7 +65,7 @@ func (c *Coder) explain(ctx context.Context, err error) error {
 	if err := CheckVersion(info); err != nil {
 		return err
 	}
-	said := Describe(answer)
+	said := client.Describe(answer)
 	switch status := answer.StatusCode(); {
 	case status == http.StatusForbidden && strings.Contains(said, "Premium"):
 		return &RefusedError{Unlicensed, fmt.Sprintf("Coder refused the daemon: %s. %s", said, withoutLicence)}
@@ -101,7 +103,7 @@ func CheckLicence(ctx context.Context, api *codersdk.Client) error {
 	case errors.As(err, &answer) && answer.StatusCode() == http.StatusNotFound:
 		return &RefusedError{Unlicensed, "this Coder server is the AGPL build, which admits no external provisioner. " + withoutLicence}
 	case err != nil:
-		return errors.New("cannot read Coder's entitlements: " + Describe(err))
+		return errors.New("cannot read Coder's entitlements: " + client.Describe(err))
 	case !entitlements.Features[codersdk.FeatureExternalProvisionerDaemons].Enabled:
 		return &RefusedError{Unlicensed, "this Coder server is not licensed for external provisioners. " + withoutLicence}
 	}
@@ -138,33 +140,11 @@ func unreachable(api *codersdk.Client, err error) error {
 	)
 	switch {
 	case errors.As(err, &answer):
-		err = errors.New(Describe(answer))
+		err = errors.New(client.Describe(answer))
 	case errors.As(err, &certificate):
 		err = fmt.Errorf("%w (to trust another CA, set SSL_CERT_FILE or SSL_CERT_DIR, or extraCAs in the chart)", certificate)
 	case errors.As(err, &request):
 		err = request.Err
 	}
 	return fmt.Errorf("cannot reach Coder at %s: %w", api.URL.Redacted(), err)
-}
-
-// Describe gives an error of Coder's API in one line. A proxy's error page is left out.
-func Describe(err error) string {
-	answer, ok := errors.AsType[*codersdk.Error](err)
-	if !ok {
-		return err.Error()
-	}
-	parts := []string{fmt.Sprintf("%d %s", answer.StatusCode(), http.StatusText(answer.StatusCode()))}
-	if !strings.HasPrefix(answer.Message, "unexpected non-JSON response") {
-		parts = append(parts, answer.Message, answer.Detail)
-		for _, validation := range answer.Validations {
-			parts = append(parts, validation.Detail)
-		}
-	}
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, strings.TrimSuffix(part, "."))
-		}
-	}
-	return strings.Join(kept, ": ")
 }

@@ -38,7 +38,7 @@ func (r *reporter) UpdateJob(ctx context.Context, update *proto.UpdateJobRequest
 	if !isProgress(update) {
 		// The import needs the answer: it holds the variables' values.
 		var response *proto.UpdateJobResponse
-		err := r.link.persist(ctx, func(ctx context.Context, c client) (err error) {
+		err := r.link.persist(ctx, func(ctx context.Context, c connection) (err error) {
 			response, err = r.update(ctx, c, update)
 			return err
 		})
@@ -46,7 +46,7 @@ func (r *reporter) UpdateJob(ctx context.Context, update *proto.UpdateJobRequest
 	}
 
 	r.backlog = append(r.backlog, update.GetLogs()...)
-	err := r.link.once(func(c client) error { return r.flush(ctx, c) })
+	err := r.link.once(func(c connection) error { return r.flush(ctx, c) })
 	switch {
 	case err == nil:
 	case errors.Is(err, errLost):
@@ -69,7 +69,7 @@ func isProgress(update *proto.UpdateJobRequest) bool {
 }
 
 // flush sends the backlog; with none, that is a heartbeat.
-func (r *reporter) flush(ctx context.Context, c client) error {
+func (r *reporter) flush(ctx context.Context, c connection) error {
 	_, err := r.update(ctx, c, &proto.UpdateJobRequest{JobId: r.jobID, Logs: r.backlog})
 	if err == nil {
 		r.backlog = nil
@@ -77,7 +77,7 @@ func (r *reporter) flush(ctx context.Context, c client) error {
 	return err
 }
 
-func (r *reporter) update(ctx context.Context, c client, update *proto.UpdateJobRequest) (*proto.UpdateJobResponse, error) {
+func (r *reporter) update(ctx context.Context, c connection, update *proto.UpdateJobRequest) (*proto.UpdateJobResponse, error) {
 	response, err := c.UpdateJob(ctx, update)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (r *reporter) CompleteJob(ctx context.Context, job *proto.CompletedJob) err
 	if size := protobuf.Size(job); size > drpcsdk.MaxMessageSize {
 		return fmt.Errorf("the job's result has %d bytes, and Coder accepts %d: shorten the template's scripts and metadata", size, drpcsdk.MaxMessageSize)
 	}
-	err := r.finish(ctx, func(ctx context.Context, c client) error {
+	err := r.finish(ctx, func(ctx context.Context, c connection) error {
 		_, err := c.CompleteJob(ctx, job)
 		return err
 	})
@@ -112,7 +112,7 @@ func (r *reporter) FailJob(ctx context.Context, job *proto.FailedJob) error {
 		// with no state leaves the cluster behind.
 		job.Type = &proto.FailedJob_WorkspaceBuild_{WorkspaceBuild: &proto.FailedJob_WorkspaceBuild{State: r.built.GetState()}}
 	}
-	err := r.finish(ctx, func(ctx context.Context, c client) error {
+	err := r.finish(ctx, func(ctx context.Context, c connection) error {
 		_, err := c.FailJob(ctx, job)
 		return err
 	})
@@ -123,10 +123,10 @@ func (r *reporter) FailJob(ctx context.Context, job *proto.FailedJob) error {
 }
 
 // finish delivers the rest of the log, then the job's last message.
-func (r *reporter) finish(ctx context.Context, send func(context.Context, client) error) error {
+func (r *reporter) finish(ctx context.Context, send func(context.Context, connection) error) error {
 	ctx, cancel := context.WithDeadline(ctx, r.lastHeard.Add(reapedAfter+cancelTimeout))
 	defer cancel()
-	return r.link.persist(ctx, func(ctx context.Context, c client) error {
+	return r.link.persist(ctx, func(ctx context.Context, c connection) error {
 		if len(r.backlog) > 0 {
 			if err := classify(c, r.flush(ctx, c)); errors.Is(err, errLost) {
 				return err
@@ -137,7 +137,7 @@ func (r *reporter) finish(ctx context.Context, send func(context.Context, client
 }
 
 func (r *reporter) CommitQuota(ctx context.Context, request *proto.CommitQuotaRequest) (response *proto.CommitQuotaResponse, err error) {
-	err = r.link.persist(ctx, func(ctx context.Context, c client) (err error) {
+	err = r.link.persist(ctx, func(ctx context.Context, c connection) (err error) {
 		response, err = c.CommitQuota(ctx, request)
 		return err
 	})

@@ -70,7 +70,7 @@ func (w *worker) run(accepting context.Context) error {
 // acquire waits for a job. When accepting ends it withdraws the request, but
 // still awaits the answer: Coder may have just assigned a job, which no other
 // daemon would then run.
-func acquire(accepting context.Context, c client) (*proto.AcquiredJob, error) {
+func acquire(accepting context.Context, c connection) (*proto.AcquiredJob, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(accepting))
 	defer cancel()
 	stream, err := c.AcquireJobWithCancel(ctx)
@@ -113,7 +113,7 @@ func (w *worker) stayConnected(ctx context.Context) {
 }
 
 // hold offers a connection for as long as it and ctx last.
-func (w *worker) hold(ctx context.Context, c client) {
+func (w *worker) hold(ctx context.Context, c connection) {
 	defer c.DRPCConn().Close()
 	w.daemon.everConnected.Store(true)
 	w.daemon.connected.Add(1)
