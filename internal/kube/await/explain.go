@@ -41,6 +41,8 @@ func Explain(err error) error {
 	case refusal.Cause == kube.Immutable:
 		failure.Cause, failure.Remedy = report.Rejected, "Restore the field, or give the object a new name in the template. "+
 			"The new object starts empty, and the old one is deleted unless it is a claim, a volume, a namespace or a CRD."
+	case refusal.Cause == kube.WebhookDown || refusal.Cause == kube.WebhookMissing || refusal.Cause == kube.ConversionFailed:
+		failure.Cause, failure.Remedy = report.Unreachable, "The API server answers, but that webhook does not. Check the pods of the controller that serves it, then try again."
 	case errors.Is(err, context.DeadlineExceeded):
 		failure.Cause, failure.Remedy = report.Timeout, raiseTimeout
 	case kube.Transient(err) || key.Kind != "" && apierrors.ReasonForError(err) == "" && !kube.IsStatus(err):

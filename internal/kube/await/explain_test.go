@@ -35,6 +35,7 @@ func TestAFailedRequestGetsACauseAndARemedy(t *testing.T) {
 		"an immutable field":               {"apps", apierrors.NewBadRequest("field is immutable"), report.Rejected, "a new name"},
 		"the deadline":                     {"apps", context.DeadlineExceeded, report.Timeout, "timeouts block"},
 		"a server that is down":            {"apps", apierrors.NewServiceUnavailable("down"), report.Unreachable, "API server is up"},
+		"a webhook that is down":           {"cluster.x-k8s.io", apierrors.NewInternalError(errors.New(`failed calling webhook "a.b": connection refused`)), report.Unreachable, "the controller that serves it"},
 		"no answer":                        {"apps", errors.New("no route to host"), report.Unreachable, "API server is up"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -54,7 +54,7 @@ func (w *Workspace) Locate(template func() *spec.Spec) {
 
 func (w *Workspace) announceOutages(ctx context.Context) context.Context {
 	return kube.OnOutage(ctx, func(err error) {
-		w.Report.Warnf("Waiting for the Kubernetes API server, which does not answer: %v", err)
+		w.Report.Warnf("Waiting for the Kubernetes API server, which cannot serve a request: %v", err)
 	})
 }
 
