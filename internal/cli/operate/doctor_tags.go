@@ -81,7 +81,7 @@ func checkTags(ctx context.Context, api *codersdk.Client, served route) []Check 
 	checks, err := compareTags(ctx, api, served)
 	if err != nil {
 		checks = append(checks, check(tagsCheck, Skipped, "cannot read templates and jobs: %s", client.Describe(err)).
-			mend("Set CODER_SESSION_TOKEN to a template administrator's token."))
+			mend("If Coder has refused the request, log in as a template administrator. Otherwise try again."))
 	}
 	return checks
 }
