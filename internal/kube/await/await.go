@@ -58,8 +58,8 @@ func UntilOrCutOff(ctx context.Context, reporter *report.Reporter, watcher *kube
 	ticker := time.NewTicker(Tick)
 	defer ticker.Stop()
 	began := time.Now()
-	var spoke time.Time
-	var now Progress
+	var spoke, troubled time.Time
+	var now, latest Progress
 	seen := sightings{}
 	for {
 		current, err := watcher.Status()
@@ -77,6 +77,10 @@ func UntilOrCutOff(ctx context.Context, reporter *report.Reporter, watcher *kube
 		if err := seen.update(now.Troubles, reporter); err != nil {
 			return err
 		}
+		// A look that the deadline cuts short sees no trouble, nor does one at a pod that was just replaced.
+		if len(now.Troubles) > 0 || ctx.Err() == nil && time.Since(troubled) > Short {
+			latest, troubled = now, time.Now()
+		}
 		switch {
 		case spoke.IsZero() && (current || time.Since(began) >= Tick):
 			reporter.Infof("Waiting for %s", what)
@@ -89,7 +93,7 @@ func UntilOrCutOff(ctx context.Context, reporter *report.Reporter, watcher *kube
 		case <-watcher.Changed():
 		case <-ticker.C:
 		case <-ctx.Done():
-			return timedOut(ctx.Err(), what, time.Since(began), now.Troubles)
+			return timedOut(ctx.Err(), what, time.Since(began), latest.Troubles)
 		}
 	}
 }

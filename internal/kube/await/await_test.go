@@ -2,6 +2,7 @@ package await
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,6 +49,39 @@ func TestAWaitBearsEachTroubleForItsPatience(t *testing.T) {
 				}
 				require.ErrorContains(t, err, c.failure)
 				require.Equal(t, report.Image, report.CauseOf(err))
+			})
+		})
+	}
+}
+
+func TestATimeoutNamesTheTroubleThatItsLastLookMissed(t *testing.T) {
+	t.Parallel()
+	const deadline = time.Minute
+	for name, c := range map[string]struct {
+		lasts        time.Duration
+		hangs, named bool
+	}{
+		"the last look hangs":        {lasts: deadline / 2, hangs: true, named: true},
+		"the pod was just replaced":  {lasts: deadline - time.Second, named: true},
+		"the trouble has long ended": {lasts: deadline / 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), deadline)
+				defer cancel()
+				watcher, began := kube.NewWatcher(ctx), time.Now()
+				defer watcher.Stop()
+				err := Until(ctx, report.New(report.Discard), watcher, "the pod", func() (Progress, error) {
+					if time.Since(began) < c.lasts {
+						return Progress{Troubles: []Trouble{NewTrouble(report.Image, "Pod a", "no image", "", Forever)}}, nil
+					}
+					if c.hangs {
+						<-ctx.Done()
+					}
+					return Progress{}, ctx.Err()
+				})
+				require.ErrorContains(t, err, "Timed out")
+				require.Equal(t, c.named, strings.Contains(err.Error(), "Pod a: no image"), err)
 			})
 		})
 	}
