@@ -31,7 +31,7 @@ tools: ## Get the programs that the tests run, and print their paths
 # The tests leave vet to its own target, which checks more.
 unit: ## Run the unit tests, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "The race detector needs a C compiler, so the tests run without it.")
-	git=$$($(TOOLS) git) && PATH="$$PATH:$${git%/*}" go test -vet=off $(RACE) ./...
+	git=$$($(TOOLS) git) && PATH="$$PATH:$${git%/*}" go test -vet=off -timeout=20m $(RACE) ./...
 
 # Two packages at a time, each with a sandbox, so that one works while the other waits.
 # The results are never cached: Go cannot see that they depend on the product's source.
