@@ -31,7 +31,7 @@ func TestExistingClusterIsLeftCleanWithoutTheRecord(t *testing.T) {
 
 	deleteRecord()
 	require.Contains(t, w.Stop(t).Log(), "record was lost")
-	require.Empty(t, cluster.Pods(t, namespace))
+	require.Empty(t, cluster.RunningPods(t, namespace))
 	published.AwaitRefusal(t)
 
 	deleteRecord()

@@ -107,7 +107,7 @@ func TestExistingClusterLendsOneNamespace(t *testing.T) {
 	require.Equal(t, "yes no", w.Run(t, "echo kept >~/file; echo $(kubectl auth can-i create pods) $(kubectl auth can-i get pods -n coder)"))
 
 	w.Stop(t)
-	require.Empty(t, cluster.Pods(t, namespace))
+	require.Empty(t, cluster.RunningPods(t, namespace))
 	published.AwaitRefusal(t)
 	w.Start(t)
 	require.Equal(t, "kept", w.Run(t, "cat ~/file"))

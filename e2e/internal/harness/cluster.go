@@ -3,6 +3,7 @@ package harness
 import (
 	"net"
 	"path/filepath"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,6 +59,14 @@ func (c *Cluster) Pods(t T, namespace string) []corev1.Pod {
 	pods, err := c.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{})
 	must(t, err)
 	return pods.Items
+}
+
+// RunningPods leaves out the pods that have ended. A stop does not wait for the kubelet to remove their objects.
+func (c *Cluster) RunningPods(t T, namespace string) []corev1.Pod {
+	t.Helper()
+	return slices.DeleteFunc(c.Pods(t, namespace), func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
+	})
 }
 
 // Apply applies YAML documents server-side.
