@@ -54,7 +54,7 @@ func (s *subject) push() {
 // inside sends a request as the owner, and returns the objects of the answer.
 func (s *subject) inside(method, path, body string) []unstructured.Unstructured {
 	answer, list := httptest.NewRecorder(), unstructured.UnstructuredList{}
-	s.env.Sandbox.Instant.Inside(s.Namespace).ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader(body)))
+	s.env.Sandbox.Instant.Inside(s.Namespace).ServeHTTP(answer, httptest.NewRequestWithContext(s.t.Context(), method, path, strings.NewReader(body)))
 	if method == http.MethodGet {
 		require.NoError(s.t, list.UnmarshalJSON(answer.Body.Bytes()))
 	}
@@ -97,10 +97,10 @@ func (s *subject) checkStarted(mayReset bool) {
 func (s *subject) settle(mayReset bool, transitions ...codersdk.WorkspaceTransition) {
 	for _, transition := range transitions {
 		report := s.must(transition, harness.Update)
-		switch {
-		case transition == harness.Start:
+		switch transition {
+		case harness.Start:
 			s.checkStarted(mayReset)
-		case transition == harness.Stop:
+		case harness.Stop:
 			require.Empty(s.t, s.env.Host.Pods(s.t, s.Namespace))
 		default:
 			// Coder has no state from a first build that was killed. The record tells that from --orphan, from its first write until the start has completed.
