@@ -68,6 +68,8 @@ require (
 	storj.io/drpc v0.0.34
 )
 
+require github.com/dustinkirkland/golang-petname v0.0.0-20260215035315-f0c533e9ce9b // indirect
+
 require (
 	cloud.google.com/go/compute/metadata v0.9.0 // indirect
 	cloud.google.com/go/logging v1.13.2 // indirect

@@ -2,7 +2,6 @@ package dropin
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,8 +9,6 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
-
-var instanceKeys = regexp.MustCompile(`\[(\d+|"(\\.|[^"\\])*")\]`)
 
 // A view is the resources and the graph from which Coder's conversion of
 // Terraform's output arrives at the engine's own result.
@@ -109,7 +106,7 @@ func (v *view) addResource(resource *proto.Resource, agents map[string]*eval.Ins
 	described := len(resource.GetMetadata()) > 0 || resource.GetIcon() != "" || resource.GetHide() || resource.GetDailyCost() != 0
 	module := resource.GetModulePath()
 	if described || len(resource.GetAgents()) > 0 {
-		module = instanceKeys.ReplaceAllString(module, "")
+		module = eval.WithoutKeys(module)
 	}
 	address := v.add(strings.TrimPrefix(module+".", "."), resource.GetType(), resource.GetName(), values{})
 	if !described && len(resource.GetAgents()) == 0 {

@@ -96,7 +96,7 @@ func (j *Job) load(ctx context.Context, files *archive.Files, cachedModules []by
 	if err != nil {
 		return nil, templateFault(err)
 	}
-	config, diags := eval.Load(ctx, files, installer)
+	config, diags := eval.Load(ctx, files, installer, os.Environ()...)
 	if err := j.check(diags); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ type State struct {
 	Revision string
 	// Claims are those whose files can be copied.
 	Claims []Claim
-	// Generated holds the values of random_* resources.
+	// Generated holds the values of random_*, time_* and tls_* resources.
 	Generated []Generated
 	// Left names, by address, the Kubernetes objects that hold no files. The template makes them anew, and the old ones stay.
 	Left []string
@@ -26,8 +26,12 @@ type State struct {
 // Claim is a PersistentVolumeClaim that Terraform has made.
 type Claim struct{ Address, Namespace, Name, UID string }
 
-// Generated is the result of a random_* resource.
-type Generated struct{ Address, Type, ID, Result, BcryptHash string }
+// Generated is a resource that exists in the state alone, and whose value could not be made again.
+type Generated struct {
+	Address, Type string
+	// Attributes holds each string as it is, and any other value as JSON.
+	Attributes map[string]string
+}
 
 type file struct {
 	Version   int    `json:"version"`
@@ -88,16 +92,19 @@ func (s *State) add(address, typeName string, attributes json.RawMessage) error 
 		s.Claims = append(s.Claims, Claim{address, claim.Metadata[0].Namespace, claim.Metadata[0].Name, claim.Metadata[0].UID})
 	case provider == "kubernetes" && !mayHoldData(kind, attributes):
 		s.Left = append(s.Left, address)
-	case provider == "random" && slices.Contains([]string{"id", "password", "string", "uuid"}, kind):
-		var value struct {
-			ID, Result string
-			BcryptHash string `json:"bcrypt_hash"`
-		}
-		if err := json.Unmarshal(attributes, &value); err != nil {
+	case slices.Contains([]string{"random", "time", "tls"}, provider):
+		var stored map[string]json.RawMessage
+		if err := json.Unmarshal(attributes, &stored); err != nil {
 			return err
 		}
-		s.Generated = append(s.Generated, Generated{address, typeName, value.ID, value.Result, value.BcryptHash})
-	case slices.Contains([]string{"coder", "null", "terraform", "random", "time", "tls", "local"}, provider):
+		made := Generated{address, typeName, map[string]string{}}
+		for name, encoded := range stored {
+			text := string(encoded)
+			_ = json.Unmarshal(encoded, &text) // What is no string stays as it is.
+			made.Attributes[name] = text
+		}
+		s.Generated = append(s.Generated, made)
+	case slices.Contains([]string{"coder", "null", "terraform", "local", "cloudinit", "envbuilder"}, provider):
 		// These exist in the state alone.
 	default:
 		s.Immovable = append(s.Immovable, address)

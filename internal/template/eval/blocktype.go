@@ -5,6 +5,7 @@ package eval
 import (
 	"context"
 	"encoding/json"
+	"io/fs"
 
 	"github.com/zclconf/go-cty/cty"
 )
@@ -16,6 +17,8 @@ type Mode string
 const (
 	Managed Mode = "managed"
 	Data    Mode = "data"
+	// Ephemeral blocks get a new value in every job. They are not among a [Result]'s instances.
+	Ephemeral Mode = "ephemeral"
 )
 
 // TypeName identifies a block type.
@@ -42,6 +45,9 @@ type Configurable interface {
 	ProviderSchema() *Schema
 }
 
+// Replaceable is a [BlockType] that makes a new value when [Request.Triggers] changes.
+type Replaceable interface{ Replaceable() }
+
 // Request is one instance of a block, ready to be completed.
 type Request struct {
 	// Address is the instance's address, such as module.a.coder_app.b[0].
@@ -61,6 +67,12 @@ type Request struct {
 	Pending []json.RawMessage
 	// Unchanged names arguments that must not replace what is remembered, whatever they now hold.
 	Unchanged []string
+	// ReadOnly says that nothing at all may replace what is remembered.
+	ReadOnly bool
+	// Triggers holds the values that replace_triggered_by names. It is cty.NilVal without any.
+	Triggers cty.Value
+	// Files are those of the template and its modules.
+	Files fs.FS
 	// Memo keeps unrepeatable results equal across a job's evaluations.
 	Memo *Memo
 }
@@ -78,3 +90,6 @@ type mark string
 
 // Sensitive is the cty mark on values that must not be shown.
 const Sensitive mark = "sensitive"
+
+// ephemeral is the mark on values that last for one job. They are kept as secret as sensitive ones.
+const ephemeral mark = "ephemeral"

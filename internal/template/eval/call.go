@@ -13,16 +13,18 @@ import (
 type call struct {
 	repetition
 	name            string
-	at, sourceAt    hcl.Range
-	source, version string
-	dependsOn       []hcl.Traversal
-	attributes      []*hcl.Attribute
-	arguments       map[string]*syntax.Expr
+	at              hcl.Range
+	source, version *syntax.Expr
+	// quiet is ignore_nested_deprecations.
+	quiet      bool
+	dependsOn  []hcl.Traversal
+	attributes []*hcl.Attribute
+	arguments  map[string]*syntax.Expr
 }
 
 // callArguments lists the names that a module block keeps for itself.
 func callArguments() []string {
-	return []string{"source", "version", "providers", "count", "for_each", "depends_on", "lifecycle", "locals"}
+	return []string{"source", "version", "providers", "count", "for_each", "depends_on", "lifecycle", "locals", "ignore_nested_deprecations"}
 }
 
 func (r *reader) readCall(d *declaration) *call {
@@ -31,15 +33,11 @@ func (r *reader) readCall(d *declaration) *call {
 		repetition: r.readRepetition(attrs),
 		name:       d.labels[0],
 		at:         d.at,
-		source:     r.text(attrs["source"]),
-		version:    r.text(attrs["version"]),
+		source:     r.required(attrs, "source", d.at),
+		version:    r.optional(attrs, "version"),
+		quiet:      r.flag(attrs["ignore_nested_deprecations"], false),
 		dependsOn:  r.traversals(attrs["depends_on"]),
 		arguments:  map[string]*syntax.Expr{},
-	}
-	if attr := attrs["source"]; attr != nil {
-		c.sourceAt = attr.Expr.Range()
-	} else {
-		r.missing(d.at, "source")
 	}
 	if attr := attrs["providers"]; attr != nil {
 		pairs, diags := hcl.ExprMap(attr.Expr)
@@ -76,12 +74,15 @@ func (c *call) checkArguments(p *problems, m *module) {
 
 func (c *call) link(l *linker) {
 	c.repetition.link(l)
+	l.expression(c.source, use{})
+	l.expression(c.version, use{})
 	l.dependOn(c.dependsOn)
 }
 
 // evaluate makes the module's instances, whose content is evaluated later.
 func (c *call) evaluate(f *frame) cty.Value {
 	inner := f.vertex.inner
+	c.checkOrigin(f)
 	for _, m := range c.expand(f) {
 		f.meter.Spend(len(inner.vertices) * valueSlotCost)
 		f.scope.children[inner] = append(f.scope.children[inner], inner.newScope(f.scope, f.address+m.suffix(), m))
@@ -101,4 +102,14 @@ func (s *scope) outputs(inner *namespace, outputs []*vertex) cty.Value {
 		members[i], values[i] = child.member, cty.ObjectVal(attrs)
 	}
 	return inner.call.collect(members, values)
+}
+
+// deprecated warns of the use of a deprecated variable or output in a module, unless a call that leads there has asked not to.
+func (e *evaluation) deprecated(ns *namespace, at hcl.Range, summary, message string) {
+	for ; ns.parent != nil; ns = ns.parent {
+		if ns.call.quiet {
+			return
+		}
+	}
+	e.warnf(at, summary, "%s", message)
 }

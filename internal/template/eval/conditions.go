@@ -67,9 +67,6 @@ type check struct{ asserts conditions }
 
 func (r *reader) readCheck(d *declaration) *check {
 	blocks := d.body.content(r.problems, nil, header("assert"), header("data", "type", "name")).Blocks
-	for _, block := range blocks.OfType("data") {
-		r.refuse(block.DefRange, describeBlock(block)+" inside a check block")
-	}
 	return &check{r.readConditions(blocks, "assert")}
 }
 
@@ -80,4 +77,31 @@ func (c *check) evaluate(f *frame) cty.Value {
 		f.warnf(at, "Check block assertion failed", "%s", message)
 	})
 	return cty.NilVal
+}
+
+// declareScoped declares the data source that a check block may have.
+func (r *reader) declareScoped(check *hcl.Block) {
+	content, _, _ := check.Body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header("data", "type", "name")}})
+	for _, block := range content.Blocks {
+		before := len(r.declarations)
+		if r.declareBlock(block, false); len(r.declarations) > before {
+			r.declarations[before].inCheck = true
+		}
+	}
+}
+
+// warningsOnly makes warnings of the errors that are found until the returned function is called. A limit stays an error.
+func (e *evaluation) warningsOnly() (restore func()) {
+	others := e.problems
+	e.problems = problems{}
+	return func() {
+		found := e.list
+		e.problems = others
+		for _, diag := range found {
+			if e.meter.Err() == nil {
+				diag.Severity = hcl.DiagWarning
+			}
+		}
+		e.add(found)
+	}
 }

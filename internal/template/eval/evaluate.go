@@ -94,7 +94,7 @@ func newEvaluation(meter *budget.Meter, c *Config, in Input) *evaluation {
 	}
 	meter.Marked = func(value cty.Value) { e.collectSecrets(value, false) }
 	e.base = syntax.NewContext(e.meter, funcs.Table(funcs.Env{
-		Files: c.files, Meter: e.meter, Sensitive: Sensitive, Preview: in.Preview,
+		Files: c.files, Meter: e.meter, Sensitive: Sensitive, Ephemeral: ephemeral, Preview: in.Preview,
 		Once: in.Memo.Once, Caller: func() string { return e.address },
 	}))
 	for name, kind := range in.Types {
@@ -157,6 +157,9 @@ func (e *evaluation) run(v *vertex) {
 	v.failed = slices.ContainsFunc(v.needs, func(need *vertex) bool { return need.failed })
 	if v.failed || v.content == nil {
 		return
+	}
+	if v.inCheck {
+		defer e.warningsOnly()()
 	}
 	f := &frame{evaluation: e, vertex: v, errorsBefore: e.errors, contexts: map[*scope]*hcl.EvalContext{}}
 	e.metered(v, func() {

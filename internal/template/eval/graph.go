@@ -60,7 +60,12 @@ func (v *vertex) name() string { return v.namespace.path + v.address }
 // declareAll adds the vertices of a module and of those that it calls.
 func (e *evaluation) declareAll(ns *namespace) {
 	ns.vertices = make(map[string]*vertex, len(ns.declarations))
-	ns.context = extend(e.base, builtins(ns.dir))
+	ns.context = extend(e.base, builtins(ns.dir, !e.Preview))
+	for _, removed := range ns.removals {
+		if !removed.destroy {
+			e.result.Spared = append(e.result.Spared, ns.path+removed.from)
+		}
+	}
 	for _, d := range ns.declarations {
 		v := &vertex{declaration: d, content: e.contentOf(d), namespace: ns, node: &Node{}}
 		ns.vertices[d.address] = v
@@ -74,6 +79,9 @@ func (e *evaluation) declareAll(ns *namespace) {
 			ns.outputs = append(ns.outputs, v)
 		case *resource:
 			v.node.Block = &Block{Address: v.name(), Mode: content.name.Mode, Type: d.labels[0], Name: d.labels[1], Node: v.node, Range: d.at}
+			if content.spared {
+				e.result.Spared = append(e.result.Spared, v.name())
+			}
 		case *call:
 			closing := &vertex{declaration: d, namespace: ns, node: &Node{}, needs: []*vertex{v}}
 			v.inner = &namespace{tree: ns.children[content], path: v.name() + ".", parent: ns, call: content, opening: v, closing: closing}

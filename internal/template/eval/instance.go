@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -46,22 +44,27 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 		return cty.DynamicVal
 	}
 	ignored := r.ignoreChanges(f, config, past)
+	r.keepWriteOnly(f, &ignored, past)
 	if !f.ok() {
 		return cty.DynamicVal
 	}
 	config = markSensitive(ignored.config, r.body.schema)
 	f.meter.Measure(config)
-	req := &Request{Remembered: past.value, Pending: past.pending.Values, Unchanged: ignored.unchanged}
-	if f.ReadOnly {
-		req.Unchanged = slices.Collect(maps.Keys(r.body.schema.Attributes))
+	req := &Request{Remembered: past.value, Pending: past.pending.Values, Unchanged: ignored.unchanged, ReadOnly: f.ReadOnly, Files: f.config.files}
+	if r.triggers != nil {
+		req.Triggers, _ = f.value(r.triggers, ctx).UnmarkDeep()
 	}
 	var remember json.RawMessage
 	if in.Value, remember = r.complete(f, in, config, req); !f.ok() {
 		return cty.DynamicVal
 	}
-	f.remember(past, remember, ignored.kept)
+	if r.name.Mode == Ephemeral {
+		in.Value = markEphemeral(in.Value)
+	} else {
+		f.remember(past, remember, ignored.kept)
+		f.result.Instances = append(f.result.Instances, in)
+	}
 	f.meter.Retain(f.meter.Keep(in.Value))
-	f.result.Instances = append(f.result.Instances, in)
 	if len(r.postconditions) > 0 {
 		r.postconditions.enforce(f, extend(ctx, map[string]cty.Value{"self": in.Value}), "Resource postcondition failed")
 	}

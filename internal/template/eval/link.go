@@ -52,10 +52,10 @@ type linker struct {
 	vertex *vertex
 }
 
-func builtins(dir string) map[string]cty.Value {
+func builtins(dir string, applying bool) map[string]cty.Value {
 	return map[string]cty.Value{
 		"path":      cty.ObjectVal(map[string]cty.Value{"module": cty.StringVal(dir), "root": cty.StringVal("."), "cwd": cty.StringVal(funcs.Root)}),
-		"terraform": cty.ObjectVal(map[string]cty.Value{"workspace": cty.StringVal("default")}),
+		"terraform": cty.ObjectVal(map[string]cty.Value{"workspace": cty.StringVal("default"), "applying": cty.BoolVal(applying)}),
 	}
 }
 
@@ -112,7 +112,7 @@ func (l *linker) reference(ref syntax.Ref, u *use) {
 // find returns the declaration that a reference begins with.
 func (l *linker) find(ns *namespace, ref syntax.Ref) (*vertex, []string) {
 	root, length := ref.Steps[0].Name, 2
-	if root == "data" || root == "resource" {
+	if root == "data" || root == "resource" || root == "ephemeral" {
 		length = 3
 	}
 	var path []string
@@ -202,6 +202,9 @@ func (l *linker) followCall(r read, name string) {
 	inner := r.target.inner
 	l.record(r)
 	if v := inner.vertices["output."+name]; v != nil {
+		if o, _ := v.content.(*output); o != nil && o.deprecation != "" {
+			l.deprecated(inner.parent, r.at, "Deprecated value used", o.deprecation)
+		}
 		r.target = v
 		l.record(r)
 		return

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/budget"
@@ -26,6 +27,8 @@ type Config struct {
 	root    *tree
 	sources map[string]*hcl.File
 	diags   hcl.Diagnostics
+	// environment holds the values of TF_VAR_NAME, by name.
+	environment map[string]string
 }
 
 // tree is a module in its place among the calls.
@@ -33,6 +36,12 @@ type tree struct {
 	*module
 	key      string
 	children map[*call]*tree
+	// parent has the call that leads here, and origin is what its source and version came to.
+	parent *tree
+	call   *call
+	origin origin
+	// constants holds the variables and locals that the calls' sources have needed.
+	constants map[string]cty.Value
 }
 
 type loader struct {
@@ -43,17 +52,21 @@ type loader struct {
 	folders  sync.Map // by path, a func() *folder
 	modules  map[*folder]*module
 	size     sourceCount
+
+	environment map[string]string
+	// functions is nil until a module's source is more than a literal.
+	functions *hcl.EvalContext
 }
 
 // Load reads the template at the root of files, and the modules that it calls.
 // A nil resolver finds local modules only. After an error, the Config still
-// gives the sources for its message.
-func Load(ctx context.Context, files fs.FS, resolver ModuleResolver) (*Config, hcl.Diagnostics) {
+// gives the sources for its message. environ is searched for TF_VAR_NAME.
+func Load(ctx context.Context, files fs.FS, resolver ModuleResolver, environ ...string) (*Config, hcl.Diagnostics) {
 	if resolver == nil {
 		resolver = localModules{}
 	}
 	config, err := budget.Within(ctx, budget.MaxTime, func(meter *budget.Meter) *Config {
-		return (&loader{files: files, resolver: resolver, meter: meter, modules: map[*folder]*module{}}).load()
+		return (&loader{files: files, resolver: resolver, meter: meter, modules: map[*folder]*module{}, environment: variablesIn(environ)}).load()
 	})
 	if err != nil {
 		config = &Config{root: &tree{module: &module{}}, diags: abandoned(err)}
@@ -79,7 +92,7 @@ func (l *loader) load() *Config {
 		}
 		level = l.descend(level)
 	}
-	config := &Config{files: l.files, root: root, sources: map[string]*hcl.File{}, diags: l.list}
+	config := &Config{files: l.files, root: root, sources: map[string]*hcl.File{}, diags: l.list, environment: l.environment}
 	for f := range l.modules {
 		maps.Copy(config.sources, f.sources)
 	}
@@ -121,20 +134,25 @@ func (l *loader) descend(level []*tree) []*tree {
 		folder *folder
 	}
 	var fetches []*fetch
+	for _, parent := range level {
+		parent.children = map[*call]*tree{}
+		for _, c := range parent.calls {
+			child := &tree{key: strings.TrimPrefix(parent.key+"."+c.name, "."), parent: parent, call: c, origin: l.originOf(parent, c)}
+			parent.children[c], fetches = child, append(fetches, &fetch{call: c, child: child})
+		}
+	}
+	if l.errors > 0 {
+		return nil
+	}
 	l.meter.Wait(func() {
 		var group errgroup.Group
 		group.SetLimit(concurrentModules)
-		for _, parent := range level {
-			parent.children = map[*call]*tree{}
-			for _, c := range parent.calls {
-				f := &fetch{call: c, child: &tree{key: strings.TrimPrefix(parent.key+"."+c.name, ".")}}
-				parent.children[c], fetches = f.child, append(fetches, f)
-				group.Go(func() error {
-					defer f.survive(c.at)
-					f.folder = l.follow(&f.problems, c, f.child.key, parent.dir)
-					return nil
-				})
-			}
+		for _, f := range fetches {
+			group.Go(func() error {
+				defer f.survive(f.call.at)
+				f.folder = l.follow(&f.problems, f.child)
+				return nil
+			})
 		}
 		_ = group.Wait() // Each fetch holds its own failure.
 	})
@@ -151,19 +169,19 @@ func (l *loader) descend(level []*tree) []*tree {
 	return next
 }
 
-func (l *loader) follow(p *problems, c *call, key, parentDir string) *folder {
-	ctx := l.meter.Context()
+func (l *loader) follow(p *problems, t *tree) *folder {
+	ctx, c, key := l.meter.Context(), t.call, t.key
 	if !p.alive(ctx, c.at) {
 		return nil
 	}
 	var f *folder
-	dir, err := l.resolver.Resolve(ctx, ModuleCall{Key: key, Source: c.source, Version: c.version, ParentDir: parentDir, Range: c.sourceAt})
+	dir, err := l.resolver.Resolve(ctx, ModuleCall{Key: key, Source: t.origin.source, Version: t.origin.version, ParentDir: t.parent.dir, Range: c.source.Range()})
 	if err == nil {
 		f = l.folder(dir)
 		err = f.unreadable
 	}
 	if err != nil {
-		p.errorf(c.sourceAt, "Cannot load module", "Module %q: %s", key, sentence(err.Error()))
+		p.errorf(c.source.Range(), "Cannot load module", "Module %q: %s", key, sentence(err.Error()))
 	}
 	return f
 }

@@ -17,6 +17,7 @@ type module struct {
 	byAddress    map[string]*declaration
 	calls        []*call
 	moves        []move
+	removals     []removal
 	// tfvars holds what the root module's variable files set.
 	tfvars map[string]given
 }
@@ -31,6 +32,8 @@ type declaration struct {
 	body    layers
 	// content is nil for what needs a schema, which comes with an evaluation.
 	content content
+	// inCheck says that this is a data source inside a check block, whose failures are warnings.
+	inCheck bool
 }
 
 // reader reads one module.
@@ -57,6 +60,7 @@ func readModule(p *problems, meter *budget.Meter, f *folder) *module {
 	}
 	r.readVariableFiles(f.tfvars)
 	r.checkMoves()
+	r.checkRemovals()
 	return r.module
 }
 
@@ -68,8 +72,13 @@ func (r *reader) declareAll(file hcl.Body, override bool) {
 		header("import"), header("removed"), header("ephemeral", "type", "name"), header("action", "type", "name"))
 	for _, block := range content.Blocks {
 		switch block.Type {
-		case "import", "removed", "ephemeral", "action":
+		case "import", "action":
 			r.refuse(block.DefRange, describeBlock(block))
+		case "removed":
+			r.readRemoved(block)
+		case "check":
+			r.declareBlock(block, override)
+			r.declareScoped(block)
 		case "terraform":
 			r.readSettings(block)
 		case "moved":

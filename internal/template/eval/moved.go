@@ -19,29 +19,31 @@ type move struct {
 
 func (r *reader) readMove(block *hcl.Block) {
 	attrs := layers{block.Body}.content(r.problems, []string{"from", "to"}).Attributes
-	address := func(name string) string {
-		if attrs[name] == nil {
-			r.missing(block.DefRange, name)
-			return ""
-		}
-		traversal, diags := hcl.AbsTraversalForExpr(attrs[name].Expr)
-		if r.add(diags) && len(traversal) < 2 {
-			r.errorf(attrs[name].Range, "Invalid address", "%q must name a resource or a module.", name)
-		}
-		var text strings.Builder
-		for _, step := range traversal {
-			switch step := step.(type) {
-			case hcl.TraverseRoot:
-				text.WriteString(step.Name)
-			case hcl.TraverseAttr:
-				text.WriteString("." + step.Name)
-			case hcl.TraverseIndex:
-				text.WriteString(member{key: step.Key}.suffix())
-			}
-		}
-		return text.String()
+	r.moves = append(r.moves, move{r.address(block, attrs, "from"), r.address(block, attrs, "to"), block.DefRange})
+}
+
+// address reads an argument that names a resource or a module.
+func (r *reader) address(block *hcl.Block, attrs hcl.Attributes, name string) string {
+	if attrs[name] == nil {
+		r.missing(block.DefRange, name)
+		return ""
 	}
-	r.moves = append(r.moves, move{address("from"), address("to"), block.DefRange})
+	traversal, diags := hcl.AbsTraversalForExpr(attrs[name].Expr)
+	if r.add(diags) && len(traversal) < 2 {
+		r.errorf(attrs[name].Range, "Invalid address", "%q must name a resource or a module.", name)
+	}
+	var text strings.Builder
+	for _, step := range traversal {
+		switch step := step.(type) {
+		case hcl.TraverseRoot:
+			text.WriteString(step.Name)
+		case hcl.TraverseAttr:
+			text.WriteString("." + step.Name)
+		case hcl.TraverseIndex:
+			text.WriteString(member{key: step.Key}.suffix())
+		}
+	}
+	return text.String()
 }
 
 func (r *reader) checkMoves() {

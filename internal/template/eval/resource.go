@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/eval/syntax"
 )
 
 // resource is a resource or data block.
@@ -19,6 +21,9 @@ type resource struct {
 	preconditions  conditions
 	postconditions conditions
 	ignored        []cty.Path
+	// triggers is replace_triggered_by, and spared is destroy = false.
+	triggers *syntax.Expr
+	spared   bool
 }
 
 // providerName returns the provider that a block type belongs to.
@@ -29,8 +34,8 @@ func providerName(typeName string) string {
 
 func (e *evaluation) readResource(d *declaration) content {
 	r := &resource{name: TypeName{Managed, d.labels[0]}}
-	if d.kind == "data" {
-		r.name.Mode = Data
+	if d.kind != "resource" {
+		r.name.Mode = Mode(d.kind)
 	}
 	if r.kind = e.Types[r.name]; r.kind == nil {
 		e.refuseType(r.name, d.at)
@@ -64,6 +69,9 @@ func (e *evaluation) refuseType(name TypeName, at hcl.Range) {
 	if name.Mode == Data {
 		what, other, otherMode = "data source", "resource", Managed
 	}
+	if name.Mode == Ephemeral {
+		what, other, otherMode = "ephemeral resource", "resource", Managed
+	}
 	hint := didYouMean(name.Name, func(yield func(string) bool) {
 		for known := range e.Types {
 			if known.Mode == name.Mode && !yield(known.Name) {
@@ -81,15 +89,19 @@ func (e *evaluation) refuseType(name TypeName, at hcl.Range) {
 func (e *evaluation) readLifecycle(r *resource, lifecycle layers) {
 	var arguments []string
 	if r.name.Mode == Managed {
-		arguments = []string{"ignore_changes", "create_before_destroy", "prevent_destroy", "replace_triggered_by"}
+		arguments = []string{"ignore_changes", "create_before_destroy", "prevent_destroy", "replace_triggered_by", "destroy"}
 	}
 	content := lifecycle.content(&e.problems, arguments, header("precondition"), header("postcondition"))
 	r.preconditions = e.readConditions(content.Blocks, "precondition")
 	r.postconditions = e.readConditions(content.Blocks, "postcondition")
 	for _, attr := range written(content.Attributes) {
-		switch {
+		switch _, replaceable := r.kind.(Replaceable); {
 		case attr.Name == "ignore_changes":
 			r.ignored = e.readIgnored(attr, r.body.schema)
+		case attr.Name == "destroy":
+			r.spared = e.constant(e.meter, attr, cty.True).False()
+		case attr.Name == "replace_triggered_by" && replaceable:
+			r.triggers = e.compile(attr.Expr)
 		case attr.Name != "replace_triggered_by" && e.constant(e.meter, attr, cty.False).False():
 		case attr.Name == "create_before_destroy":
 			e.warnf(attr.Range, "create_before_destroy has no effect", "provisionerd never has two copies of a resource. Remove the argument.")
@@ -102,6 +114,7 @@ func (e *evaluation) readLifecycle(r *resource, lifecycle layers) {
 func (r *resource) link(l *linker) {
 	r.repetition.link(l)
 	r.body.link(l, use{flows: true, names: r.names()})
+	l.expression(r.triggers, use{flows: true, names: r.names()})
 	l.dependOn(r.dependsOn)
 	r.preconditions.link(l, use{names: r.names()})
 	r.postconditions.link(l, use{names: slices.Concat(r.names(), []string{"self"})})

@@ -47,6 +47,7 @@ type Result struct {
 	Secrets []string
 	// UnreadProviders names those whose block has any of its [Schema.Unread].
 	UnreadProviders []string
+	Spared          Spared
 
 	// before is the Input.Memory, and pending the entries that this evaluation adds to it.
 	before, pending Memory

@@ -11,6 +11,8 @@ type Schema struct {
 	Removed map[string]string
 	// Unread names arguments and blocks of a provider block that are accepted, and never evaluated.
 	Unread []string
+	// WriteOnly maps the dotted path of each write-only argument to that of its revision.
+	WriteOnly map[string]string
 
 	// sealed is nil until [Schema.Seal].
 	sealed *summary

@@ -76,6 +76,11 @@ func markNested(value cty.Value, rule *NestedBlock) cty.Value {
 // argument, as the output of terraform_data does.
 func markCopies(value cty.Value, schema *Schema) cty.Value {
 	attrs := value.AsValueMap()
+	for name, rule := range schema.Blocks {
+		if nested := attrs[name]; rule.Nesting == NestingSingle && nested.IsKnown() && !nested.IsNull() && !nested.IsMarked() && nested.ContainsMarked() {
+			attrs[name] = markCopies(nested, &rule.Schema)
+		}
+	}
 	for name, rule := range schema.Attributes {
 		if !rule.Computed || rule.Type != cty.DynamicPseudoType {
 			continue

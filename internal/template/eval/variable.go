@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,10 +19,13 @@ import (
 
 type variable struct {
 	Variable
-	constraint  cty.Type
-	defaults    *typeexpr.Defaults
-	nullable    bool
-	validations conditions
+	constraint cty.Type
+	defaults   *typeexpr.Defaults
+	nullable   bool
+	// constant lets a module's source use the variable.
+	constant, ephemeral bool
+	deprecation         string
+	validations         conditions
 }
 
 // given is a value for a variable, and where it comes from.
@@ -31,19 +35,22 @@ type given struct {
 }
 
 func (r *reader) readVariable(d *declaration) *variable {
-	content := d.body.content(r.problems, []string{"type", "default", "description", "sensitive", "nullable", "ephemeral"}, header("validation"))
+	content := d.body.content(r.problems, []string{"type", "default", "description", "sensitive", "nullable", "ephemeral", "const", "deprecated"}, header("validation"))
 	attrs := content.Attributes
 	v := &variable{
 		Variable:    Variable{Name: d.labels[0], Description: r.text(attrs["description"]), Sensitive: r.flag(attrs["sensitive"], false), Range: d.at},
 		constraint:  cty.DynamicPseudoType,
 		nullable:    r.flag(attrs["nullable"], true),
+		constant:    r.flag(attrs["const"], false),
+		ephemeral:   r.flag(attrs["ephemeral"], false),
+		deprecation: r.text(attrs["deprecated"]),
 		validations: r.readConditions(content.Blocks, "validation"),
 	}
 	if slices.Contains(callArguments(), v.Name) {
 		r.errorf(d.at, "Invalid variable name", "%q has its own meaning in a module block. Rename the variable.", v.Name)
 	}
-	if r.flag(attrs["ephemeral"], false) {
-		r.refuse(attrs["ephemeral"].Range, "ephemeral variable")
+	if v.constant && (v.Sensitive || v.ephemeral) {
+		r.errorf(attrs["const"].Range, "Invalid const", "A variable with const = true can be neither sensitive nor ephemeral.")
 	}
 	if attr := attrs["type"]; attr != nil {
 		var diags hcl.Diagnostics
@@ -160,6 +167,12 @@ func (v *variable) evaluate(f *frame) cty.Value {
 	if v.Sensitive {
 		value = value.Mark(Sensitive)
 	}
+	if v.ephemeral {
+		value = value.Mark(ephemeral)
+	}
+	if v.deprecation != "" && in.value != cty.NilVal && !in.value.IsNull() {
+		f.deprecated(cmp.Or(f.scope.namespace.parent, f.scope.namespace), in.at, "Deprecated variable got a value", v.deprecation)
+	}
 	f.scope.values[f.vertex] = f.keep(value)
 	if len(v.validations) > 0 {
 		v.validations.verify(f, f.context(), func(at hcl.Range, message string) {
@@ -178,32 +191,52 @@ func (v *variable) given(f *frame) given {
 		return given{at: v.Range}
 	}
 	if text, ok := f.Variables[v.Name]; ok {
-		return given{v.parse(f, text), v.Range}
+		return given{v.parse(&f.problems, f.meter, text), v.Range}
 	}
-	if in, ok := f.config.root.tfvars[v.Name]; ok {
+	return v.preset(&f.problems, f.meter, f.config.root.tfvars, f.config.environment)
+}
+
+// preset returns what a variable of the root module holds if Coder gives it no value.
+func (v *variable) preset(p *problems, meter *budget.Meter, files map[string]given, environment map[string]string) given {
+	if in, ok := files[v.Name]; ok {
 		return in
+	}
+	if text, ok := environment[v.Name]; ok {
+		return given{v.parse(p, meter, text), v.Range}
 	}
 	return given{at: v.Range}
 }
 
+// variablesIn returns the values of TF_VAR_NAME in an environment, by name.
+func variablesIn(environ []string) map[string]string {
+	values := map[string]string{}
+	for _, entry := range environ {
+		if assignment, ok := strings.CutPrefix(entry, "TF_VAR_"); ok {
+			name, value, _ := strings.Cut(assignment, "=")
+			values[name] = value
+		}
+	}
+	return values
+}
+
 // parse reads text as Terraform reads -var: as it is for a primitive type or
 // none, and otherwise as an expression.
-func (v *variable) parse(f *frame, text string) cty.Value {
+func (v *variable) parse(p *problems, meter *budget.Meter, text string) cty.Value {
 	if v.Type == "" || v.constraint.IsPrimitiveType() {
 		return cty.StringVal(text)
 	}
 	value := cty.DynamicVal
-	f.meter.MakeRoom(min(len(text), syntax.MaxSource) * syntax.ParsingCost)
+	meter.MakeRoom(min(len(text), syntax.MaxSource) * syntax.ParsingCost)
 	expr, diags := syntax.ParseExpression([]byte(text), hcl.Range{Filename: "the value", Start: hcl.InitialPos, End: hcl.InitialPos})
 	if !diags.HasErrors() {
-		value, diags = syntax.Constant(expr, f.meter)
+		value, diags = syntax.Constant(expr, meter)
 	}
 	if diags.HasErrors() {
 		reason := diags[0].Detail
 		if v.Sensitive {
 			reason = scrub.Hidden
 		}
-		f.errorf(v.Range, "Invalid value for variable", "The value of %q must be written in HCL or JSON, as a %s. %s", v.Name, v.constraint.FriendlyNameForConstraint(), reason)
+		p.errorf(v.Range, "Invalid value for variable", "The value of %q must be written in HCL or JSON, as a %s. %s", v.Name, v.constraint.FriendlyNameForConstraint(), reason)
 	}
 	return value
 }

@@ -76,7 +76,8 @@ func (releaseType) Schema() *eval.Schema {
 			"set": set(optional(cty.String)), "set_sensitive": set(eval.Secret(required(cty.String))), "set_wo": set(eval.Secret(required(cty.String))),
 			"set_list": list(attributes{"name": required(cty.String), "value": required(cty.List(cty.String))}),
 		},
-		Removed: map[string]string{"postrender": "provisionerd runs no program. Change the chart or its values instead."},
+		WriteOnly: map[string]string{"set_wo": "set_wo_revision"},
+		Removed:   map[string]string{"postrender": "provisionerd runs no program. Change the chart or its values instead."},
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	networkingv1beta1 "k8s.io/api/networking/v1beta1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
@@ -66,6 +67,7 @@ func kinds() []kind {
 		{names: both("cluster_role_binding"), apiVersion: rbac, empty: &rbacv1.ClusterRoleBinding{}, clusterWide: true},
 		{names: both("resource_quota"), apiVersion: core, empty: &corev1.ResourceQuota{}},
 		{names: both("limit_range"), apiVersion: core, empty: &corev1.LimitRange{}},
+		{names: both("priority_class"), apiVersion: "scheduling.k8s.io/v1", empty: &schedulingv1.PriorityClass{}, clusterWide: true},
 		{names: both("pod_disruption_budget"), apiVersion: "policy/v1", empty: &policyv1.PodDisruptionBudget{}},
 	}
 }
@@ -117,6 +119,8 @@ func (k kind) derive(d *deriver) *shape {
 	switch k.goType().Name() {
 	case "Service", "Ingress":
 		attributes["status"] = &eval.Attribute{Type: statusType(), Computed: true, Late: true}
+	case "Secret":
+		s.schema.WriteOnly = map[string]string{"data_wo": "data_wo_revision", "binary_data_wo": "binary_data_wo_revision"}
 	case "ServiceAccount":
 		// Kubernetes has made no such Secret since 1.24.
 		attributes["default_secret_name"] = &eval.Attribute{Type: cty.String, Computed: true, Default: cty.StringVal("")}

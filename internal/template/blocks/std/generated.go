@@ -6,7 +6,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
@@ -28,12 +30,21 @@ type generated struct {
 	generate func(attrs map[string]cty.Value) (string, error)
 	// publish sets the results from the value.
 	publish func(attrs map[string]cty.Value, value string) error
+	// trigger, if set, returns a value that acts as one of replace_triggered_by does, or cty.NilVal.
+	trigger func(attrs values) cty.Value
+	// expired, if set, says that a value is due to be made anew.
+	expired func(attrs values, value string) bool
 }
+
+// Replaceable implements [eval.Replaceable].
+func (*generated) Replaceable() {}
 
 // remembered holds a hash in place of the inputs, which may be secrets.
 type remembered struct {
 	Inputs string `json:"inputs"`
 	Value  string `json:"value"`
+	// Triggers is the hash of what replace_triggered_by names. Adding or removing that argument replaces nothing.
+	Triggers string `json:"triggers,omitempty"`
 }
 
 func (g *generated) Schema() *eval.Schema { return g.schema }
@@ -51,75 +62,94 @@ func (g *generated) Evaluate(_ context.Context, req *eval.Request) (eval.Respons
 			inputs[name] = attrs[name]
 		}
 	}
-	if req.Preview || !cty.ObjectVal(inputs).IsWhollyKnown() {
+	triggers := values{"lifecycle": req.Triggers}
+	if g.trigger != nil {
+		triggers["own"] = g.trigger(attrs)
+	}
+	maps.DeleteFunc(triggers, func(_ string, value cty.Value) bool { return value == cty.NilVal })
+	if req.Preview || !cty.ObjectVal(inputs).IsWhollyKnown() || !cty.ObjectVal(triggers).IsWhollyKnown() {
 		unknownResults(g.schema, attrs)
 		// The build may fail before the inputs are known, and must lose nothing.
 		return eval.Response{Value: cty.ObjectVal(attrs), Remember: req.Remembered}, nil
 	}
-
-	encoded, err := ctyjson.Marshal(cty.ObjectVal(inputs), cty.DynamicPseudoType)
-	if err != nil {
-		return eval.Response{}, fmt.Errorf("encode the arguments: %w", err)
+	wanted := remembered{Inputs: hashOf(inputs)}
+	if len(triggers) > 0 {
+		wanted.Triggers = hashOf(triggers)
 	}
-	sum := sha256.Sum256(encoded)
-	hash := hex.EncodeToString(sum[:])
-
-	kept, err := g.recall(req, hash)
+	found, err := g.recall(req, attrs, &wanted)
 	if err != nil {
 		return eval.Response{}, fmt.Errorf("read the value of the last build: %w", err)
 	}
-	if kept.Inputs != hash {
-		value, err := req.Memo.Once(req.Address+"#"+hash, func() (cty.Value, error) {
+	if !found {
+		value, err := req.Memo.Once(req.Address+"#"+wanted.Inputs+wanted.Triggers, func() (cty.Value, error) {
 			value, err := g.generate(attrs)
 			return cty.StringVal(value), err
 		})
 		if err != nil {
 			return eval.Response{}, err
 		}
-		kept = remembered{Inputs: hash, Value: value.AsString()}
+		wanted.Value = value.AsString()
 	}
-	if err := g.publish(attrs, kept.Value); err != nil {
+	if err := g.publish(attrs, wanted.Value); err != nil {
 		return eval.Response{}, err
 	}
-	remember, err := json.Marshal(kept)
+	remember, err := json.Marshal(wanted)
 	return eval.Response{Value: cty.ObjectVal(attrs), Remember: remember}, err
 }
 
-// recall returns the value that an earlier build made from these inputs, or else the zero value.
-func (g *generated) recall(req *eval.Request, hash string) (remembered, error) {
-	var last remembered
+func hashOf(known values) string {
+	sum := sha256.Sum256(document.Must(ctyjson.Marshal(cty.ObjectVal(known), cty.DynamicPseudoType)))
+	return hex.EncodeToString(sum[:])
+}
+
+// recall fills in the value that an earlier build made for the same inputs and triggers, if there is one.
+func (g *generated) recall(req *eval.Request, attrs values, wanted *remembered) (found bool, _ error) {
+	isDue := func(made remembered) bool {
+		return made.Triggers != "" && wanted.Triggers != "" && made.Triggers != wanted.Triggers || g.expired != nil && g.expired(attrs, made.Value)
+	}
 	if len(req.Remembered) > 0 {
+		var last remembered
 		if err := json.Unmarshal(req.Remembered, &last); err != nil {
-			return remembered{}, err
+			return false, err
 		}
-		if last.Inputs == hash || last.Inputs == anyInputs || slices.ContainsFunc(g.inputs, func(name string) bool { return slices.Contains(req.Unchanged, name) }) {
-			return remembered{Inputs: hash, Value: last.Value}, nil
+		fits := last.Inputs == wanted.Inputs || last.Inputs == anyInputs || slices.ContainsFunc(g.inputs, func(name string) bool { return slices.Contains(req.Unchanged, name) })
+		if req.ReadOnly || fits && !isDue(last) {
+			wanted.Value = last.Value
+			return true, nil
 		}
 	}
 	for _, stored := range req.Pending {
 		var pending remembered
-		if err := json.Unmarshal(stored, &pending); err != nil || pending.Inputs == hash {
-			return pending, err
+		if err := json.Unmarshal(stored, &pending); err != nil || pending.Inputs == wanted.Inputs && !isDue(pending) {
+			wanted.Value = pending.Value
+			return true, err
 		}
 	}
-	return remembered{}, nil
+	return false, nil
 }
 
 // anyInputs stands for the hash of a value that Terraform made. It fits whatever inputs the first build has.
 const anyInputs = "terraform"
 
+// keptAttributes names, for each type, the attributes in Terraform's state that make up its value here.
+var keptAttributes = map[string][]string{
+	"random_bytes": {"base64"}, "random_id": {"id"}, "random_integer": {"result"}, "random_password": {"bcrypt_hash", "result"}, "random_pet": {"id"},
+	"random_shuffle": {"result"}, "random_string": {"result"}, "random_uuid": {"result"}, "random_uuid4": {"result"}, "random_uuid7": {"result"},
+	"time_offset": {"base_rfc3339"}, "time_rotating": {"rfc3339"}, "time_static": {"rfc3339"},
+	"tls_private_key": {"private_key_pem", "private_key_openssh"}, "tls_cert_request": {"cert_request_pem"}, "tls_self_signed_cert": {"cert_pem"}, "tls_locally_signed_cert": {"cert_pem"},
+}
+
 // Adopt returns the memory with which a workspace keeps the values that Terraform generated.
-func Adopt(values []tfstate.Generated) eval.Memory {
+func Adopt(all []tfstate.Generated) eval.Memory {
 	memory := eval.Memory{}
-	for _, made := range values {
-		kept := remembered{Inputs: anyInputs, Value: made.Result}
-		switch made.Type {
-		case "random_id":
-			kept.Value = made.ID
-		case "random_password":
-			kept.Value = made.BcryptHash + " " + made.Result
+	for _, made := range all {
+		var parts []string
+		for _, name := range keptAttributes[made.Type] {
+			parts = append(parts, made.Attributes[name])
 		}
-		memory[made.Address] = document.Must(json.Marshal(kept))
+		if len(parts) > 0 {
+			memory[made.Address] = document.Must(json.Marshal(remembered{Inputs: anyInputs, Value: strings.Join(parts, " ")}))
+		}
 	}
 	return memory
 }

@@ -16,7 +16,7 @@ import (
 // maxRandomLength keeps a slip of the pen from filling the workspace's state.
 const maxRandomLength = 1 << 16
 
-func randomUUID() *generated {
+func randomUUID(version func() (uuid.UUID, error)) *generated {
 	return &generated{
 		schema: &eval.Schema{Attributes: attributes{
 			"keepers": optional(cty.Map(cty.String)),
@@ -24,7 +24,7 @@ func randomUUID() *generated {
 			"id":      result(cty.String),
 		}},
 		inputs:   []string{"keepers"},
-		generate: newUUID,
+		generate: newUUID(version),
 		publish: func(attrs map[string]cty.Value, value string) error {
 			attrs["id"] = cty.StringVal(value)
 			attrs["result"] = cty.StringVal(value)
@@ -33,9 +33,11 @@ func randomUUID() *generated {
 	}
 }
 
-func newUUID(map[string]cty.Value) (string, error) {
-	id, err := uuid.NewRandom()
-	return id.String(), err
+func newUUID(version func() (uuid.UUID, error)) func(values) (string, error) {
+	return func(values) (string, error) {
+		id, err := version()
+		return id.String(), err
+	}
 }
 
 func randomID() *generated {
@@ -88,4 +90,25 @@ func publishID(attrs map[string]cty.Value, id string) error {
 	attrs["hex"] = cty.StringVal(prefix + hex.EncodeToString(bytes))
 	attrs["dec"] = cty.StringVal(prefix + new(big.Int).SetBytes(bytes).String())
 	return nil
+}
+
+func randomBytes() *generated {
+	return &generated{
+		schema: &eval.Schema{Attributes: attributes{
+			"keepers": optional(cty.Map(cty.String)), "length": required(cty.Number),
+			"base64": eval.Secret(result(cty.String)), "hex": eval.Secret(result(cty.String)),
+		}},
+		inputs: []string{"keepers", "length"},
+		generate: func(attrs values) (string, error) {
+			length, err := whole(cty.GetAttrPath("length"), attrs["length"], 1, maxRandomLength)
+			bytes := make([]byte, length)
+			_, _ = rand.Read(bytes) // It never fails.
+			return base64.StdEncoding.EncodeToString(bytes), err
+		},
+		publish: func(attrs values, value string) error {
+			bytes, err := base64.StdEncoding.DecodeString(value)
+			attrs["base64"], attrs["hex"] = cty.StringVal(value), cty.StringVal(hex.EncodeToString(bytes))
+			return err
+		},
+	}
 }

@@ -40,13 +40,7 @@ func randomText() *generated {
 		"result":           result(cty.String),
 		"id":               result(cty.String),
 	}}
-	g := &generated{schema: schema, prepare: prepareText, generate: generateText}
-	for name, attr := range schema.Attributes {
-		if attr.Optional || attr.Required {
-			g.inputs = append(g.inputs, name)
-		}
-	}
-	return g
+	return &generated{schema: schema, inputs: argumentsOf(schema), prepare: prepareText, generate: generateText}
 }
 
 func prepareText(attrs map[string]cty.Value) error {

@@ -64,22 +64,40 @@ func confine(name string) (string, error) {
 	return path.Clean(inside), nil
 }
 
+// find returns the path and the size of the regular file that a template names.
+func find(files fs.FS, name string) (inside string, size int64, err error) {
+	if inside, err = confine(name); err != nil {
+		return "", 0, err
+	}
+	info, err := fs.Stat(files, inside)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", 0, fmt.Errorf("the template has no file %q; a path starts at the template's root, or at ${path.module}", name)
+	case err != nil:
+		return "", 0, err
+	case !info.Mode().IsRegular():
+		return "", 0, fmt.Errorf("%q is not a regular file", name)
+	}
+	return inside, info.Size(), nil
+}
+
 func (l *library) read(name string) ([]byte, error) {
-	inside, err := confine(name)
+	inside, size, err := find(l.Files, name)
 	if err != nil {
 		return nil, err
 	}
-	info, err := fs.Stat(l.Files, inside)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("the template has no file %q; a path starts at the template's root, or at ${path.module}", name)
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%q is not a regular file", name)
-	}
-	l.Meter.Expect(float64(info.Size()))
+	l.Meter.Expect(float64(size))
 	return fs.ReadFile(l.Files, inside)
+}
+
+// Content returns a file of the template as filebase64 reads it.
+func Content(files fs.FS, name string) ([]byte, error) {
+	inside, _, err := find(files, name)
+	if err != nil {
+		return nil, err
+	}
+	content, err := fs.ReadFile(files, inside)
+	return asSaved(content), err
 }
 
 func (l *library) readText(name string) ([]byte, error) {
@@ -94,16 +112,21 @@ func (l *library) readText(name string) ([]byte, error) {
 	return text, nil
 }
 
-// ofContent makes a function of any file's content. UTF-8 text is taken as the file function reads
-// it. Any other file is taken as it is, also UTF-16, which the program that gets it may insist on.
+// ofContent makes a function of any file's content.
 func (l *library) ofContent(encode func([]byte) string) function.Function {
 	return ofString("path", func(name string) (string, error) {
 		content, err := l.read(name)
-		if text, notText := syntax.Text(content); notText == nil && utf8.Valid(content) && !bytes.ContainsFunc(text, isBinary) {
-			content = text
-		}
-		return encode(content), err
+		return encode(asSaved(content)), err
 	})
+}
+
+// asSaved takes UTF-8 text as the file function reads it. Any other file is taken
+// as it is, also UTF-16, which the program that gets it may insist on.
+func asSaved(content []byte) []byte {
+	if text, notText := syntax.Text(content); notText == nil && utf8.Valid(content) && !bytes.ContainsFunc(text, isBinary) {
+		return text
+	}
+	return content
 }
 
 func isBinary(r rune) bool { return r < ' ' && !strings.ContainsRune("\t\n\f\x1b", r) }

@@ -21,6 +21,8 @@ type Env struct {
 	Meter *budget.Meter
 	// Sensitive is the mark that the function of that name sets.
 	Sensitive any
+	// Ephemeral is the mark on the values that ephemeralasnull drops.
+	Ephemeral any
 	// Preview leaves unknown what Terraform leaves unknown in a plan.
 	Preview bool
 	// Once returns the value that compute first gave for the key in this job.
@@ -51,6 +53,7 @@ func Table(env Env) map[string]function.Function {
 	for name, f := range plain {
 		l.all[name], l.all["core::"+name] = f, f
 	}
+	maps.Copy(l.all, l.ofProviders(plain))
 	return l.all
 }
 

@@ -26,18 +26,28 @@ func (l *library) marks() table {
 	return table{
 		"sensitive": ofValue(func(value cty.Value) cty.Value { return value.Mark(l.Sensitive) }),
 		"nonsensitive": ofValue(func(value cty.Value) cty.Value {
-			value, _ = value.Unmark()
-			return value
+			value, marks := value.Unmark()
+			delete(marks, l.Sensitive)
+			return value.WithMarks(marks)
 		}),
 		"issensitive": ofValue(func(value cty.Value) cty.Value {
-			if !value.IsKnown() && !value.IsMarked() {
+			if !value.IsKnown() && !value.HasMark(l.Sensitive) {
 				return cty.UnknownVal(cty.Bool)
 			}
-			return cty.BoolVal(value.IsMarked())
+			return cty.BoolVal(value.HasMark(l.Sensitive))
 		}),
-		// No value is ephemeral, since what would make one is refused.
-		"ephemeralasnull": ofValue(func(value cty.Value) cty.Value { return value }),
-		"can":             tryfunc.CanFunc,
+		"ephemeralasnull": ofValue(func(value cty.Value) cty.Value {
+			value, _ = cty.Transform(value, func(_ cty.Path, part cty.Value) (cty.Value, error) { // The function returns no error.
+				if part.HasMark(l.Ephemeral) {
+					return cty.NullVal(part.Type()), nil
+				}
+				return part, nil
+			})
+			return value
+		}),
+		"convert": define(params{open("value", cty.DynamicPseudoType), {Name: "type", Type: syntax.TypeArgument}}, cty.DynamicPseudoType,
+			func(args []cty.Value) (cty.Value, error) { return syntax.Convert(l.Meter, args[0], args[1]) }),
+		"can": tryfunc.CanFunc,
 		"try": function.New(&function.Spec{
 			VarParam: &function.Parameter{Name: "expressions", Type: customdecode.ExpressionClosureType},
 			Type:     function.StaticReturnType(cty.DynamicPseudoType),

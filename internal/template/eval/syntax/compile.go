@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -130,7 +131,11 @@ func (c *compiler) copy(source hclsyntax.Expression) hclsyntax.Expression {
 	case *hclsyntax.FunctionCallExpr:
 		c.result.Calls = append(c.result.Calls, Call{Name: e.Name, Range: e.NameRange})
 		out := *e
-		out.Args = c.parts(e.Args, false)
+		if strings.TrimPrefix(e.Name, "core::") == "convert" && len(e.Args) == 2 {
+			out.Args = []hclsyntax.Expression{c.part(e.Args[0], true), typeArgument(e.Args[1])}
+		} else {
+			out.Args = c.parts(e.Args, false)
+		}
 		return &call{&out}
 	case *hclsyntax.TupleConsExpr:
 		out := *e

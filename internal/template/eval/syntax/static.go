@@ -1,10 +1,16 @@
 package syntax
 
 import (
+	"reflect"
+	"slices"
+	"strings"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/budget"
 )
@@ -37,18 +43,64 @@ func TypeConstraint(source hcl.Expression, meter *budget.Meter) (cty.Type, *type
 	case "map":
 		return cty.Map(cty.DynamicPseudoType), nil, nil
 	}
-	// typeexpr would evaluate the defaults of optional attributes with no meter.
-	diags := hclsyntax.VisitAll(native, func(node hclsyntax.Node) hcl.Diagnostics {
-		optional, ok := node.(*hclsyntax.FunctionCallExpr)
-		if !ok || optional.Name != "optional" || len(optional.Args) < 2 {
-			return nil
-		}
-		value, diags := Constant(optional.Args[1], meter)
-		optional.Args[1] = &hclsyntax.LiteralValueExpr{Val: value, SrcRange: optional.Args[1].Range()}
-		return diags
-	})
-	if diags.HasErrors() {
+	var diags hcl.Diagnostics
+	if native = withDefaultsEvaluated(native, meter, &diags); diags.HasErrors() {
 		return cty.DynamicPseudoType, nil, diags
 	}
 	return typeexpr.TypeConstraintWithDefaults(native)
+}
+
+// withDefaultsEvaluated returns a copy of a type in which the defaults of optional attributes are literals.
+// typeexpr would evaluate them with no meter.
+func withDefaultsEvaluated(source hclsyntax.Expression, meter *budget.Meter, diags *hcl.Diagnostics) hclsyntax.Expression {
+	switch e := source.(type) {
+	case *hclsyntax.FunctionCallExpr:
+		out := *e
+		out.Args = slices.Clone(e.Args)
+		for i, arg := range e.Args {
+			if e.Name != "optional" || i == 0 {
+				out.Args[i] = withDefaultsEvaluated(arg, meter, diags)
+				continue
+			}
+			value, more := Constant(arg, meter)
+			out.Args[i], *diags = &hclsyntax.LiteralValueExpr{Val: value, SrcRange: arg.Range()}, append(*diags, more...)
+		}
+		return &out
+	case *hclsyntax.ObjectConsExpr:
+		out := *e
+		out.Items = slices.Clone(e.Items)
+		for i, item := range e.Items {
+			out.Items[i].ValueExpr = withDefaultsEvaluated(item.ValueExpr, meter, diags)
+		}
+		return &out
+	case *hclsyntax.TupleConsExpr:
+		out := *e
+		out.Exprs = slices.Clone(e.Exprs)
+		for i, element := range e.Exprs {
+			out.Exprs[i] = withDefaultsEvaluated(element, meter, diags)
+		}
+		return &out
+	}
+	return source
+}
+
+// TypeArgument is the type of the second argument of the function convert, which is written as a variable's type is.
+var TypeArgument = cty.Capsule("type", reflect.TypeFor[hclsyntax.Expression]())
+
+func typeArgument(source hclsyntax.Expression) hclsyntax.Expression {
+	return &hclsyntax.LiteralValueExpr{Val: cty.CapsuleVal(TypeArgument, &source), SrcRange: source.Range()}
+}
+
+// Convert converts a value to a [TypeArgument].
+func Convert(meter *budget.Meter, value, to cty.Value) (cty.Value, error) {
+	want, defaults, diags := TypeConstraint(*to.EncapsulatedValue().(*hclsyntax.Expression), meter)
+	if diags.HasErrors() {
+		return cty.NilVal, Safe(function.NewArgErrorf(1, "%s", strings.TrimSuffix(diags[0].Detail, ".")))
+	}
+	if defaults != nil && !value.IsNull() {
+		value = defaults.Apply(value)
+		meter.Measure(value)
+	}
+	meter.Must(budget.CheckNumbers(value, want))
+	return convert.Convert(value, want)
 }
