@@ -1,4 +1,4 @@
-# No image is published: build the Dockerfile and push it to your registry.
+# A released chart names its release's image. In a checkout, build the Dockerfile and push it to your registry.
 image:
   repository: ""
   tag: ""
@@ -25,6 +25,10 @@ coder:
 settings: {}
 #  concurrency: 20
 #  installer: builtin
+#  storageClass: gp3
+#  nodeSelector: {pool: workspaces}
+#  tolerations: ["dedicated=workspaces:NoSchedule"]
+#  namespaceLabels: {team: platform}
 #  coderNamespaces: [coder, ingress-nginx]
 #  chartRepos: [https://charts.loft.sh]
 #  givenNamespaces: [clusters]    # the chart binds the workspace role in each

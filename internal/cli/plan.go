@@ -57,7 +57,7 @@ func planCommand() *serpent.Command {
 			},
 			f.out.option(),
 		}, apiOptions(&f.login), settingsOptions(&f.settings,
-			"kubeconfig", "kube-context", "management-clusters", "installer", "chart-cache", "host-kinds", "chart-repos", "given-namespaces", "shared-objects")),
+			append(templateSettings(), "kubeconfig", "kube-context", "installer")...)),
 		Middleware:        takesArgs(1),
 		CompletionHandler: completeDirectories(),
 		Handler:           f.run,

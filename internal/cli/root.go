@@ -23,6 +23,7 @@ func Root() *serpent.Command {
 			initCommand(),
 			validateCommand(),
 			renderCommand(),
+			imagesCommand(),
 			planCommand(),
 			kubeconfigCommand(),
 			snapshotCommand(),

@@ -37,7 +37,7 @@ func sparesCommand() *serpent.Command {
 			{Flag: "max-age", Default: fmt.Sprintf("%.0fh", spares.DefaultMaxAge.Hours()), Value: serpent.DurationOf(&f.maxAge), Description: "The age at which `fill` replaces a spare. 0 keeps it for ever."},
 			f.out.option(),
 		}, apiOptions(&f.login), settingsOptions(&f.settings,
-			"kubeconfig", "kube-context", "management-clusters", "workspace-role", "installer", "max-spares", "chart-cache", "chart-repos", "coder-namespaces", "shared-objects")),
+			append(templateSettings(), "kubeconfig", "kube-context", "workspace-role", "installer", "max-spares", "coder-namespaces")...)),
 		Handler: f.run,
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"cdr.dev/slog/v3"
-	"github.com/coder/coder/v2/cli/clilog"
 	"github.com/coder/serpent"
 
 	"github.com/coder-vcluster/provisionerd/internal/cli/config"
@@ -22,7 +21,7 @@ import (
 type startFlags struct {
 	login             daemon.Login
 	settings          config.Settings
-	log               clilog.Builder
+	log               logFlags
 	name, cacheDir    string
 	prometheus, trace bool
 	prometheusAddress string

@@ -19,19 +19,32 @@ type trialFlags struct {
 	variables, parameters assignments
 }
 
-func (f *trialFlags) options() serpent.OptionSet {
+// options shows these settings besides those of [templateSettings].
+func (f *trialFlags) options(settings ...string) serpent.OptionSet {
 	return append(serpent.OptionSet{
 		{Flag: "variable", Value: &f.variables, Description: "A template variable, as name=value. Repeat it for more."},
 		{Flag: "parameter", Value: &f.parameters, Description: "A parameter's value, as name=value. Repeat it for more."},
-	}, settingsOptions(&f.settings, "host-kinds", "chart-repos", "chart-cache", "given-namespaces", "shared-objects", "management-clusters")...)
+	}, settingsOptions(&f.settings, append(settings, templateSettings()...)...)...)
+}
+
+// templateSettings names the settings that decide what a template comes to.
+func templateSettings() []string {
+	return []string{
+		"host-kinds", "chart-repos", "chart-cache", "given-namespaces", "shared-objects", "management-clusters",
+		"storage-class", "node-selector", "tolerations", "namespace-labels", "namespace-annotations",
+	}
 }
 
 func (f *trialFlags) prepare(inv *serpent.Invocation) (*engine.Engine, engine.Trial, error) {
 	files, err := archive.ReadDir(inv.Args[0])
-	return engine.New(f.settings.Engine, nil), engine.Trial{
+	return engine.New(f.settings.Engine, nil), f.trial(inv, files), err
+}
+
+func (f *trialFlags) trial(inv *serpent.Invocation, files *archive.Files) engine.Trial {
+	return engine.Trial{
 		Files: files, Variables: f.variables, Parameters: f.parameters,
 		Log: func(_ proto.LogLevel, line string) { fmt.Fprintln(inv.Stderr, line) },
-	}, err
+	}
 }
 
 // assignments is a repeatable name=value flag. Unlike serpent's lists it leaves

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/coder/serpent"
+
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 )
 
 func validateCommand() *serpent.Command {
@@ -19,7 +23,11 @@ func validateCommand() *serpent.Command {
 			if err != nil {
 				return err
 			}
-			if err := engine.Validate(inv.Context(), trial); err != nil {
+			if hidden := archive.Hidden(inv.Args[0]); len(hidden) > 0 {
+				fmt.Fprintf(inv.Stderr, "`coder templates push` leaves out hidden files, so the template is checked without %s. "+
+					"Rename those that it needs, and delete what a .helmignore was to keep out of a chart.\n", strings.Join(hidden, ", "))
+			}
+			if err := errors.Join(engine.Validate(inv.Context(), trial), archive.CheckUpload(inv.Args[0])); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintln(inv.Stdout, "The template is valid.")

@@ -92,6 +92,8 @@ type FromChart interface {
 	// Release returns the chart, and how a new cluster would install it. tested says that
 	// the values are the provisioner's own, and that the chart is known to take them.
 	Release(render.Renderer) (chart spec.Chart, release helmchart.Release, tested bool)
+	// HiddenImages returns those that the cluster runs, and that are in none of the chart's objects.
+	HiddenImages(render.Renderer) []string
 }
 
 // OwnerApplied is a [Kind] whose clusters the provisioner cannot reach, so that the owner applies the objects.

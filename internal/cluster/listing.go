@@ -17,8 +17,8 @@ import (
 )
 
 // Listing returns YAML for people to read: the objects after a "start", "stop"
-// or "destroy". Secrets are masked.
-func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scrubber) string {
+// or "destroy". charts holds the objects of each release whose chart could be had, by its address. Secrets are masked.
+func Listing(kind Kind, r render.Renderer, charts map[string][]*unstructured.Unstructured, transition string, secrets *scrub.Scrubber) string {
 	if transition == "destroy" && r.Build.Managed() {
 		return "# A delete leaves none of the template's objects.\n"
 	}
@@ -57,8 +57,15 @@ func Listing(kind Kind, r render.Renderer, transition string, secrets *scrub.Scr
 		documents = append(documents, fmt.Sprintf("# A start copies %s into the namespace %s.\n", copied.From, copied.Namespace))
 	}
 	for _, release := range r.Spec.Releases {
-		if transition == "start" || !release.Transient {
+		if transition != "start" && release.Transient {
+			continue
+		}
+		objects, rendered := charts[release.Address]
+		if !rendered {
 			documents = append(documents, fmt.Sprintf("# %s, of the chart %s, is not listed.\n", release.ReleaseName, release.Source.Name))
+		}
+		for _, object := range objects {
+			documents = append(documents, fmt.Sprintf("# In the workspace's cluster, by %s\n%s", release.Address, readable(object, secrets)))
 		}
 	}
 	return strings.Join(documents, "---\n")

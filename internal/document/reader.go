@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -181,4 +182,16 @@ func Text(content []byte) ([]byte, error) {
 		return nil, fmt.Errorf("line %d is not valid UTF-8; save it as UTF-8", bytes.Count(text, []byte("\n"))+1)
 	}
 	return text, nil
+}
+
+var mentionedLine = regexp.MustCompile(`\bline (\d+)\b`)
+
+// LineOf returns the line that an error of a [Reader] names, or 0.
+func LineOf(err error) (line int) {
+	if err != nil {
+		if match := mentionedLine.FindStringSubmatch(err.Error()); match != nil {
+			line, _ = strconv.Atoi(match[1])
+		}
+	}
+	return line
 }

@@ -66,6 +66,8 @@ const (
 	NoServiceAccount
 	// OutsideSchema is an applied object that does not fit its kind. The API server answers that with a 500.
 	OutsideSchema
+	// RepeatedEntries is an applied object with two entries of one key in a list, which a plain create accepts.
+	RepeatedEntries
 	// Allocated is a port or an address that another Service holds. It is reported as an invalid field.
 	Allocated
 	Immutable
@@ -90,6 +92,7 @@ var patterns = []struct {
 	{NoRight, regexp.MustCompile(`User "([^"]*)"`)},
 	{NoRight, regexp.MustCompile(`RBAC permissions not currently held()`)},
 	{NoServiceAccount, regexp.MustCompile(`(?i)serviceaccounts? "[^"]*" not found()`)},
+	{RepeatedEntries, regexp.MustCompile(`(?s)failed to create typed patch.*duplicate entries for key()`)},
 	{OutsideSchema, regexp.MustCompile(`failed to create typed patch()`)},
 	{Allocated, regexp.MustCompile(`already allocated()`)},
 	{Immutable, regexp.MustCompile(`immutable()`)},

@@ -191,3 +191,12 @@ func (n *Network) detectCilium(ctx context.Context, c *Client) error {
 	n.Cilium = err == nil
 	return err
 }
+
+// IsOpenShift says whether the cluster admits pods by OpenShift's security context constraints.
+func (c *Client) IsOpenShift(ctx context.Context) (bool, error) {
+	_, err := c.Discover(ctx, schema.GroupVersionKind{Group: "security.openshift.io", Version: "v1", Kind: "SecurityContextConstraints"})
+	if errors.Is(err, ErrNotServed) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,8 +66,19 @@ func KeysOf(objects []*Object) []Key {
 // DefaultClassAnnotation marks the StorageClass of claims that name none.
 const DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 
-// IsDefaultClass says whether a StorageClass has [DefaultClassAnnotation], or its older form.
-func IsDefaultClass(class metav1.Object) bool {
+// isDefaultClass says whether a StorageClass has [DefaultClassAnnotation], or its older form.
+func isDefaultClass(class metav1.Object) bool {
 	annotations := class.GetAnnotations()
 	return annotations[DefaultClassAnnotation] == "true" || annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+}
+
+// DefaultClass returns the StorageClass that Kubernetes gives a claim, or "". Of several defaults that is the newest, and then the first by name.
+func DefaultClass(classes []*storagev1.StorageClass) string {
+	defaults := slices.DeleteFunc(slices.Clone(classes), func(class *storagev1.StorageClass) bool { return !isDefaultClass(class) })
+	if len(defaults) == 0 {
+		return ""
+	}
+	return slices.MinFunc(defaults, func(a, b *storagev1.StorageClass) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}).Name
 }

@@ -19,7 +19,7 @@ variable "namespace" {
 }
 
 variable "image" {
-  default = "codercom/enterprise-base:ubuntu"
+  default = "docker.io/codercom/enterprise-base:ubuntu"
 }
 
 data "coder_workspace" "me" {}

@@ -57,7 +57,7 @@ resource "workspace_volume" "home" {
 resource "workspace_pod" "dev" {
   count    = data.coder_workspace.me.start_count
   agent_id = coder_agent.main.id
-  image    = "codercom/enterprise-base:ubuntu"
+  image    = "docker.io/codercom/enterprise-base:ubuntu"
   requests = { cpu = "500m", memory = "1Gi" }
   limits   = { cpu = "4", memory = "8Gi" }
 

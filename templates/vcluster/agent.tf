@@ -48,9 +48,10 @@ resource "coder_script" "kubectl" {
   start_blocks_login = true
   timeout            = 120
   script = templatefile("${path.module}/kubectl.sh", {
-    version = data.coder_parameter.kubernetes_version.value
-    arch    = var.arch
-    quota   = local.quota_command
+    version   = data.coder_parameter.kubernetes_version.value
+    arch      = var.arch
+    downloads = var.kubectl_downloads
+    quota     = local.quota_command
   })
 }
 

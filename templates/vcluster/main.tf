@@ -10,6 +10,7 @@ data "coder_workspace_owner" "me" {}
 resource "workspace_cluster" "main" {
   reset_parameter = data.coder_parameter.reset_cluster.name
   forward_command = true
+  storage_class   = var.storage_class == "" ? null : var.storage_class
 
   vcluster {
     kubernetes_version = data.coder_parameter.kubernetes_version.value
@@ -63,7 +64,7 @@ resource "workspace_pod" "dev" {
   count    = data.coder_workspace.me.start_count
   agent_id = coder_agent.main.id
   image    = var.image
-  requests = { cpu = "250m", memory = "512Mi" }
+  requests = { cpu = "250m", memory = "512Mi", ephemeral-storage = var.scratch_size }
   limits = {
     cpu    = data.coder_parameter.cpu.value
     memory = "${data.coder_parameter.memory.value}Gi"

@@ -1,11 +1,17 @@
 variable "image" {
   description = "The workspace's image. It needs sh and curl, and a user whose home is /home/coder."
   type        = string
-  default     = "codercom/enterprise-base:ubuntu"
+  default     = "docker.io/codercom/enterprise-base:ubuntu"
+}
+
+variable "kubectl_downloads" {
+  description = "Where a workspace whose image has no kubectl downloads one."
+  type        = string
+  default     = "https://dl.k8s.io/release"
 }
 
 variable "arch" {
-  description = "The architecture of the management cluster's nodes: amd64 or arm64."
+  description = "The architecture of the nodes that run the workspaces: amd64 or arm64."
   type        = string
   default     = "amd64"
 
@@ -16,9 +22,15 @@ variable "arch" {
 }
 
 variable "storage_class" {
-  description = "The StorageClass of the home volume, if not the management cluster's default."
+  description = "The StorageClass of the home, the control plane and the owner's volumes, if not the operator's or the management cluster's default."
   type        = string
   default     = ""
+}
+
+variable "scratch_size" {
+  description = "The room on its node that a workspace requests for files outside its home. GKE Autopilot evicts a pod that takes more."
+  type        = string
+  default     = "4Gi"
 }
 
 variable "cluster_domain" {

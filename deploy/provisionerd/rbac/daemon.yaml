@@ -3,6 +3,10 @@
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch, create, patch, delete]
+# Rancher's webhook demands this of whoever sets a namespace's Pod Security level.
+- apiGroups: [management.cattle.io]
+  resources: [projects]
+  verbs: [updatepsa]
 # It gives itself all other rights one namespace at a time.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]

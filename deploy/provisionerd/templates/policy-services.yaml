@@ -53,7 +53,9 @@ spec:
   validations:
     - expression: "false"
       reason: Forbidden
-      message: a workspace has no load balancers or node ports; use the type ClusterIP, or apply the Service server-side, which makes it one
+      message: >-
+        a workspace has no load balancers or node ports. Use the type ClusterIP, or run `kubectl apply --server-side -f FILE`, which makes it one.
+        For a chart, set its Service's type, most often with `helm upgrade --install NAME CHART --set service.type=ClusterIP`
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/coder/serpent"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Settings are all that the file can hold.
@@ -75,6 +77,27 @@ func (s *Settings) Options() serpent.OptionSet {
 			Flag: "max-spares", YAML: "maxSpares", Default: strconv.FormatInt(defaults.MaxSpares, 10), Value: serpent.Int64Of(&s.Engine.MaxSpares),
 			Description: "How many spare clusters each management cluster may have, for all templates together.",
 		},
+		{
+			Flag: "storage-class", YAML: "storageClass", Value: serpent.StringOf(&s.Engine.StorageClass),
+			Description: "The StorageClass of vclusters and of their PVCs, where a template names none. Without it: the management cluster's default, or its only class.",
+		},
+		{
+			Flag: "node-selector", YAML: "nodeSelector", Value: &pairs{&s.Engine.Placement.NodeSelector, isLabel},
+			Description: "The labels of the nodes that run vclusters and all their pods, each as KEY=VALUE; in the file, a mapping.",
+		},
+		{
+			Flag: "tolerations", YAML: "tolerations",
+			Value:       &parsedList[corev1.Toleration]{&s.Engine.Placement.Tolerations, spec.ParseToleration, spec.TolerationText, "dedicated=workspaces:NoSchedule"},
+			Description: "The taints that vclusters and all their pods tolerate, each as KEY[=VALUE][:EFFECT].",
+		},
+		{
+			Flag: "namespace-labels", YAML: "namespaceLabels", Value: &pairs{&s.Engine.NamespaceLabels, isLabel},
+			Description: "More labels for each workspace's namespace, each as KEY=VALUE; in the file, a mapping.",
+		},
+		{
+			Flag: "namespace-annotations", YAML: "namespaceAnnotations", Value: &pairs{&s.Engine.NamespaceAnnotations, isAnnotation},
+			Description: "More annotations for each workspace's namespace, each as KEY=VALUE; in the file, a mapping.",
+		},
 		list("host-kinds", "hostKinds", &s.Engine.HostKinds, defaults.HostKinds,
 			"The kinds, as Kind or Kind.group, that a template's manifests may create in the workspace's host namespace."),
 		list("chart-repos", "chartRepos", &s.Engine.ChartRepos, defaults.ChartRepos,
@@ -86,11 +109,12 @@ func (s *Settings) Options() serpent.OptionSet {
 		list("terraform-namespaces", "terraformNamespaces", &s.Engine.TerraformNamespaces, nil,
 			"The namespaces in which Terraform has made workspaces' claims, and from which a template with a from_terraform block may copy them."),
 		{
-			Flag: "shared-objects", YAML: "sharedObjects", Value: (*sharedObjects)(&s.Engine.SharedObjects),
+			Flag: "shared-objects", YAML: "sharedObjects",
+			Value:       &parsedList[spec.Shared]{&s.Engine.SharedObjects, spec.ParseShared, spec.Shared.String, "secret/coder/npm-token"},
 			Description: "Objects of the management cluster that templates may use, each as KIND/NAMESPACE/NAME. KIND is secret, configmap or serviceaccount, which a workspace's owner can then read, or pullsecret, which no owner can.",
 		},
 		{
-			Flag: "management-clusters", YAML: "managementClusters", Value: (*namedPaths)(&s.Engine.ManagementClusters),
+			Flag: "management-clusters", YAML: "managementClusters", Value: &pairs{&s.Engine.ManagementClusters, isPath},
 			Description: "More management clusters for templates to pick from, each as NAME=KUBECONFIG; in the file, a mapping.",
 		},
 		{

@@ -73,9 +73,9 @@ func setFromNode(option serpent.Option, node *yaml.Node) error {
 		node = node.Alias
 	}
 	switch value := option.Value.(type) {
-	case *namedPaths:
+	case *pairs:
 		return value.UnmarshalYAML(node)
-	case *sharedObjects:
+	case yaml.Unmarshaler:
 		if node.Kind != yaml.ScalarNode {
 			return value.UnmarshalYAML(node)
 		}

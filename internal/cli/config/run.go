@@ -47,7 +47,7 @@ func Run(inv *serpent.Invocation) error {
 func needsValue(options serpent.OptionSet, variable string) bool {
 	return slices.ContainsFunc(options, func(option serpent.Option) bool {
 		switch option.Value.(type) {
-		case *serpent.Int64, *serpent.Duration, *serpent.Enum, *namedPaths:
+		case *serpent.Int64, *serpent.Duration, *serpent.Enum, *pairs:
 			return option.Env == variable
 		}
 		return false

@@ -3,9 +3,11 @@ package kubeconfig
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os/exec"
 	"slices"
 	"sync"
@@ -14,6 +16,8 @@ import (
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/google/uuid"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
 
 // innerHost is where every pod finds its cluster's API server.
@@ -45,9 +49,10 @@ type Tunnel struct {
 // Serve forwards the listener's connections until ctx ends. It calls ready once
 // the API server has been reached, and fails if it cannot be.
 func (t *Tunnel) Serve(ctx context.Context, listener net.Listener, ready func() error) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer t.running.Wait()
-	defer cancel()
+	defer cancel(nil)
+	t.running.Go(func() { cancel(t.awaitDeletion(ctx)) })
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 
 	probe, err := t.dial(ctx)
@@ -66,11 +71,29 @@ func (t *Tunnel) Serve(ctx context.Context, listener net.Listener, ready func() 
 		}
 		select {
 		case <-ctx.Done():
+			if cause := context.Cause(ctx); errors.Is(cause, ErrDeleted) {
+				return cause
+			}
 			return nil
 		default:
 			return err
 		}
 	}
+}
+
+// ErrDeleted ends a tunnel.
+var ErrDeleted = errors.New("the workspace was deleted, so the tunnel is closed")
+
+// awaitDeletion returns [ErrDeleted], or nil once ctx ends. A stop or an outage of Coder's leaves the tunnel open.
+func (t *Tunnel) awaitDeletion(ctx context.Context) error {
+	const every = 5 * time.Second
+	for kube.Pause(ctx, every) == nil {
+		_, err := t.Client.Workspace(ctx, t.Workspace)
+		if answer, ok := errors.AsType[*codersdk.Error](err); ok && answer.StatusCode() == http.StatusGone {
+			return ErrDeleted
+		}
+	}
+	return nil
 }
 
 func (t *Tunnel) forward(ctx context.Context, local net.Conn) {

@@ -3,9 +3,11 @@ package operate
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/coder/coder/v2/codersdk"
 	"github.com/coder/coder/v2/provisionerd/proto"
+	"github.com/google/uuid"
 
 	"github.com/coder-vcluster/provisionerd/internal/coder/daemon"
 )
@@ -28,11 +30,13 @@ func (e CoderExam) run(ctx context.Context) []Check {
 		return []Check{remedied(check("Coder URL", Failed, "%v", err), err, "Check CODER_URL, and that this host can reach it.")}
 	}
 	checks := []Check{check("Coder URL", OK, "Coder %s at %s", info.Version, api.URL.Redacted())}
-	if e.BuiltIn {
+	licence := checkLicence(ctx, api)
+	if reason := e.whyBuiltIn(ctx, api, licence); reason != "" {
+		checks = append(checks, check("route", OK, "the provisioner is checked as the terraform of the built-in provisioners, since %s", reason))
 		return append(checks, checkTags(ctx, api, route{})...)
 	}
 
-	version, licence := check("API version", OK, "Coder speaks %s, the daemon %s", info.ProvisionerAPIVersion, proto.CurrentVersion), checkLicence(ctx, api)
+	version := check("API version", OK, "Coder speaks %s, the daemon %s", info.ProvisionerAPIVersion, proto.CurrentVersion)
 	if err := daemon.CheckVersion(info); err != nil {
 		version = check(version.Name, Failed, "%v", err)
 	}
@@ -54,6 +58,23 @@ func (e CoderExam) run(ctx context.Context) []Check {
 	return append(checks, checkTags(ctx, api, served)...)
 }
 
+// whyBuiltIn returns what shows that the installation has no daemon, or "". Whoever gives a daemon's key or tags means to run one.
+func (e CoderExam) whyBuiltIn(ctx context.Context, api *codersdk.Client, licence Check) string {
+	switch {
+	case e.BuiltIn:
+		return "--built-in says so"
+	case e.Login.Key != "" || e.Login.PSK != "" || len(e.Login.Tags) > 0:
+		return ""
+	case licence.Status == Failed:
+		return "Coder has no licence for a daemon"
+	}
+	own, err := ownTemplates(ctx, api, uuid.Nil)
+	if err == nil && len(own) > 0 && !slices.ContainsFunc(own, func(t ownTemplate) bool { return !(tags{}).accept(t.version.Job.Tags) }) {
+		return "no template with a workspace_* resource has tags"
+	}
+	return ""
+}
+
 // remedied adds a remedy, unless the error is a refusal, which brings its own.
 func remedied(c Check, err error, remedy string) Check {
 	if _, refused := errors.AsType[*daemon.RefusedError](err); !refused {
@@ -66,7 +87,7 @@ func checkLicence(ctx context.Context, api *codersdk.Client) Check {
 	const name = "licence"
 	err := daemon.CheckLicence(ctx, api)
 	if _, refused := errors.AsType[*daemon.RefusedError](err); refused {
-		return check(name, Failed, "%v", err).mend("To check such an installation, run the doctor with --built-in.")
+		return check(name, Failed, "%v", err).mend("To check such an installation, run the doctor without a key and without tags.")
 	} else if err != nil {
 		return check(name, Skipped, "%v", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/smoke"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -40,17 +41,20 @@ type probe struct {
 }
 
 // checkEnforcement finds out by trying, since every API server accepts NetworkPolicies, whether or not anything enforces them.
-func checkEnforcement(ctx context.Context, cluster *fleet.Host, role, image string) Check {
+func (e ClusterExam) checkEnforcement(ctx context.Context, cluster *fleet.Host) Check {
 	host, _, err := reach(ctx, cluster)
 	if err != nil {
 		return assessEnforcement(nil, err)
 	}
 	defer host.Close()
-	p := probe{host, render.Probe{ID: uuid.NewString(), Image: image, Lifetime: probeTimeout}}
+	p := probe{host, e.newProbe()}
+	if p.OpenShift, err = host.IsOpenShift(ctx); err != nil {
+		return assessEnforcement(nil, err)
+	}
 	trying, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var ignored []networkingv1.PolicyType
-	if err = p.prepare(trying, cluster, role); err == nil {
+	if err = p.prepare(trying, cluster, e.WorkspaceRole); err == nil {
 		ignored, err = p.try(trying)
 	}
 	result := assessEnforcement(ignored, err)
@@ -58,6 +62,10 @@ func checkEnforcement(ctx context.Context, cluster *fleet.Host, role, image stri
 		result.Status, result.Detail = Warning, fmt.Sprintf("%s, and the namespace %s is left: %v", result.Detail, p.Namespace().GetName(), err)
 	}
 	return result
+}
+
+func (e ClusterExam) newProbe() render.Probe {
+	return render.Probe{ID: uuid.NewString(), Image: e.ProbeImage, Lifetime: probeTimeout, Site: e.Site}
 }
 
 func assessEnforcement(ignored []networkingv1.PolicyType, err error) Check {
@@ -188,7 +196,11 @@ func (p probe) cleanUp(ctx context.Context) error {
 		return err
 	}
 	for _, namespace := range all {
-		if namespace.Name == own.Name || spec.IsHostNamespace(namespace) && time.Since(namespace.CreationTimestamp.Time) > probeTimeout+removalTimeout {
+		lifetime := probeTimeout
+		if namespace.Labels[spec.LabelProbe] == smoke.Role {
+			lifetime = smoke.Timeout
+		}
+		if namespace.Name == own.Name || spec.IsHostNamespace(namespace) && time.Since(namespace.CreationTimestamp.Time) > lifetime+removalTimeout {
 			if err := p.host.Delete(ctx, kube.Namespaces.Key("", namespace.Name), metav1.DeleteOptions{}); err != nil {
 				return err
 			}

@@ -76,7 +76,7 @@ func missingRights(ctx context.Context, host *kube.Client, role string, builtIn 
 	}
 	// Builds work without these, so other checks only warn of them.
 	everywhere = slices.DeleteFunc(everywhere, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains([]string{"services", "endpointslices", "persistentvolumes", "nodes", "ippools", "apiservices", "validatingadmissionpolicybindings"}, rule.Resources[0])
+		return slices.Contains([]string{"projects", "services", "endpointslices", "persistentvolumes", "nodes", "ippools", "apiservices", "validatingadmissionpolicybindings"}, rule.Resources[0])
 	})
 	if role == "" {
 		everywhere = slices.DeleteFunc(everywhere, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.APIGroups, rbacv1.GroupName) })

@@ -86,31 +86,56 @@ func checkTags(ctx context.Context, api *codersdk.Client, served route) []Check 
 	return checks
 }
 
-func compareTags(ctx context.Context, api *codersdk.Client, served route) (checks []Check, err error) {
-	if served.organization == uuid.Nil {
-		organization, err := api.OrganizationByName(ctx, codersdk.DefaultOrganization)
+// An ownTemplate is one whose active version has a workspace_* resource.
+type ownTemplate struct {
+	codersdk.Template
+	version codersdk.TemplateVersion
+}
+
+// orDefault returns the id of the default organization for uuid.Nil.
+func orDefault(ctx context.Context, api *codersdk.Client, id uuid.UUID) (uuid.UUID, error) {
+	if id != uuid.Nil {
+		return id, nil
+	}
+	organization, err := api.OrganizationByName(ctx, codersdk.DefaultOrganization)
+	return organization.ID, err
+}
+
+func ownTemplates(ctx context.Context, api *codersdk.Client, organization uuid.UUID) (own []ownTemplate, err error) {
+	if organization, err = orDefault(ctx, api, organization); err != nil {
+		return nil, err
+	}
+	templates, err := api.TemplatesByOrganization(ctx, organization)
+	if err != nil {
+		return nil, err
+	}
+	for _, template := range templates {
+		version, err := api.TemplateVersion(ctx, template.ActiveVersionID)
 		if err != nil {
 			return nil, err
 		}
-		served.organization = organization.ID
+		resources, err := api.TemplateVersionResources(ctx, version.ID)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(resources, func(r codersdk.WorkspaceResource) bool { return strings.HasPrefix(r.Type, "workspace_") }) {
+			own = append(own, ownTemplate{template, version})
+		}
 	}
-	templates, err := api.TemplatesByOrganization(ctx, served.organization)
+	return own, nil
+}
+
+func compareTags(ctx context.Context, api *codersdk.Client, served route) (checks []Check, err error) {
+	if served.organization, err = orDefault(ctx, api, served.organization); err != nil {
+		return nil, err
+	}
+	templates, err := ownTemplates(ctx, api, served.organization)
 	if err != nil {
 		return nil, err
 	}
 	var matching []string
 	for _, template := range templates {
-		version, err := api.TemplateVersion(ctx, template.ActiveVersionID)
-		if err != nil {
-			return checks, err
-		}
-		resources, err := api.TemplateVersionResources(ctx, version.ID)
-		if err != nil {
-			return checks, err
-		}
-		if !slices.ContainsFunc(resources, func(r codersdk.WorkspaceResource) bool { return strings.HasPrefix(r.Type, "workspace_") }) {
-			continue
-		}
+		version := template.version
 		if served.tags.accept(version.Job.Tags) {
 			matching = append(matching, template.Name)
 			continue

@@ -63,6 +63,9 @@ func (c existing) Await(ctx context.Context, s *cluster.Start, _ cluster.Decisio
 				return err
 			}
 		}
+		if s.Render.Site.OpenShift, err = inner.IsOpenShift(ctx); err != nil {
+			return err
+		}
 		if err := c.SurveyNetwork(ctx, s, inner.Client); err != nil {
 			return err
 		}

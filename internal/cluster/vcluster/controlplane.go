@@ -155,13 +155,6 @@ func (s *starter) lookAtControlPlane(ctx context.Context, set *appsv1.StatefulSe
 	return now, nil
 }
 
-// Where a vcluster runs its DNS, without which the agent cannot find Coder.
-const (
-	dnsNamespace  = "kube-system"
-	dnsLabel      = "k8s-app"
-	dnsLabelValue = "vcluster-kube-dns"
-)
-
 // missingSystemObject returns one of the objects that the agent or the kubeconfig
 // needs and that the owner has deleted, or "". A control plane makes them each time it starts.
 func (s *starter) missingSystemObject(ctx context.Context) (string, error) {

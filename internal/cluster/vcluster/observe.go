@@ -48,6 +48,11 @@ func (c *virtual) Decide(ctx context.Context, s *cluster.Start) (_ cluster.Decis
 	if err != nil {
 		return cluster.Decision{}, err
 	}
+	if seen.release != nil && !claims.NeverBound(seen.claims) {
+		if s.Render.Site.InstalledValues, err = spec.ParseValues(seen.release.values); err != nil {
+			return cluster.Decision{}, err
+		}
+	}
 	if c.decided = decideStart(s, seen); c.decided.Refusal == nil {
 		err = c.installerNamed(c.chosen).decideInstall(ctx, s, seen, &c.decided)
 	}

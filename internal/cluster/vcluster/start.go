@@ -73,6 +73,9 @@ func (s *starter) finish(ctx context.Context) error {
 		}
 	}
 	s.tellOfMissingVolumes()
+	if err := s.awaitDNS(ctx); err != nil {
+		return err
+	}
 	return s.checkRoute(ctx)
 }
 

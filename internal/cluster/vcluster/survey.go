@@ -1,6 +1,7 @@
 package vcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -27,7 +28,7 @@ func (c *virtual) SurveySite(ctx context.Context, start *cluster.Start) error {
 	}
 	s := &starter{virtual: c, Start: start}
 	s.findCoderServices(ctx)
-	return s.findStorageClasses(ctx)
+	return nil
 }
 
 // SurveyAPIs also chooses the installer, and reads what else the Helm values depend on.
@@ -40,7 +41,10 @@ func (c *virtual) SurveyAPIs(ctx context.Context, start *cluster.Start) (err err
 	if err := s.surveyInstaller(ctx, s.Start); err != nil {
 		return err
 	}
-	if err := s.findMetricsServer(ctx); err != nil {
+	if s.Render.Site.OpenShift, err = s.Client.IsOpenShift(ctx); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.findStorageClasses(ctx), s.findMetricsServer(ctx)); err != nil {
 		return err
 	}
 	if exposed := s.Spec.Cluster.Expose; exposed != nil && exposed.Type == spec.TLSRoute {
@@ -62,9 +66,6 @@ func (c *virtual) surveyInstaller(ctx context.Context, start *cluster.Start) err
 }
 
 func (s *starter) findStorageClasses(ctx context.Context) (err error) {
-	if !s.Spec.Cluster.VCluster.StorageClasses {
-		return nil
-	}
 	s.Render.Site.StorageClasses, err = kube.List[storagev1.StorageClass](ctx, s.Client, kube.StorageClasses.Key("", ""), "")
 	return s.tolerateForbidden(err, "storage classes")
 }

@@ -1,6 +1,8 @@
 package vcluster
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -72,18 +74,13 @@ func helmValues(cluster spec.Cluster, publicHost string, metrics *render.Service
 		v.SetDefault("integrations.metricsServer.apiService.service", map[string]any{"namespace": metrics.Namespace, "name": metrics.Name, "port": metrics.Port})
 	}
 	if cluster.RegistryMirror != "" {
-		v.SetDefault("controlPlane.advanced.defaultImageRegistry", cluster.RegistryMirror)
+		v.SetDefault(mirrorPath, cluster.RegistryMirror)
 	}
 	if cluster.HasPullSecrets() {
 		// The chart hands these to the synced pods' service account too.
 		v.Prepend("controlPlane.advanced.serviceAccount.imagePullSecrets", map[string]any{"name": spec.PullSecretName})
 	}
-	if len(cluster.VCluster.NodeSelector) > 0 {
-		v.SetDefault("controlPlane.statefulSet.scheduling.nodeSelector", cluster.VCluster.NodeSelector)
-	}
-	if len(cluster.VCluster.Tolerations) > 0 {
-		v.SetDefault("controlPlane.statefulSet.scheduling.tolerations", cluster.VCluster.Tolerations)
-	}
+	placeAll(v, cluster)
 	if cluster.VCluster.Spread {
 		v.SetDefault("controlPlane.statefulSet.scheduling.affinity.podAntiAffinity", apart())
 	}
@@ -104,15 +101,16 @@ func apart() *corev1.PodAntiAffinity {
 }
 
 // wakeDefaults are the defaults that a running cluster may lack, the oldest first. It gets them when its control plane starts anyway.
-var wakeDefaults = []func(spec.Values, spec.VCluster){
-	func(v spec.Values, cluster spec.VCluster) {
-		if api := cluster.MutationAPI(); api == spec.BetaMutationAPI {
+var wakeDefaults = []func(spec.Values, spec.Cluster){
+	func(v spec.Values, cluster spec.Cluster) {
+		if api := cluster.VCluster.MutationAPI(); api == spec.BetaMutationAPI {
 			v.Prepend(spec.APIServerArgsPath, "--runtime-config="+api+"=true")
 			v.Prepend(spec.APIServerArgsPath, spec.MutationGate)
 		}
 	},
 	// Kubernetes would delete every claim with the control plane's Service.
-	func(v spec.Values, _ spec.VCluster) { v.SetDefault(setOwnerPath, false) },
+	func(v spec.Values, _ spec.Cluster) { v.SetDefault(setOwnerPath, false) },
+	fitAnyHost,
 }
 
 // HelmValues returns the chart's values as YAML, for a control plane that is about to start.
@@ -126,19 +124,26 @@ func valuesWith(r render.Renderer, defaults int) string {
 		host = "*." + exposed.Domain
 	}
 	v := helmValues(r.Spec.Cluster, host, r.Site.MetricsServer)
+	fitHost(v, r)
 	for _, add := range wakeDefaults[:defaults] {
-		add(v, r.Spec.Cluster.VCluster)
+		add(v, r.Spec.Cluster)
 	}
 	return v.String()
 }
 
-// valuesFor returns the values for a control plane that is up. It keeps its own if they lack only [wakeDefaults], and so is not restarted.
+// EarlierValues returns those that a running control plane keeps, and so is not restarted: today's without the last of the [wakeDefaults].
+func EarlierValues(r render.Renderer) (all []string) {
+	for defaults := range wakeDefaults {
+		all = append(all, valuesWith(r, defaults))
+	}
+	return all
+}
+
+// valuesFor returns the values for a control plane that is up.
 func valuesFor(r render.Renderer, running *release) string {
 	today := HelmValues(r)
-	for defaults := range wakeDefaults {
-		if running.values != today && running.chart == r.Spec.Cluster.VCluster.Chart && running.values == valuesWith(r, defaults) {
-			return running.values
-		}
+	if running.values != today && running.chart == r.Spec.Cluster.VCluster.Chart && slices.Contains(EarlierValues(r), running.values) {
+		return running.values
 	}
 	return today
 }

@@ -102,8 +102,8 @@ func TestCancelInTheAnswerToLogs(t *testing.T) {
 
 func TestJobOutlivesAnOutage(t *testing.T) {
 	t.Parallel()
-	// An ingress without a back end answers 404, as a server that is not Coder does.
-	for _, outage := range []error{errors.New("connection refused"), &RefusedError{Reason: NotCoder}} {
+	// An ingress without a back end answers 404, as a server that is not Coder does. A database's failover gives a 401.
+	for _, outage := range []error{errors.New("connection refused"), &RefusedError{Reason: NotCoder}, &RefusedError{Reason: BadCredential}} {
 		s := newServer()
 		p, entered, release := gated()
 		d := start(t, s, Options{Provisioner: p})
@@ -131,11 +131,12 @@ func TestRefusalEndsTheDaemon(t *testing.T) {
 	s.answerDials(&RefusedError{NotCoder, "not Coder"})
 	require.EqualError(t, receive(t, start(t, s, Options{Workers: []string{"a", "b"}}).exited), "not Coder")
 
-	s = newServer()
-	d := start(t, s, Options{})
-	receive(t, s.waiting)
-	s.answerDials(&RefusedError{BadCredential, "key deleted"})
-	require.EqualError(t, receive(t, d.exited), "key deleted")
+	var d Daemon
+	deleted := &RefusedError{BadCredential, "key deleted"}
+	require.True(t, d.isFinal(deleted, 0))
+	d.everConnected.Store(true)
+	require.False(t, d.isFinal(deleted, reapedAfter-time.Second))
+	require.True(t, d.isFinal(deleted, reapedAfter))
 }
 
 func TestPanicFailsOneJob(t *testing.T) {

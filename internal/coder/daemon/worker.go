@@ -91,10 +91,16 @@ func acquire(accepting context.Context, c connection) (*proto.AcquiredJob, error
 
 // stayConnected keeps the link supplied until ctx ends or Coder refuses.
 func (w *worker) stayConnected(ctx context.Context) {
+	var refusedSince time.Time
 	for backoff := newBackoff(); backoff.Wait(ctx); {
 		dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 		c, err := w.daemon.opts.Dial(dialing, w.name)
 		cancel()
+		if _, refused := errors.AsType[*RefusedError](err); !refused {
+			refusedSince = time.Time{}
+		} else if refusedSince.IsZero() {
+			refusedSince = time.Now()
+		}
 		switch {
 		case err == nil:
 			began := time.Now()
@@ -103,7 +109,7 @@ func (w *worker) stayConnected(ctx context.Context) {
 				backoff.Reset()
 			}
 		case ctx.Err() != nil:
-		case w.daemon.isFinal(err):
+		case w.daemon.isFinal(err, time.Since(refusedSince)):
 			w.link.set(nil, err)
 			return
 		default:
@@ -128,11 +134,11 @@ func (w *worker) hold(ctx context.Context, c connection) {
 	}
 }
 
-// isFinal tells whether an error of the dialer ends the daemon. An address that
-// was Coder's and is not now is an ingress whose back end restarts.
-func (d *Daemon) isFinal(err error) bool {
-	var refusal *RefusedError
-	return errors.As(err, &refusal) && (refusal.Reason != NotCoder || !d.everConnected.Load())
+// isFinal tells whether an error of the dialer ends the daemon. An address that was Coder's and is not now is an ingress
+// whose back end restarts. While its database fails over, Coder refuses a credential that it has accepted before.
+func (d *Daemon) isFinal(err error, refusedFor time.Duration) bool {
+	refusal, refused := errors.AsType[*RefusedError](err)
+	return refused && (!d.everConnected.Load() || refusal.Reason != NotCoder && refusedFor >= reapedAfter)
 }
 
 func newBackoff() *retry.Retrier {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -39,9 +38,7 @@ func handlerFor(name string) func(*command, context.Context) error {
 
 func serve(ctx context.Context, name string, args []string, stdout io.Writer) (int, error) {
 	c := &command{log: &logger{out: stdout}}
-	if err := c.parse(name, args); err != nil {
-		return 0, err
-	}
+	c.parse(name, args)
 	settings, err := config.Load(os.Environ())
 	if err == nil {
 		c.job = engine.New(settings.Engine, nil).NewJob(c.log.progress)
@@ -54,26 +51,33 @@ func serve(ctx context.Context, name string, args []string, stdout io.Writer) (i
 	return 1, nil
 }
 
-func (c *command) parse(name string, args []string) error {
-	flags := flag.NewFlagSet(name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.StringVar(&c.planPath, "out", "", "")
-	flags.Func("var", "", func(assignment string) error {
-		name, value, _ := strings.Cut(assignment, "=")
-		c.variables = append(c.variables, &proto.VariableValue{Name: name, Value: value})
-		return nil
-	})
-	// These change nothing here. A destroy is told by the transition.
-	for _, inert := range []string{"json", "no-color", "input", "refresh", "auto-approve", "lock", "destroy"} {
-		flags.Bool(inert, false, "")
+// parse reads Terraform's flags. One that it does not know gets a warning, since a later Coder
+// may add some, and stops and deletes must go on. Coder writes each value after an equals sign, apart from that of -var.
+func (c *command) parse(name string, args []string) {
+	for i := 0; i < len(args); i++ {
+		flag, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		if isFlag := strings.HasPrefix(args[i], "-"); !isFlag {
+			if name != "plan" {
+				c.planPath = args[i]
+			}
+			continue
+		}
+		if (flag == "var" || flag == "out") && !hasValue && i+1 < len(args) {
+			i++
+			value = args[i]
+		}
+		switch flag {
+		case "out":
+			c.planPath = value
+		case "var":
+			name, value, _ := strings.Cut(value, "=")
+			c.variables = append(c.variables, &proto.VariableValue{Name: name, Value: value})
+		case "json", "no-color", "input", "refresh", "auto-approve", "lock", "destroy":
+			// These change nothing here. A destroy is told by the transition.
+		default:
+			c.log.log(proto.LogLevel_WARN, "provisionerd does not know Terraform's flag -"+flag+", and goes on without it.")
+		}
 	}
-	if err := flags.Parse(args); err != nil {
-		return fmt.Errorf("%w: %w", err, errByHand)
-	}
-	if name != "plan" {
-		c.planPath = flags.Arg(0)
-	}
-	return nil
 }
 
 // load reads the template in the current folder, with the modules that are there.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -59,27 +60,41 @@ func (j *Job) checkChart(ctx context.Context, req *proto.PlanRequest, result *ev
 	return nil
 }
 
-// checkReleases renders each release's chart, where that can be had.
-func (j *Job) checkReleases(ctx context.Context, result *eval.Result, wanted *spec.Spec) (diags hcl.Diagnostics) {
+// errNoChart says that a release's chart could not be had.
+var errNoChart = errors.New("its chart could not be had")
+
+// renderRelease returns a release's objects, as far as a chart can tell them without a cluster.
+func (j *Job) renderRelease(ctx context.Context, wanted *spec.Spec, release spec.Release) ([]helmchart.Rendered, error) {
+	step := ram.From(ctx).Step()
+	defer step.Release()
+	err := step.Reserve(helmchart.RenderCost)
+	var chart *chartv2.Chart
+	if err == nil {
+		chart, err = j.engine.charts.Load(ctx, release.Source, func(error) {})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoChart, err)
+	}
+	return helmchart.Objects(ram.With(ctx, step), chart, helmchart.Release{
+		Name: release.Name, Namespace: release.Namespace, Values: release.Values.String(),
+		KubeVersion: cmp.Or(wanted.Cluster.VCluster.KubernetesVersion, spec.DefaultKubernetesVersion),
+	})
+}
+
+// checkReleases renders each release's chart, where that can be had, and checks its objects as those of a manifest.
+func (j *Job) checkReleases(ctx context.Context, req *proto.PlanRequest, result *eval.Result, wanted *spec.Spec) (diags hcl.Diagnostics) {
 	downloading, cancel := context.WithTimeout(ctx, chartPatience)
 	defer cancel()
 	for _, release := range wanted.Releases {
-		step := ram.From(ctx).Step()
-		err := step.Reserve(helmchart.RenderCost)
-		var chart *chartv2.Chart
-		if err == nil {
-			chart, err = j.engine.charts.Load(downloading, release.Source, func(error) {})
-		}
-		if err != nil {
-			j.report.Warnf("The values of %s were not checked, since its chart could not be had: %v", release.Address, err)
-		} else if err := helmchart.CheckChart(chart, helmchart.Release{
-			Name: release.Name, Namespace: release.Namespace, Values: release.Values.String(),
-			KubeVersion: cmp.Or(wanted.Cluster.VCluster.KubernetesVersion, spec.DefaultKubernetesVersion),
-		}); err != nil {
+		switch objects, err := j.renderRelease(downloading, wanted, release); {
+		case errors.Is(err, errNoChart) || errors.Is(err, ram.ErrLimit):
+			j.report.Warnf("The values of %s were not checked, since %v", release.Address, err)
+		case err != nil:
 			// A chart's templates may ask the cluster what it has, and its schema cannot.
 			diags = append(diags, workspace.ReleaseFinding(result, release, helmchart.IsSchemaError(err), oneLine(err))...)
+		default:
+			diags = append(diags, workspace.CheckRelease(result, render.Renderer{Spec: wanted, Build: identify(req, wanted.Cluster.Home)}, release, objects)...)
 		}
-		step.Release()
 	}
 	return diags
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
+	"github.com/coder-vcluster/provisionerd/internal/template/scriptorder"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/forward"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -66,7 +67,12 @@ func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 			}
 		}
 	}
-	graph, diags := metadata.Convert(result, options)
+	shown, misordered := scriptorder.Apply(result, s.req.GetMetadata().GetWorkspaceBuildId())
+	graph, diags := metadata.Convert(shown, options)
+	// Only a start gives an agent its scripts.
+	if starting(s.req) {
+		diags = append(diags, misordered...)
+	}
 	if s.spec != nil {
 		services := forward.Cluster{Namespaces: s.spec.KnownNamespaces(identify(s.req, s.spec.Cluster.Home).Layout), Always: s.spec.Cluster.ForwardCommand}
 		for _, resource := range graph.GetResources() {
@@ -80,7 +86,7 @@ func (j *Job) describe(result *eval.Result, s description) (outcome, error) {
 			j.report.Warnf("The tag %q is empty. Coder ignores it now, but copies it into builds, which then wait for ever. Leave it out of the map instead.", name)
 		}
 	}
-	return outcome{result, graph}, j.check(diags)
+	return outcome{result, shown, graph}, j.check(diags)
 }
 
 // items returns the provisioner's own metadata, by address.

@@ -20,18 +20,21 @@ import (
 
 // Settings are the operator's choices. Package config describes each.
 type Settings struct {
-	Kubeconfig, KubeContext string
-	ClusterAccess           string
-	WorkspaceRole           string
-	Installer               string
-	MaxSpares               int64
-	ChartCache              string
-	HostKinds               []string
-	ChartRepos              []string
-	CoderNamespaces         []string
-	GivenNamespaces         []string
-	TerraformNamespaces     []string
-	SharedObjects           []spec.Shared
+	Kubeconfig, KubeContext               string
+	ClusterAccess                         string
+	WorkspaceRole                         string
+	Installer                             string
+	MaxSpares                             int64
+	ChartCache                            string
+	HostKinds                             []string
+	ChartRepos                            []string
+	CoderNamespaces                       []string
+	GivenNamespaces                       []string
+	TerraformNamespaces                   []string
+	SharedObjects                         []spec.Shared
+	StorageClass                          string
+	Placement                             spec.Placement
+	NamespaceLabels, NamespaceAnnotations map[string]string
 	// ManagementClusters holds the path of each named one's kubeconfig.
 	ManagementClusters map[string]string
 }
@@ -112,6 +115,7 @@ func New(settings Settings, observer Observer) *Engine {
 		charts: settings.charts(),
 		policy: workspace.Policy{
 			HostKinds: settings.HostKinds, ChartRepos: settings.ChartRepos, GivenNamespaces: settings.GivenNamespaces, Hosts: fleet.Named(), Shared: settings.SharedObjects,
+			Placement: settings.Placement, StorageClass: settings.StorageClass, NamespaceLabels: settings.NamespaceLabels, NamespaceAnnotations: settings.NamespaceAnnotations,
 		},
 		observer: observer,
 

@@ -42,19 +42,19 @@ type pass struct {
 	readOnly bool
 	// facts is nil while the cluster has not told them.
 	facts *spec.Facts
-	// openUnknown makes a parameter unknown, and not empty, if it has neither a value nor a default.
-	openUnknown bool
+	// unknown says which of the parameters that have no value are left unknown.
+	unknown coder.Unknown
 }
 
 func (j *Job) evaluate(ctx context.Context, p pass) (*eval.Result, hcl.Diagnostics) {
 	types := coder.Types(p.req, func() string { return j.engine.serverAPI(ctx) })
-	if p.openUnknown {
-		coder.LeaveOpenParametersUnknown(types)
-	}
+	coder.LeaveUnknown(types, p.unknown)
 	maps.Copy(types, std.Types())
 	maps.Copy(types, workspace.Types(workspaceID(p.req), cmp.Or(p.record.Home.ClusterID, workspaceID(p.req)), p.facts))
 	maps.Copy(types, helm.Types(p.facts))
-	maps.Copy(types, kubernetes.Types(kubernetes.Env{WorkspaceID: workspaceID(p.req), Facts: p.facts, Shared: j.engine.policy.Shared, Read: j.sharedReader(p.req)}))
+	maps.Copy(types, kubernetes.Types(kubernetes.Env{
+		WorkspaceID: workspaceID(p.req), Pushing: p.req.GetMetadata().GetWorkspaceBuildId() == "", Facts: p.facts, Shared: j.engine.policy.Shared, Read: j.sharedReader(p.req),
+	}))
 	variables := map[string]string{}
 	for _, variable := range p.req.GetVariableValues() {
 		variables[variable.GetName()] = variable.GetValue()

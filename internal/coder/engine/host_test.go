@@ -32,6 +32,7 @@ type host struct {
 }
 
 var hostKinds = map[string][]string{
+	"/apis/storage.k8s.io/v1":    {"StorageClass"},
 	"/api/v1":                    {"Namespace", "Secret", "ConfigMap", "Service", "PersistentVolumeClaim", "ResourceQuota", "LimitRange"},
 	"/apis/apps/v1":              {"StatefulSet"},
 	"/apis/networking.k8s.io/v1": {"NetworkPolicy"},
@@ -83,7 +84,7 @@ func (h *host) answer(url string) (status int, body any) {
 			items = append(items, object)
 		}
 	}
-	if last := path.Base(url); last == "secrets" || last == "persistentvolumeclaims" || last == "namespaces" {
+	if last := path.Base(url); last == "secrets" || last == "persistentvolumeclaims" || last == "namespaces" || last == resourceOf("StorageClass") {
 		return http.StatusOK, map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 	}
 	return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "not found")

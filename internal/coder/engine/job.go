@@ -47,11 +47,12 @@ type Job struct {
 
 // outcome is an evaluated template, and what Coder is told of it.
 type outcome struct {
-	result *eval.Result
-	graph  *proto.GraphComplete
+	// shown is result with its scripts as Coder is to run them.
+	result, shown *eval.Result
+	graph         *proto.GraphComplete
 }
 
-func emptyOutcome() outcome { return outcome{&eval.Result{}, &proto.GraphComplete{}} }
+func emptyOutcome() outcome { return outcome{&eval.Result{}, &eval.Result{}, &proto.GraphComplete{}} }
 
 // NewJob begins a job that logs to log. Its memory stays reserved until [Job.Close].
 func (e *Engine) NewJob(log report.Sink) *Job {
@@ -131,7 +132,7 @@ func (j *Job) Plan(ctx context.Context, req *proto.PlanRequest) *proto.PlanCompl
 			if j.outcome, err = j.preview(ctx, req); err != nil {
 				return err
 			}
-			complete.Plan, err = metadata.PlanJSON(j.outcome.result)
+			complete.Plan, err = metadata.PlanJSON(j.outcome.shown)
 			return err
 		}
 		j.build = &build{Job: j, req: req, read: lifecycle.OpenToChange}
@@ -182,7 +183,7 @@ func (j *Job) Graph() *proto.GraphComplete {
 }
 
 // Result returns the evaluation that [Job.Graph] describes.
-func (j *Job) Result() *eval.Result { return j.outcome.result }
+func (j *Job) Result() *eval.Result { return j.outcome.shown }
 
 // stagePrefix marks the timing that spans a whole stage of Coder's timeline.
 const stagePrefix = "coder_stage_"

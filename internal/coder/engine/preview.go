@@ -53,18 +53,28 @@ func (j *Job) tryStart(ctx context.Context, req *proto.PlanRequest, parameters u
 	if !diags.HasErrors() {
 		diags = append(diags, checkSizes(req, result, wanted, record.Record{})...)
 	}
+	// An object that is incomplete without an answer has not been checked.
+	incomplete := diags.HasErrors()
 	diags = append(parameters.dropOpen(diags), checkSurvivesStop(result, stopped)...)
 	if wanted == nil || diags.HasErrors() {
 		return wanted, j.check(diags)
 	}
 	j.tellOfUnread(result)
 	findings := j.checkObjects(ctx, req, result, wanted, record.Record{})
+	if len(parameters) > 0 && (incomplete || slices.ContainsFunc(findings, workspace.IsInsecurePod)) {
+		if certain := j.insecurePods(ctx, req); len(certain) > 0 {
+			return wanted, j.check(append(diags, certain...))
+		}
+	}
 	// A dry run comes before every create, whose start renders the chart anyway.
 	if workspaceID(req) == noWorkspace {
 		if limits := workspace.DescribeLimits(wanted); limits != "" {
 			j.report.Infof("%s", limits)
 		}
-		findings = slices.Concat(findings, j.checkChart(ctx, req, result, wanted), j.checkReleases(ctx, result, wanted),
+		for _, line := range workspace.DescribeChanges(wanted) {
+			j.report.Infof("%s", line)
+		}
+		findings = slices.Concat(findings, j.checkChart(ctx, req, result, wanted), j.checkReleases(ctx, req, result, wanted),
 			workspace.Advise(result, wanted, identify(req, wanted.Cluster.Home).Layout))
 	}
 	return wanted, j.check(append(diags, parameters.soften(parameters.dropOpen(findings))...))

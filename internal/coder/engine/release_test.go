@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
+	"github.com/coder-vcluster/provisionerd/internal/cluster/vcluster"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/scrub"
 	"github.com/coder-vcluster/provisionerd/internal/template/archive"
@@ -106,7 +106,7 @@ func (w releasedWorkspace) nextStart(t *testing.T) render.Renderer {
 
 // listing adds to a start's objects those that `provisionerd render` leaves out.
 func listing(t *testing.T, r render.Renderer) string {
-	text := cluster.Listing(kinds.Of(r.Build.Kind), r, "start", &scrub.Scrubber{})
+	text := cluster.Listing(kinds.Of(r.Build.Kind), r, nil, "start", &scrub.Scrubber{})
 	if r.Build.Kind == spec.KindImported {
 		return text
 	}
@@ -217,12 +217,9 @@ func TestTheReleasesObjectsKeepTheirIdentity(t *testing.T) {
 						requireKept(t, labels, fieldOf(today[identity], path), identity+" "+path)
 					}
 				}
-				// A running control plane keeps its values without these defaults, and gets them at its next wake.
-				if values, ok := fieldOf(today[identity], "spec.helmRelease.values").(string); ok {
-					values = strings.Replace(values, "experimental:\n  syncSettings:\n    setOwner: false\n", "", 1)
-					if strings.HasPrefix(w.name, "7f03440") {
-						values = regexp.MustCompile(` *- (`+spec.MutationGate+`|--runtime-config=`+spec.BetaMutationAPI+`=true)\n`).ReplaceAllString(values, "")
-					}
+				// A running control plane keeps its values without the newer defaults, and gets those at its next wake.
+				if values, ok := fieldOf(released, "spec.helmRelease.values").(string); ok {
+					assert.Contains(t, vcluster.EarlierValues(r), values)
 					require.NoError(t, unstructured.SetNestedField(today[identity].Object, values, "spec", "helmRelease", "values"))
 				}
 				for _, path := range pinnedFields[released.GetKind()] {

@@ -19,7 +19,7 @@ func TestShippedTemplatesRender(t *testing.T) {
 	for name, want := range map[string]string{
 		"vcluster": "kind: VCluster", "regions": "kind: VCluster", "git": "kind: VCluster",
 		"cluster-api": "class: default-worker", "existing": "kind: RoleBinding", "imported": "kind: Deployment",
-		"kubernetes": "namespace: workspaces", "images": "kind: Ingress", "helm": "Helm release default/database",
+		"kubernetes": "namespace: workspaces", "images": "kind: Ingress", "helm": "by helm_release.database",
 	} {
 		files, err := archive.ReadDir("../../../templates/" + name)
 		require.NoError(t, err)

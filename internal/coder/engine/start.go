@@ -15,6 +15,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/decide"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -92,6 +93,13 @@ func (b *build) completeSpec(ctx context.Context) error {
 	}
 	if err := b.fetchManifests(ctx); err != nil {
 		return err
+	}
+	for _, manifest := range b.spec.Manifests {
+		for _, object := range manifest.Objects {
+			if manifest.Target == spec.TargetCluster && b.spec.Cluster.KeepsServicesInternal() {
+				render.MakeInternal(object)
+			}
+		}
 	}
 	// Only now is it known how many objects the repositories have.
 	if workspace.RecordExcess(b.record(), b.spec, b.planned.Memory) <= 0 {

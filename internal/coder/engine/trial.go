@@ -13,8 +13,10 @@ import (
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
 	"github.com/coder-vcluster/provisionerd/internal/cluster/kinds"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
 	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
@@ -95,28 +97,48 @@ func (e *Engine) Render(ctx context.Context, trial Trial, transition proto.Works
 }
 
 func (j *Job) render(ctx context.Context, trial Trial, transition proto.WorkspaceTransition) (string, error) {
-	if err := j.validate(ctx, trial); err != nil {
+	_, renderer, err := j.tryNew(ctx, trial)
+	if err != nil {
 		return "", err
+	}
+	if renderer.Spec == nil {
+		return "# The template has no workspace_cluster, and so no Kubernetes objects.\n", nil
+	}
+	downloading, cancel := context.WithTimeout(ctx, chartPatience)
+	defer cancel()
+	charts := map[string][]*kube.Object{}
+	for _, release := range renderer.Spec.Releases {
+		// The push's checks have said why a chart cannot be rendered.
+		if objects, err := j.renderRelease(downloading, renderer.Spec, release); err == nil {
+			charts[release.Address] = helmchart.WithoutFiles(objects)
+		}
+	}
+	return cluster.Listing(kinds.Of(renderer.Build.Kind), renderer, charts, strings.ToLower(transition.String()), j.report.Secrets()), nil
+}
+
+// tryNew returns the first start of a workspace whose names are placeholders. Its spec is nil if the template has no cluster.
+func (j *Job) tryNew(ctx context.Context, trial Trial) (*proto.PlanRequest, render.Renderer, error) {
+	if err := j.validate(ctx, trial); err != nil {
+		return nil, render.Renderer{}, err
 	}
 	req := withTemplateNames(trial.request(proto.WorkspaceTransition_START, j.config.Variables()))
 	result, diags := j.evaluate(ctx, pass{req: req})
-	var spec *spec.Spec
+	var wanted *spec.Spec
 	if !diags.HasErrors() {
-		spec, diags = j.specify(ctx, pass{req: req}, result)
+		wanted, diags = j.specify(ctx, pass{req: req}, result)
 	}
 	// The warnings have been logged. What passes a push and fails here lacks a parameter's value.
 	if diags.HasErrors() {
-		return "", fmt.Errorf("%w\nGive each parameter that has no default a value, with --parameter", j.check(diags))
+		return nil, render.Renderer{}, fmt.Errorf("%w\nGive each parameter that has no default a value, with --parameter", j.check(diags))
 	}
-	if spec == nil {
-		return "# The template has no workspace_cluster, and so no Kubernetes objects.\n", nil
+	if wanted == nil {
+		return req, render.Renderer{}, nil
 	}
-	build := identify(req, spec.Cluster.Home)
+	build := identify(req, wanted.Cluster.Home)
 	build.ID = build.WorkspaceID
-	renderer := render.Renderer{Spec: spec, Build: build, Site: render.Site{
+	return req, render.Renderer{Spec: wanted, Build: build, Site: render.Site{
 		ClusterAPIVersion: "v1beta2", TLSRouteVersion: "v1", CoderNamespaces: j.engine.coderNamespaces,
-	}}
-	return cluster.Listing(kinds.Of(build.Kind), renderer, strings.ToLower(transition.String()), j.report.Secrets()), nil
+	}}, nil
 }
 
 func (j *Job) scrubbed(err error) error {

@@ -9,10 +9,13 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/coder-vcluster/provisionerd/internal/template/blocks/coder"
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/kubernetes"
 	"github.com/coder-vcluster/provisionerd/internal/template/blocks/workspace"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/template/eval/syntax"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 )
 
 // unanswered holds the parameters to which a preview gives no value, and says whether each has a default.
@@ -69,7 +72,7 @@ func (j *Job) evaluateUnanswered(ctx context.Context, p pass) (*eval.Result, hcl
 	if !diags.HasErrors() || ctx.Err() != nil || slices.ContainsFunc(diags, syntax.IsLimit) {
 		return result, diags
 	}
-	p.openUnknown = true
+	p.unknown = coder.OpenParameters
 	if again, remaining := j.evaluate(ctx, p); !remaining.HasErrors() && hasOwnBlocks(again) {
 		return again, remaining
 	}
@@ -78,4 +81,31 @@ func (j *Job) evaluateUnanswered(ctx context.Context, p pass) (*eval.Result, hcl
 
 func hasOwnBlocks(result *eval.Result) bool {
 	return slices.ContainsFunc(result.Blocks, func(b *eval.Block) bool { return strings.HasPrefix(b.Type, workspace.TypePrefix) })
+}
+
+// insecurePods finds the agents' pods that Pod Security refuses whatever the answers are.
+func (j *Job) insecurePods(ctx context.Context, req *proto.PlanRequest) hcl.Diagnostics {
+	result, diags := j.evaluate(ctx, pass{req: req, unknown: coder.AllParameters})
+	if diags.HasErrors() {
+		return nil
+	}
+	// The diagnostics are about what is unknown.
+	wanted, _ := j.decode(ctx, req, withoutUnknowns(result), nil, record.Record{})
+	if wanted == nil {
+		return nil
+	}
+	return workspace.InsecurePods(result, render.Renderer{Spec: wanted, Build: identify(req, wanted.Cluster.Home)}, j.files)
+}
+
+// withoutUnknowns returns a copy in which each unknown argument is as if it had not been written.
+func withoutUnknowns(result *eval.Result) *eval.Result {
+	known := *result
+	known.Instances = nil
+	for _, in := range result.Instances {
+		copied := *in
+		value, _ := in.Value.UnmarkDeep()
+		copied.Value = cty.UnknownAsNull(value)
+		known.Instances = append(known.Instances, &copied)
+	}
+	return &known
 }

@@ -75,7 +75,8 @@ func (s mover) changeMove(ctx context.Context, change func(*spec.Move)) error {
 func (s mover) sites() (old, own transfer.Site) {
 	old = transfer.Site{Client: s.Client, Report: s.Report, WorkspaceID: s.Build.WorkspaceID}
 	if len(s.Spec.Pods) > 0 {
-		old.Image, old.Like = s.Spec.Pods[0].Container().Image, s.Spec.Pods[0].Template.Spec
+		old.Image, old.Like = s.Spec.Pods[0].Container().Image, s.Render.WithAssignedUser(s.Spec.Pods[0]).Spec
+		s.Spec.Cluster.Placement.Place(&old.Like)
 	}
 	old.Image = cmp.Or(s.Spec.Cluster.MoveImage, old.Image)
 	own = old

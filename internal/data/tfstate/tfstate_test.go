@@ -27,7 +27,7 @@ func TestResourcesAreSortedByWhatBecomesOfThem(t *testing.T) {
 	require.Equal(t, tfstate.State{
 		Revision:  "l/7",
 		Claims:    []tfstate.Claim{{Address: "module.m[0].kubernetes_persistent_volume_claim_v1.home", Namespace: "old", Name: "n", UID: "u"}},
-		Generated: []tfstate.Generated{{Address: "random_password.a", Type: "random_password", ID: "none", Result: "r", BcryptHash: "h"}},
+		Generated: []tfstate.Generated{{Address: "random_password.a", Type: "random_password", Attributes: map[string]string{"id": "none", "result": "r", "bcrypt_hash": "h"}}},
 		Left:      []string{"kubernetes_secret.a", `kubernetes_manifest.a["plain"]`},
 		Immovable: []string{"aws_ebs_volume.a[0]", "helm_release.a", "kubernetes_stateful_set_v1.a", "kubernetes_secret.a (deposed)", `kubernetes_manifest.a["custom"]`},
 	}, state)

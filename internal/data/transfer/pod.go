@@ -67,7 +67,7 @@ func (s Site) pod(mounts []Mount, user owner, selinuxLevel string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: mounts[0].Claim.Namespace, Name: "provisionerd-transfer-" + strings.ToLower(rand.Text()[:8]), Labels: map[string]string{Label: s.WorkspaceID},
 			// A sidecar would make the container ambiguous.
-			Annotations: map[string]string{"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+			Annotations: spec.Overlay(spec.StayAnnotations(), map[string]string{"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}),
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever, AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(1)),
@@ -83,6 +83,12 @@ func (s Site) pod(mounts []Mount, user owner, selinuxLevel string) *corev1.Pod {
 	pod.Spec.Containers = []corev1.Container{container}
 	if selinuxLevel != "" {
 		pod.Spec.SecurityContext = &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: selinuxLevel}}
+	}
+	if spec.HasAssignedUser(s.Like) {
+		// The platform gives all pods of the namespace one user, one fsGroup and one SELinux level, and refuses any other.
+		own := pod.Spec.Containers[0].SecurityContext
+		own.RunAsUser, own.RunAsGroup, own.Capabilities.Add = nil, nil, nil
+		pod.Spec.SecurityContext = &corev1.PodSecurityContext{FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)}
 	}
 	s.place(&pod.Spec, mounts)
 	return pod

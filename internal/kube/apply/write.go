@@ -85,8 +85,22 @@ func (w Writer) Apply(ctx context.Context, client *kube.Client, objects []*kube.
 			}
 		}
 		_, err := client.Apply(ctx, object)
+		if kube.RefusalOf(err).Cause == kube.RepeatedEntries {
+			return w.writeWhole(ctx, client, objects[i], live)
+		}
 		return err
 	})
+}
+
+// writeWhole writes an object that cannot be applied server-side, as Terraform and `kubectl create` would.
+func (w Writer) writeWhole(ctx context.Context, client *kube.Client, object, live *kube.Object) (err error) {
+	// The API server fills in fields of these that no update may drop.
+	if kind := object.GetKind(); live != nil && (kind == kube.Jobs.Name() || kind == kube.Pods.Name()) {
+		_, err = client.Patch(ctx, kube.KeyOf(object), w.Stamped(object, live), metav1.PatchOptions{})
+	} else {
+		_, err = kube.Put(ctx, client, w.Stamped(object, live))
+	}
+	return err
 }
 
 // Replace overwrites objects whole, as a ClusterResourceSet does, and so undoes

@@ -18,7 +18,7 @@ import (
 const (
 	quotaAdvice    = "Ask for less, or raise quota in the workspace_cluster's isolation block."
 	securityAdvice = `Remove what the policy refuses from the template, or set pod_security = "privileged" in the workspace_cluster's isolation block.`
-	storageAdvice  = "Name a StorageClass that the management cluster has, or have the operator mark one as the default."
+	storageAdvice  = "Name a StorageClass of the management cluster in the workspace_cluster's storage_class, or have the operator set --storage-class."
 )
 
 // NewTrouble returns a trouble that fails the build once it has lasted for patience.
@@ -46,7 +46,7 @@ func PodTroubles(pod *corev1.Pod, all []*corev1.Event, imageAdvice string) []Tro
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			troubles = append(troubles, quoting(report.Scheduling, object, c.Reason, c.Message,
-				"Add a node that fits, or lower the pod's requests or loosen its placement in the template.", Forever))
+				"Add a node that fits, or change the pod's requests, the agent's arch, or the workspace_cluster's node_selector and toleration.", Forever))
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -99,6 +99,9 @@ func containerTrouble(object string, status corev1.ContainerStatus, failed *core
 			reason += ": " + failed.Message
 		}
 		return NewTrouble(report.Image, object, reason, imageAdvice, pullPatience(reason)), true
+	case "ImageInspectError":
+		// CRI-O answers so to a name without a registry.
+		return NewTrouble(report.Image, object, reason, "Write the image's name in full, as in docker.io/library/postgres:17. "+imageAdvice, Short), true
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		return quoting(report.Crash, object, waiting.Reason, waiting.Message, "Correct the container's settings in the template.", Long), true
 	}

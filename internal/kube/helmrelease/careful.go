@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
@@ -23,6 +24,17 @@ import (
 type careful struct {
 	helmkube.Interface
 	session *session
+}
+
+// Build reads the objects of the new revision and those of the last, so Helm compares like with like.
+func (c careful) Build(manifest io.Reader, validate bool) (helmkube.ResourceList, error) {
+	resources, err := c.Interface.Build(manifest, validate)
+	for _, info := range resources {
+		if object, ok := info.Object.(*kube.Object); ok && c.session.adapt != nil {
+			c.session.adapt(object)
+		}
+	}
+	return resources, err
 }
 
 func keyOf(info *resource.Info) kube.Key {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/ram"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/source/helmchart"
@@ -31,11 +32,13 @@ import (
 const uninstallTimeout = 5 * time.Minute
 
 // Ensure makes a release what the template asks for. It may run beside others, and never writes the record.
-func Ensure(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, wanted spec.Release) (spec.InstalledRelease, error) {
+// adapt, if set, changes each of the chart's objects before it is written.
+func Ensure(ctx context.Context, w *cluster.Workspace, inner *cluster.Connection, wanted spec.Release, adapt func(*kube.Object)) (spec.InstalledRelease, error) {
 	s, err := openSession(ctx, w, inner, wanted.ReleaseName)
 	if err != nil {
 		return spec.InstalledRelease{}, err
 	}
+	s.adapt = adapt
 	history, err := s.history()
 	if err != nil {
 		return spec.InstalledRelease{}, s.explain(err)
@@ -120,7 +123,7 @@ func (s *session) load(wanted spec.Release, history []*releasev1.Release) (*char
 	source := wanted.Source
 	// As with Terraform's provider, a release whose template names no version stays on the one that it has.
 	for _, revision := range history {
-		if wanted.Source.Version == "" && revision.Info.Status == common.StatusDeployed && revision.Chart.Name() == source.Name {
+		if wanted.Source.Version+source.Digest == "" && revision.Info.Status == common.StatusDeployed && revision.Chart.Name() == source.Name {
 			source.Version = revision.Chart.Metadata.Version
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/coder-vcluster/provisionerd/internal/cluster"
+	"github.com/coder-vcluster/provisionerd/internal/kube"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -27,6 +28,7 @@ type session struct {
 	inner  *cluster.Connection
 	name   spec.ReleaseName
 	config *action.Configuration
+	adapt  func(*kube.Object)
 	// lastDeletion is the error of the last deletion that failed.
 	lastDeletion error
 }

@@ -63,12 +63,17 @@ func (r Repositories) listOCI(ctx context.Context, repo *url.URL, name string) (
 }
 
 func (r Repositories) downloadOCI(ctx context.Context, repo *url.URL, chart spec.Chart) ([]byte, error) {
-	registry, err := r.registry(repo, chart.Name)
+	// A tag cannot hold a plus sign, so Helm writes an underscore.
+	return r.pullOCI(ctx, repo, chart.Name, strings.ReplaceAll(chart.Version, "+", "_"))
+}
+
+// pullOCI takes a tag or a digest.
+func (r Repositories) pullOCI(ctx context.Context, repo *url.URL, name, reference string) ([]byte, error) {
+	registry, err := r.registry(repo, name)
 	if err != nil {
 		return nil, err
 	}
-	// A tag cannot hold a plus sign, so Helm writes an underscore.
-	described, body, err := registry.FetchReference(ctx, strings.ReplaceAll(chart.Version, "+", "_"))
+	described, body, err := registry.FetchReference(ctx, reference)
 	if err != nil {
 		return nil, fetch.WithoutURL(err)
 	}

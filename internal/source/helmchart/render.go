@@ -74,10 +74,42 @@ func Check(ctx context.Context, archive []byte, release Release) error {
 	return err
 }
 
-// CheckChart is [Check] for a chart that has been read.
-func CheckChart(chart *chartv2.Chart, release Release) error {
-	_, err := renderChart(chart, release)
-	return err
+// Rendered is an object of a chart, with the path of its template.
+type Rendered struct {
+	File string
+	*kube.Object
+}
+
+// WithoutFiles returns the objects alone.
+func WithoutFiles(all []Rendered) (objects []*kube.Object) {
+	for _, rendered := range all {
+		objects = append(objects, rendered.Object)
+	}
+	return objects
+}
+
+// Objects returns what `helm template --include-crds` prints for a chart that has been read, in the order of the files.
+func Objects(ctx context.Context, chart *chartv2.Chart, release Release) (all []Rendered, _ error) {
+	files, err := renderChart(chart, release)
+	if err != nil {
+		return nil, err
+	}
+	for _, definition := range chart.CRDObjects() {
+		files[definition.Filename] = string(definition.File.Data)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if strings.HasSuffix(name, "NOTES.txt") {
+			continue
+		}
+		objects, err := document.Reader{RAM: ram.From(ctx)}.Objects([]byte(files[name]))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, object := range objects {
+			all = append(all, Rendered{name, object})
+		}
+	}
+	return all, nil
 }
 
 // IsSchemaError says whether values were refused by a chart's values.schema.json. Helm has no type for that error.

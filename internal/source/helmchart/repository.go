@@ -92,8 +92,8 @@ func checkArchive(archive []byte, want spec.Chart) error {
 	if err != nil {
 		return fmt.Errorf("the download is not a chart: %w", err)
 	}
-	// Helm takes 1.2.3+build for 1.2.3.
-	if _, err := registry.GetTagMatchingVersionOrConstraint([]string{loaded.Metadata.Version}, want.Version); err != nil || loaded.Name() != want.Name {
+	// Helm takes 1.2.3+build for 1.2.3, and whatever chart lies at a registry's path.
+	if _, err := registry.GetTagMatchingVersionOrConstraint([]string{loaded.Metadata.Version}, want.Version); err != nil || loaded.Name() != want.Name && !IsOCI(want) {
 		return fmt.Errorf("the download is the chart %s %s", loaded.Name(), loaded.Metadata.Version)
 	}
 	return nil

@@ -36,12 +36,19 @@ func (r Repositories) Load(ctx context.Context, source spec.ChartSource, warn fu
 		return nil, err
 	}
 	var packed []byte
-	if source.URL != "" {
+	switch {
+	case source.URL != "":
 		var reply fetch.Reply
 		reply, err = fetch.Get(ctx, r.clientFor(location, true), location, maxArchive)
 		packed = reply.Body
-	} else if source.Version, err = r.resolve(ctx, location, source.Chart); err == nil {
-		packed, err = r.get(ctx, source.Chart, warn)
+	case source.Digest != "":
+		if packed, err = r.pullOCI(ctx, location, source.Name, source.Digest); err == nil && source.Version != "" {
+			err = checkArchive(packed, source.Chart)
+		}
+	default:
+		if source.Version, err = r.resolve(ctx, location, source.Chart); err == nil {
+			packed, err = r.get(ctx, source.Chart, warn)
+		}
 	}
 	if err != nil {
 		return nil, err

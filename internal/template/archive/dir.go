@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -86,4 +87,16 @@ func (f *Files) addFromDisk(root *os.Root, name string) error {
 		return err
 	}
 	return f.Copy(name, file, stat.Size(), stat.Mode())
+}
+
+// ReadFS reads a template that the program embeds.
+func ReadFS(folder fs.FS) (*Files, error) {
+	files := New()
+	return files, fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(folder, name)
+		return cmp.Or(err, files.WriteFile(name, data, 0o644))
+	})
 }

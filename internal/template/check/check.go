@@ -22,6 +22,10 @@ type Finding struct {
 	Remedy  string
 	// Refused says that the API server is certain to refuse the object.
 	Refused bool
+	// UnknownField says that Helm would drop the field, where a server-side apply is refused.
+	UnknownField bool
+	// Insecure says that Pod Security keeps the pod from running.
+	Insecure bool
 }
 
 // String returns the finding as sentences.
@@ -125,9 +129,10 @@ func (c Cluster) podSecurity(at *field.Path, template *corev1.PodTemplateSpec) f
 		return nil
 	}
 	return findings{{
-		Field:   pathOf(at.Child("spec")),
-		Problem: "the Pod Security level " + string(level) + " keeps this pod from running: " + newest.ForbiddenDetail(),
-		Remedy:  `Remove that, or set pod_security = "privileged" in the workspace_cluster's isolation block, which lets the workspace's owner take over a node.`,
-		Refused: !verdict(api.MajorMinorVersion(1, 30)).Allowed,
+		Field:    pathOf(at.Child("spec")),
+		Problem:  "the Pod Security level " + string(level) + " keeps this pod from running: " + newest.ForbiddenDetail(),
+		Remedy:   `Remove that, or set pod_security = "privileged" in the workspace_cluster's isolation block, which lets the workspace's owner take over a node.`,
+		Insecure: true,
+		Refused:  !verdict(api.MajorMinorVersion(1, 30)).Allowed,
 	}}
 }

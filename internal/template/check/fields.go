@@ -62,6 +62,7 @@ func (s *fieldSearch) descend(path *field.Path, value any, decode decodeAt) {
 		s.wrongValue(path, value, err)
 	case s.complete:
 		s.refuse(path, "Check its spelling and its indentation.", "there is no such field")
+		s.findings[len(s.findings)-1].UnknownField = true
 	default:
 		s.warn(path, "Check its spelling and its indentation.", "there is no such field, unless the cluster is newer than provisionerd")
 	}

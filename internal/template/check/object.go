@@ -2,6 +2,7 @@ package check
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,7 +43,14 @@ func (c Cluster) Object(object *unstructured.Unstructured) []Finding {
 		return f
 	}
 	f = append(f, Fields(object.Object, func() any { return workload.New(kind) }, c.isKnown())...)
-	switch typed := workload.Typed(object).(type) {
+	typed := workload.Typed(object)
+	// Older API servers accept any template in a StatefulSet, and then refuse the pods.
+	var unlisted findings
+	if unlisted.choices(nil, reflect.ValueOf(typed)); kind.Kind == "StatefulSet" && !c.isAtLeast(1, 34) {
+		unlisted = unlisted.asWarnings()
+	}
+	f = append(f, unlisted...)
+	switch typed := typed.(type) {
 	case *corev1.ConfigMap:
 		f.keys(field.NewPath("data"), slices.Sorted(maps.Keys(typed.Data)))
 		f.keys(field.NewPath("binaryData"), slices.Sorted(maps.Keys(typed.BinaryData)))

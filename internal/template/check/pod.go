@@ -3,6 +3,7 @@ package check
 import (
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,6 +25,7 @@ import (
 func (c Cluster) AgentPod(template *corev1.PodTemplateSpec) []Finding {
 	var f findings
 	f.pod(nil, workload.Deployment(template))
+	f.choices(nil, reflect.ValueOf(template))
 	return append(f, c.podSecurity(nil, template)...)
 }
 
@@ -62,13 +64,13 @@ func (f *findings) selector(pods workload.Pods) {
 	}
 }
 
-// duplicateVariables finds what a plain create accepts, and a server-side apply does not.
+// duplicateVariables finds variables of which only the last counts.
 func (f *findings) duplicateVariables(at *field.Path, pod *corev1.PodSpec) {
 	for path, container := range containersOf(at, pod) {
 		seen := map[string]bool{}
 		for i, variable := range container.Env {
 			if seen[variable.Name] {
-				f.refuse(path.Child("env").Index(i), "Remove one of them.", "the variable %.80q is set twice", variable.Name)
+				f.warn(path.Child("env").Index(i), "Remove one of them.", "the variable %.80q is set twice", variable.Name)
 			}
 			seen[variable.Name] = true
 		}
@@ -172,9 +174,6 @@ func (f *findings) modes(at *field.Path, defaultMode *int32, items []corev1.KeyT
 func (f *findings) container(at *field.Path, container corev1.Container, volumes map[string]bool) {
 	if container.Image == "" {
 		f.refuse(at.Child("image"), "Add one.", "a container needs an image")
-	}
-	if policies := []corev1.PullPolicy{corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}; container.ImagePullPolicy != "" && !slices.Contains(policies, container.ImagePullPolicy) {
-		f.refuse(at.Child("imagePullPolicy"), "Use "+orList(policies)+".", "there is no policy %.80q", container.ImagePullPolicy)
 	}
 	f.resources(at.Child("resources"), container.Resources)
 	for i, port := range container.Ports {

@@ -52,6 +52,7 @@ type Replaceable interface{ Replaceable() }
 type Request struct {
 	// Address is the instance's address, such as module.a.coder_app.b[0].
 	Address string
+	Block   *Block
 	// Config has the schema's type, with defaults and ignore_changes applied.
 	// It carries no marks and may hold unknown values.
 	Config cty.Value

@@ -144,7 +144,12 @@ type Instance struct {
 }
 
 // Mistake is something wrong with an argument of an instance, whose path is as in [Instance.Ranges].
-type Mistake struct{ Path, Text string }
+type Mistake struct {
+	Path, Text string
+	// Unreadable is set if the argument holds YAML that cannot be read, and Err is the reader's error.
+	Unreadable string
+	Err        error
+}
 
 // Range locates a dotted path. Where the template did not write it, that is its
 // nearest ancestor that was written, or else the block's header.

@@ -55,7 +55,9 @@ func Host(r render.Renderer, build record.Build, asked Start, objects []*kube.Ob
 		plan.Add(act.ApplyToHost{Objects: []*kube.Object{namespace}})
 	}
 	plan.Add(act.Apply{To: spec.TargetHost, Objects: objects})
-	prune(&plan, spec.TargetHost, apply.Leaving(seen.Record.Listed(spec.TargetHost), apply.PossibleRefs(spec.TargetHost, objects)))
+	going, spared := splitSpared(r, apply.Leaving(seen.Record.Listed(spec.TargetHost), apply.PossibleRefs(spec.TargetHost, objects)))
+	forget(&plan, nil, spared)
+	prune(&plan, spec.TargetHost, going)
 	return plan
 }
 

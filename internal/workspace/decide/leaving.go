@@ -9,6 +9,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube/apply"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/act"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
@@ -17,12 +18,19 @@ import (
 type Leaving struct {
 	Releases []spec.ReleaseName
 	Objects  []spec.Ref
+	// SparedReleases and SparedObjects have left it too, with destroy = false.
+	SparedReleases []spec.ReleaseName
+	SparedObjects  []spec.Ref
 }
 
 // WhatLeaves compares the record with the spec. confining is [cluster.Kind.InnerObjects].
 func WhatLeaves(r render.Renderer, confining []*kube.Object) (leaving Leaving) {
 	for _, listed := range slices.Backward(r.Record.Releases) {
-		if !slices.ContainsFunc(r.Spec.Releases, func(wanted spec.Release) bool { return wanted.ReleaseName == listed.ReleaseName }) {
+		switch {
+		case slices.ContainsFunc(r.Spec.Releases, func(wanted spec.Release) bool { return wanted.ReleaseName == listed.ReleaseName }):
+		case listed.SparedBy(r.Spec.Spared):
+			leaving.SparedReleases = append(leaving.SparedReleases, listed.ReleaseName)
+		default:
 			leaving.Releases = append(leaving.Releases, listed.ReleaseName)
 		}
 	}
@@ -41,13 +49,46 @@ func WhatLeaves(r render.Renderer, confining []*kube.Object) (leaving Leaving) {
 			}
 		}
 	}
-	leaving.Objects = apply.Leaving(r.Record.Listed(spec.TargetCluster), wanted)
+	leaving.Objects, leaving.SparedObjects = splitSpared(r, apply.Leaving(r.Record.Listed(spec.TargetCluster), wanted))
 	return leaving
+}
+
+func splitSpared(r render.Renderer, left []spec.Ref) (going, spared []spec.Ref) {
+	for _, ref := range left {
+		if len(r.Spec.Spared) > 0 && r.Record.Spares(r.Spec.Spared, ref) {
+			spared = append(spared, ref)
+		} else {
+			going = append(going, ref)
+		}
+	}
+	return going, spared
+}
+
+// forget takes what is spared off the record, and so leaves it to the workspace's owner.
+func forget(plan *cluster.Plan, releases []spec.ReleaseName, objects []spec.Ref) {
+	var names []string
+	for _, name := range releases {
+		names = append(names, name.String())
+	}
+	for _, ref := range objects {
+		names = append(names, apply.KeyOfRef(ref).String())
+	}
+	for _, name := range names {
+		plan.Change(report.Keep, name, "it has left the template with destroy = false")
+		plan.Add(cluster.Tell(name + " has left the template with destroy = false, so it stays"))
+	}
+	if len(names) > 0 {
+		plan.Add(cluster.Amend(func(stored *record.Record) {
+			stored.Releases = slices.DeleteFunc(stored.Releases, func(listed record.Release) bool { return slices.Contains(releases, listed.ReleaseName) })
+			stored.Inventory = slices.DeleteFunc(stored.Inventory, func(listed spec.Ref) bool { return slices.Contains(objects, listed) })
+		}))
+	}
 }
 
 // Prune removes what has left the template. Nothing tells which new object replaces which old one, so the old ones
 // go only if the start is complete: it has applied all of the template.
 func Prune(leaving Leaving, complete bool) (plan cluster.Plan) {
+	forget(&plan, leaving.SparedReleases, leaving.SparedObjects)
 	if complete {
 		for _, name := range leaving.Releases {
 			plan.Change(report.Prune, name.String(), "its claims are kept")

@@ -45,6 +45,11 @@ func (w *Workspace) Remember(ctx context.Context, memory eval.Memory) error {
 	return await.Explain(w.Store.Update(ctx, func(stored *record.Record) { stored.Memory = memory }))
 }
 
+// Connect connects to the workspace's cluster, or returns [cluster.ErrNotRunning].
+func (w *Workspace) Connect(ctx context.Context) (*cluster.Connection, error) {
+	return w.cluster.Connect(ctx)
+}
+
 // Locate lets a stop or delete ask the template where an external cluster is, if nothing else can tell.
 func (w *Workspace) Locate(template func() *spec.Spec) {
 	if external, ok := w.cluster.(cluster.External); ok {

@@ -3,6 +3,8 @@ package record
 import (
 	"cmp"
 	"encoding/json"
+
+	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
 // Format is the version of the [Record] that this release writes, and the newest that it reads.
@@ -24,6 +26,9 @@ func Parse(data []byte, workspaceID string) (Record, error) {
 	}
 	err := json.Unmarshal(data, &old)
 	stored.Format, stored.Home.ClusterID, stored.ExistingUID = Format, cmp.Or(old.Home.SpareID, workspaceID), old.ExistingUID
+	for _, ref := range stored.Listed(spec.TargetCluster) {
+		stored.Makers = map[string][]string{unknownMaker: append(stored.Makers[unknownMaker], MakerKey(ref))}
+	}
 	if old.LastStart == nil {
 		stored.AssumeStarted()
 	}

@@ -39,9 +39,11 @@ type Record struct {
 	// Volumes lists the volumes that may hold data, also those that have left the template.
 	Volumes []spec.Volume `json:"volumes,omitempty"`
 	// Inventory lists the objects to delete when they leave the template.
-	Inventory     []spec.Ref    `json:"inventory,omitempty"`
-	DeleteTimeout time.Duration `json:"delete_timeout_ns,omitempty"`
-	Memory        eval.Memory   `json:"memory,omitempty"`
+	Inventory []spec.Ref `json:"inventory,omitempty"`
+	// Makers holds, by the address of a block, the [MakerKey] of each object that it has put into the inventory.
+	Makers        map[string][]string `json:"makers,omitempty"`
+	DeleteTimeout time.Duration       `json:"delete_timeout_ns,omitempty"`
+	Memory        eval.Memory         `json:"memory,omitempty"`
 	// Running holds a fingerprint of each thing that the last start left running.
 	Running map[string]spec.Fingerprint `json:"running,omitempty"`
 
@@ -91,6 +93,8 @@ type Reset struct {
 // Release is a Helm release of the template's.
 type Release struct {
 	spec.ReleaseName
+	// Address is that of its block.
+	Address string `json:"address,omitempty"`
 	// Transient says that the next stop uninstalls it.
 	Transient bool `json:"transient,omitempty"`
 }
@@ -107,6 +111,7 @@ func (r *Record) Expect(wanted *spec.Spec) {
 	slices.Sort(used)
 	r.Namespaces = slices.DeleteFunc(slices.Compact(used), func(namespace string) bool { return namespace == "" })
 	r.Transient = wanted.TransientObjects()
+	r.expectMakers(wanted)
 }
 
 // SetRelease records a release.

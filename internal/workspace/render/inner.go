@@ -40,12 +40,12 @@ func (r Renderer) Claim(volume spec.Volume) *unstructured.Unstructured {
 		AccessModes: []corev1.PersistentVolumeAccessMode{volume.AccessMode},
 		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size}},
 	}}
-	if volume.StorageClass != "" {
-		claim.Spec.StorageClassName = &volume.StorageClass
-	}
 	if written := volume.Written; written != nil {
 		claim.Labels, claim.Spec = spec.WithOwnLabels(written.Labels, claim.Labels), written.Spec
 		claim.Annotations = spec.Overlay(written.Annotations, map[string]string{spec.AnnotationStorageClass: volume.StorageClass})
+	}
+	if class := cmp.Or(volume.StorageClass, r.StorageClass()); class != "" && claim.Spec.StorageClassName == nil {
+		claim.Spec.StorageClassName = &class
 	}
 	claim.Labels[spec.LabelVolume] = spec.LabelValue(volume.Name)
 	return kube.FromTyped("v1", "PersistentVolumeClaim", claim)
@@ -92,7 +92,7 @@ func (r Renderer) agent(pod spec.Pod) []*unstructured.Unstructured {
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			// A template's own selector often holds the workspace's name, and a selector cannot change.
 			Selector: &metav1.LabelSelector{MatchLabels: selector},
-			Template: r.BesideControlPlane(r.withCoderAliases(pod.Template)),
+			Template: r.BesideControlPlane(r.withCoderAliases(r.WithAssignedUser(pod))),
 		},
 	}
 	if written := pod.Written; written != nil {

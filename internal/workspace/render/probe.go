@@ -21,6 +21,9 @@ type Probe struct {
 	Image string
 	// Lifetime ends the pods of a doctor that was killed.
 	Lifetime time.Duration
+	// Site holds the operator's placement, and labels and annotations for the namespace.
+	Site      spec.Cluster
+	OpenShift bool
 }
 
 func (p Probe) meta(name, role string) metav1.ObjectMeta {
@@ -31,6 +34,7 @@ func (p Probe) meta(name, role string) metav1.ObjectMeta {
 func (p Probe) Namespace() *kube.Object {
 	meta := p.meta(spec.HostNamespace(p.ID), "true")
 	meta.Namespace, meta.Labels[spec.LabelPodSecurity] = "", spec.Baseline
+	meta.Labels, meta.Annotations = spec.Overlay(p.Site.NamespaceLabels, meta.Labels), p.Site.NamespaceAnnotations
 	return kube.FromTyped("v1", "Namespace", &corev1.Namespace{ObjectMeta: meta})
 }
 
@@ -63,14 +67,18 @@ func (p Probe) pod(name string, container corev1.Container, volumes ...corev1.Vo
 	container.Resources = corev1.ResourceRequirements{Requests: spec.Resources("cpu", "10m", "memory", "16Mi"), Limits: spec.Resources("memory", "64Mi")}
 	container.SecurityContext = &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	return kube.FromTyped("v1", "Pod", &corev1.Pod{ObjectMeta: p.meta(name, name), Spec: corev1.PodSpec{
+	pod := &corev1.Pod{ObjectMeta: p.meta(name, name), Spec: corev1.PodSpec{
 		Containers: []corev1.Container{container}, Volumes: volumes,
 		RestartPolicy: corev1.RestartPolicyNever, ActiveDeadlineSeconds: new(int64(p.Lifetime.Seconds())), TerminationGracePeriodSeconds: new(int64(1)),
 		AutomountServiceAccountToken: new(false), NodeSelector: map[string]string{corev1.LabelOSStable: "linux"},
 		SecurityContext: &corev1.PodSecurityContext{
 			RunAsNonRoot: new(true), RunAsUser: new(int64(65534)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
-	}})
+	}}
+	if p.Site.Placement.Place(&pod.Spec); p.OpenShift {
+		pod.Spec.SecurityContext.RunAsUser = nil
+	}
+	return kube.FromTyped("v1", "Pod", pod)
 }
 
 // Denial returns the NetworkPolicy that closes the server's ingress, or the client's egress.

@@ -114,3 +114,26 @@ func (r Renderer) Unpublished() []*kube.Object {
 		}}),
 	}
 }
+
+// MakeInternal does to one of the template's objects what [Renderer.InternalServices] does, since not every
+// cluster has such policies. It leaves all but LoadBalancer and NodePort Services as they are.
+func MakeInternal(object *kube.Object) {
+	fields, _ := object.Object["spec"].(map[string]any)
+	asked, _ := fields["type"].(string)
+	if object.GroupVersionKind() != kube.Services.GroupVersionKind() || asked != "LoadBalancer" && asked != "NodePort" {
+		return
+	}
+	fields["type"] = "ClusterIP"
+	for name := range strings.FieldsSeq("allocateLoadBalancerNodePorts externalTrafficPolicy healthCheckNodePort loadBalancerClass loadBalancerIP loadBalancerSourceRanges") {
+		delete(fields, name)
+	}
+	ports, _ := fields["ports"].([]any)
+	for _, port := range ports {
+		if port, ok := port.(map[string]any); ok {
+			delete(port, "nodePort")
+		}
+	}
+	annotations := spec.Overlay(object.GetAnnotations(), map[string]string{"provisionerd/asked-type": asked})
+	delete(annotations, "service.beta.kubernetes.io/load-balancer-source-ranges")
+	object.SetAnnotations(annotations)
+}

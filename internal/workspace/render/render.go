@@ -39,9 +39,14 @@ type Site struct {
 	Present corev1.ResourceList
 	// ControlPlaneNode is set once a vcluster's control plane runs.
 	ControlPlaneNode string
-	// StorageClasses and MetricsServer are set if the template asks for them, and the management cluster has them.
+	// OpenShift says that the cluster which runs the pods gives each namespace a range of user ids, and refuses all others.
+	OpenShift bool
+	// StorageClasses are those of a vcluster's management cluster.
 	StorageClasses []*storagev1.StorageClass
-	MetricsServer  *ServiceReference
+	// InstalledValues are the Helm values of a control plane whose volumes have their class already.
+	InstalledValues spec.Values
+	// MetricsServer is set if the template asks for it, and the management cluster has one.
+	MetricsServer *ServiceReference
 	// MetricsService is the Service that MetricsServer names, if it could be read.
 	MetricsService *corev1.Service
 }
@@ -88,14 +93,14 @@ func (r Renderer) Namespace() *unstructured.Unstructured {
 func (r Renderer) confinedNamespace(name string) *unstructured.Unstructured {
 	isolation := r.Spec.Cluster.Isolation
 	meta := r.meta("", name)
-	meta.Labels = spec.Overlay(r.Build.CostLabels(), meta.Labels)
+	meta.Labels = spec.Overlay(r.Spec.Cluster.NamespaceLabels, r.Build.CostLabels(), meta.Labels)
 	meta.Labels[spec.LabelPodSecurity] = isolation.PodSecurity
 	meta.Labels[spec.LabelExternalIPs] = map[bool]string{false: "deny", true: "allow"}[isolation.ExternalIPs]
-	meta.Annotations = map[string]string{
+	meta.Annotations = spec.Overlay(r.Spec.Cluster.NamespaceAnnotations, map[string]string{
 		spec.AnnotationCoderURL:  r.Build.CoderURL,
 		spec.AnnotationOwner:     r.Build.Owner,
 		spec.AnnotationWorkspace: r.Build.WorkspaceName,
-	}
+	})
 	if r.Build.MadeAhead() {
 		meta.Labels[spec.LabelSpareID] = r.Build.ClusterID
 	}

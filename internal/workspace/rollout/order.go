@@ -10,6 +10,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/kube/helmrelease"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/render"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
 )
 
@@ -171,11 +172,15 @@ func (s *Rollout) waitFor(address string, object *kube.Object, wait spec.Wait) t
 // beginRelease records a release before it is installed, so that no crash leaves one that a later start does not know.
 func (s *Rollout) beginRelease(ctx context.Context, wanted spec.Release) (task, error) {
 	err := s.Store.Update(ctx, func(stored *record.Record) {
-		stored.SetRelease(record.Release{ReleaseName: wanted.ReleaseName, Transient: wanted.Transient})
+		stored.SetRelease(record.Release{ReleaseName: wanted.ReleaseName, Address: wanted.Address, Transient: wanted.Transient})
 	})
+	var adapt func(*kube.Object)
+	if s.Spec.Cluster.KeepsServicesInternal() {
+		adapt = render.MakeInternal
+	}
 	return task{wanted.Address, func(ctx context.Context) (installed spec.InstalledRelease, err error) {
 		err = s.Report.Time(report.Span{Stage: "apply", Action: "install", Source: "helm", Resource: wanted.Address}, func() error {
-			installed, err = helmrelease.Ensure(ctx, s.Workspace, s.Inner, wanted)
+			installed, err = helmrelease.Ensure(ctx, s.Workspace, s.Inner, wanted, adapt)
 			return err
 		})
 		return installed, err

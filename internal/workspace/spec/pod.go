@@ -15,6 +15,9 @@ import (
 // ShutdownSeconds is the time that Coder gives a shutdown script by default.
 const ShutdownSeconds = 300
 
+// VolumeGroup is the fsGroup of a workspace_pod.
+const VolumeGroup = 1000
+
 // Pod runs an agent. It is a workspace_pod, or a workload that carries an agent's token or script.
 type Pod struct {
 	Address string

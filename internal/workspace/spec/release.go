@@ -26,6 +26,8 @@ func (n ReleaseName) String() string { return "Helm release " + n.Namespace + "/
 type ChartSource struct {
 	// Chart has a Version that is empty, exact or a range.
 	Chart
+	// Digest, such as sha256:HEX, pins a chart in an OCI registry.
+	Digest string `json:",omitempty"`
 	// URL is that of an archive.
 	URL string
 	// Files holds a chart of the template's own, by path.

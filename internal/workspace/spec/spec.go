@@ -28,6 +28,9 @@ type Spec struct {
 	// GivenRoom lists the blocks with a container whose memory limit is the workspace's room, since it states none.
 	GivenRoom []string
 
+	// Spared lists the blocks and modules with destroy = false. What they have made stays when they leave the template.
+	Spared []string
+
 	// Move is set if this start is to copy the claims that Terraform made.
 	Move *Move
 
@@ -65,6 +68,14 @@ type Cluster struct {
 	PublishKubeconfig bool
 	RegistryMirror    string
 	CACertificates    string
+	// Placement reaches every pod that the provisioner makes, and in a vcluster the owner's too.
+	Placement Placement
+	// StorageClass is that of the new claims that name none.
+	StorageClass string
+	// Evictable lets autoscalers move the agents and the control plane.
+	Evictable bool
+	// NamespaceLabels and NamespaceAnnotations are the operator's, for the namespaces that the provisioner confines.
+	NamespaceLabels, NamespaceAnnotations map[string]string
 	// Of VCluster, ClusterAPI, Existing and Rotation, the one of Kind is set.
 	VCluster   VCluster
 	ClusterAPI ClusterAPI

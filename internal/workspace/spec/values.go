@@ -138,3 +138,23 @@ func (v Values) ScaleToZero() {
 func (v Values) DeploysDNS() bool {
 	return v.Get("controlPlane.coredns.enabled") != false && v.Get("controlPlane.coredns.embedded") != true
 }
+
+// SetDefaults adds entries to the map at a path, unless the template has set them. Their keys may hold dots.
+func (v Values) SetDefaults(path string, entries map[string]string) {
+	if len(entries) == 0 {
+		return
+	}
+	v.SetDefault(path, map[string]any{})
+	present, _ := v.Get(path).(map[string]any)
+	for key, value := range entries {
+		if _, set := present[key]; !set && present != nil {
+			present[key] = value
+		}
+	}
+}
+
+// Text returns the string at a path, or "".
+func (v Values) Text(path string) string {
+	text, _ := v.Get(path).(string)
+	return text
+}

@@ -1,3 +1,3 @@
-image: postgres:17
+image: docker.io/library/postgres:17
 size: 1Gi
 password: ""

@@ -92,7 +92,6 @@ var kinds = sync.OnceValue(func() map[eval.TypeName]*kind {
 		"coder_external_auth":    {complete: job.externalAuth},
 		"coder_parameter":        {complete: job.parameter},
 		"coder_provisioner":      {complete: job.provisioner},
-		"coder_script_order":     {complete: job.scriptOrder},
 		"coder_secret":           {complete: job.secret},
 		"coder_task":             {complete: job.task},
 		"coder_workspace":        {complete: job.workspace},
@@ -135,8 +134,7 @@ func newKind(mode eval.Mode, resource *schema.Resource, b behaviour) *kind {
 type job struct {
 	req       *proto.PlanRequest
 	serverAPI func() string
-	// openUnknown is set by [LeaveOpenParametersUnknown].
-	openUnknown bool
+	unknown   Unknown
 }
 
 // id returns the UUID that name has in every build of this workspace, and in no

@@ -10,11 +10,20 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 )
 
-// LeaveOpenParametersUnknown changes what [Types] has returned, so that a parameter with neither
-// a value nor a default is unknown. Coder's provider makes it empty.
-func LeaveOpenParametersUnknown(types eval.Types) {
+// Unknown says which parameters are unknown if the job gives them no value.
+type Unknown int
+
+// With NoParameters, one without a default is empty, as under Terraform. OpenParameters are those without a default.
+const (
+	NoParameters Unknown = iota
+	OpenParameters
+	AllParameters
+)
+
+// LeaveUnknown changes the result of [Types].
+func LeaveUnknown(types eval.Types, which Unknown) {
 	if parameter, ok := types[eval.TypeName{Mode: eval.Data, Name: "coder_parameter"}].(*block); ok {
-		parameter.job.openUnknown = true
+		parameter.job.unknown = which
 	}
 }
 
@@ -64,7 +73,7 @@ func (j job) parameter(in *instance) error {
 	if _, err := split(diags); err != nil {
 		return err
 	}
-	if in.attrs["value"] = cty.StringVal(value); j.openUnknown && given == nil && param.Default == nil {
+	if in.attrs["value"] = cty.StringVal(value); given == nil && (j.unknown == AllParameters || j.unknown == OpenParameters && param.Default == nil) {
 		in.attrs["value"] = cty.UnknownVal(cty.String)
 	}
 	in.attrs["form_type"] = cty.StringVal(string(param.FormType))

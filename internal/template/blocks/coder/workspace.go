@@ -130,9 +130,3 @@ func (job) preset(in *instance) error {
 	in.attrs["id"] = in.attrs["name"]
 	return nil
 }
-
-func (job) scriptOrder(in *instance) error {
-	in.warnings = append(in.warnings,
-		"coder_script_order has no effect: this version of Coder's protocol cannot order scripts, so they run concurrently")
-	return nil
-}

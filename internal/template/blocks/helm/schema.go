@@ -96,6 +96,9 @@ func (r releaseType) Evaluate(_ context.Context, req *eval.Request) (eval.Respon
 		}
 		// Version 2 has a list of one where version 3 has an object, and HCL reads metadata[0] of an object as metadata["0"].
 		metadata["0"] = cty.ObjectVal(metadata)
+		if values["version"].IsNull() {
+			values["version"] = metadata["version"]
+		}
 		values["status"], values["metadata"] = cty.StringVal(installed.Status), cty.ObjectVal(metadata)
 	}
 	return eval.Response{Value: cty.ObjectVal(values)}, nil

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/opencontainers/go-digest"
 	"github.com/zclconf/go-cty/cty"
 	"helm.sh/helm/v4/pkg/ignore"
 
@@ -30,8 +31,7 @@ func (d *decoder) source() spec.ChartSource {
 	switch {
 	case strings.HasPrefix(chart, "oci://"):
 		repo, name := path.Split(chart)
-		name, tag, _ := strings.Cut(name, ":")
-		argument, source.Repo, source.Name, source.Version = "chart", strings.TrimSuffix(repo, "/"), name, cmp.Or(source.Version, tag)
+		argument, source.Repo, source.Name = "chart", strings.TrimSuffix(repo, "/"), name
 	case strings.Contains(chart, "://"):
 		argument, source.Chart, source.URL = "chart", spec.Chart{}, chart
 	case !strings.Contains(repository, "://"):
@@ -39,6 +39,16 @@ func (d *decoder) source() spec.ChartSource {
 	case strings.HasPrefix(repository, "oci://"):
 		if dir, name := path.Split(chart); dir != "" {
 			source.Repo, source.Name = repository+"/"+strings.Trim(dir, "/"), name
+		}
+	}
+	if strings.HasPrefix(source.Repo, "oci://") {
+		var tag string
+		source.Name, source.Digest, _ = strings.Cut(source.Name, "@")
+		source.Name, tag, _ = strings.Cut(source.Name, ":")
+		// A tag cannot hold a plus sign, so Helm writes an underscore.
+		source.Version = cmp.Or(source.Version, strings.ReplaceAll(tag, "_", "+"))
+		if err := digest.Digest(source.Digest).Validate(); source.Digest != "" && err != nil {
+			d.fail("chart", "What follows the @ is not a digest: %v.", err)
 		}
 	}
 	location, err := url.Parse(cmp.Or(source.URL, source.Repo))

@@ -24,6 +24,8 @@ func (d *decoder) values() spec.Values {
 		layer, err := reader.Mapping([]byte(text.AsString()))
 		if err != nil {
 			d.fail("values", "%v. Write a YAML mapping, as yamlencode({...}) does.", err)
+			last := &d.mistakes[len(d.mistakes)-1]
+			last.Unreadable, last.Err = text.AsString(), err
 		}
 		// Helm reads every number of a values file as a float, which shows in what a chart prints.
 		asFloats(layer)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coder-vcluster/provisionerd/internal/template/eval"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -85,11 +86,7 @@ func (d dataSource) Evaluate(ctx context.Context, req *eval.Request) (eval.Respo
 		values["metadata"] = cty.ListVal([]cty.Value{cty.ObjectVal(metadata)})
 		return eval.Response{Value: cty.ObjectVal(values), Warnings: []string{fmt.Sprintf("%s is shared only for pulling images, so its data is null.", pull)}}, nil
 	}
-	if !slices.Contains(d.env.Shared, wanted) {
-		return eval.Response{}, fmt.Errorf("a data source reads from the management cluster, and %s %s/%s is not shared with templates. %s",
-			d.kind.ObjectKind(), wanted.Namespace, wanted.Name, wanted.Advice())
-	}
-	object, err := d.env.Read(ctx, wanted)
+	object, warnings, err := d.read(ctx, req, wanted)
 	if err != nil {
 		return eval.Response{}, err
 	}
@@ -109,7 +106,24 @@ func (d dataSource) Evaluate(ctx context.Context, req *eval.Request) (eval.Respo
 		values["data"], values["binary_data"] = splitSecret(values["data"], asked)
 	}
 	values["metadata"] = cty.ListVal([]cty.Value{cty.ObjectVal(metadata)})
-	return eval.Response{Value: cty.ObjectVal(values)}, nil
+	return eval.Response{Value: cty.ObjectVal(values), Warnings: warnings}, nil
+}
+
+// read returns no object where its content cannot be known yet.
+func (d dataSource) read(ctx context.Context, req *eval.Request, wanted spec.Shared) (_ *unstructured.Unstructured, warnings []string, _ error) {
+	isPlaceholder := func(block *eval.Block) bool {
+		return block.Mode == eval.Data && strings.HasPrefix(block.Type, "coder_")
+	}
+	switch {
+	case slices.Contains(d.env.Shared, wanted):
+		object, err := d.env.Read(ctx, wanted)
+		return object, nil, err
+	case d.env.Pushing && req.Block.IsFedBy("metadata", isPlaceholder):
+		return nil, []string{fmt.Sprintf("Its name depends on the workspace or its owner, so only a start can tell whether the operator shares that %s. "+
+			"Each one must be in --shared-objects.", d.kind.ObjectKind())}, nil
+	}
+	return nil, nil, fmt.Errorf("a data source reads from the management cluster, and %s %s/%s is not shared with templates. %s",
+		d.kind.ObjectKind(), wanted.Namespace, wanted.Name, wanted.Advice())
 }
 
 // splitSecret decodes a Secret's entries, except for those that the template asks for in base64.

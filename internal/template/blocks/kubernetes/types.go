@@ -20,6 +20,8 @@ const TypePrefix = "kubernetes_"
 // Env is what one evaluation of these blocks depends on.
 type Env struct {
 	WorkspaceID string
+	// Pushing says that the workspace, its owner and its parameters are placeholders.
+	Pushing bool
 	// Facts is nil until the cluster has told them.
 	Facts *spec.Facts
 	// Shared lists what the data sources may read.

@@ -2,8 +2,8 @@ package workspace
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -76,11 +76,15 @@ func newAdopter(result *eval.Result, wanted *spec.Spec, layout spec.Layout, ctx 
 	return a
 }
 
+// lastName finds the last step of a dotted path that is not an index.
+var lastName = regexp.MustCompile(`([^.]*?)(?:\.\d+)*$`)
+
 // bodyOf returns a body that serves only to report at an instance, and reports some mistakes.
 func (a *adopter) bodyOf(in *eval.Instance, mistakes []eval.Mistake) body {
 	b := body{instance: in, diags: a.diags}
 	for _, mistake := range mistakes {
-		b.fail(mistake.Path, "Invalid "+mistake.Path[strings.LastIndexByte(mistake.Path, '.')+1:], "%s", mistake.Text)
+		b.fail(mistake.Path, "Invalid "+lastName.FindStringSubmatch(mistake.Path)[1], "%s", mistake.Text)
+		locateText((*a.diags)[len(*a.diags)-1], a.Files, mistake.Unreadable, mistake.Err)
 	}
 	return b
 }
@@ -143,7 +147,9 @@ func (a *adopter) allowTime(timeout time.Duration) {
 	}
 }
 
-func (a *adopter) isTransient(address string) bool { return !a.survivors[address] }
+func (a *adopter) isTransient(address string) bool {
+	return !a.survivors[address] && !a.result.Spared.Covers(address)
+}
 
 // addRest adds the objects that are neither volumes nor agents' pods, and the releases. It then puts all in order.
 func (a *adopter) addRest() {

@@ -153,6 +153,7 @@ func (a *adopter) agentPod(c carrier) spec.Pod {
 	template.Spec.RestartPolicy, template.Spec.ActiveDeadlineSeconds = corev1.RestartPolicyAlways, nil
 	a.keepIdentity(o, &template.Spec)
 	a.needRuntimeClass(template.Spec)
+	placeAgent(&template, cluster, c.agent.arch)
 	pod.Template = template
 	return pod
 }

@@ -30,6 +30,9 @@ func Advise(result *eval.Result, wanted *spec.Spec, layout spec.Layout) hcl.Diag
 			}
 		}
 	}
+	if isForTerraform(wanted) {
+		a.onAddresses(result)
+	}
 	return a.diags[:min(len(a.diags), maxFindings)]
 }
 
@@ -49,6 +52,11 @@ func templatePath(in *eval.Instance) string {
 
 func (a *adviser) isVirtual() bool { return a.layout.Kind.Is().Virtual }
 
+// hasUnseenObjects says that a release or a repository may bring what a pod names.
+func (a *adviser) hasUnseenObjects() bool {
+	return len(a.wanted.Releases) > 0 || slices.ContainsFunc(a.wanted.Manifests, func(m spec.Manifest) bool { return m.Git != nil })
+}
+
 func (a *adviser) onObject(b body, object *kube.Object, transient bool) {
 	unsynced := func(kinds string) bool {
 		return a.isVirtual() && a.wanted.Cluster.VCluster.Values.Get("sync.toHost."+kinds+".enabled") != true
@@ -60,6 +68,8 @@ func (a *adviser) onObject(b body, object *kube.Object, transient bool) {
 		b.warn("", "Namespace stays at a stop", "It exists only while the workspace is started, but may hold data, so no stop deletes it.")
 	case kind == "Ingress" && a.wanted.Cluster.ConfinesIngresses() && a.wanted.Cluster.Ingresses == nil:
 		b.warn("", "Ingress is not published", "The management cluster's ingress controller does not see into a vcluster. Use a coder_app, or add an ingresses block to the workspace_cluster.")
+	case kind == "ServiceAccount":
+		a.onAccount(b, object)
 	case kind == "NetworkPolicy" && unsynced("networkPolicies"):
 		b.warn("", "NetworkPolicy is not enforced", "Nothing enforces it inside a vcluster. The workspace_cluster's isolation block confines the whole workspace.")
 	}
@@ -82,8 +92,7 @@ func (a *adviser) onPod(b body, prefix, namespace string, pod *corev1.PodSpec, r
 	if a.isVirtual() && class.Name != "" && !strings.HasPrefix(class.Name, "system-") && !a.wanted.Declares(class) {
 		b.warn(at("priorityClassName"), "Missing PriorityClass", "A vcluster does not have the management cluster's classes, and refuses a pod whose class it lacks. Remove the argument, or declare the class.")
 	}
-	// A release or a repository may bring what the pod names.
-	if len(a.wanted.Releases) > 0 || slices.ContainsFunc(a.wanted.Manifests, func(m spec.Manifest) bool { return m.Git != nil }) {
+	if a.hasUnseenObjects() {
 		return
 	}
 	for _, ref := range refs {

@@ -51,8 +51,8 @@ sleep() {
 `
 
 type agent struct {
-	address, os, token, script, coderURL string
-	block                                *eval.Block
+	address, os, arch, token, script, coderURL string
+	block                                      *eval.Block
 }
 
 func agentsByID(result *eval.Result) map[string]agent {
@@ -68,7 +68,7 @@ func agentsByID(result *eval.Result) map[string]agent {
 			}
 			return ""
 		}
-		agents[text("id")] = agent{instance.Address, text("os"), text("token"), text("init_script"), coder.ProviderURL(instance.Provider), instance.Block}
+		agents[text("id")] = agent{instance.Address, text("os"), text("arch"), text("token"), text("init_script"), coder.ProviderURL(instance.Provider), instance.Block}
 	}
 	return agents
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -31,6 +32,7 @@ type body struct {
 	diags    *hcl.Diagnostics
 	// documents reads sensitive text; see [body.reader].
 	documents document.Reader
+	files     fs.FS
 }
 
 // diagnostic describes a mistake in an argument, or in the block if name is empty.
@@ -93,7 +95,7 @@ func (b body) nested(name, path string, value cty.Value) body {
 		}
 		value = cty.ObjectVal(attrs)
 	}
-	return body{b.instance, &b.schema.Blocks[name].Schema, value, b.path + path + ".", b.diags, b.documents}
+	return body{b.instance, &b.schema.Blocks[name].Schema, value, b.path + path + ".", b.diags, b.documents, b.files}
 }
 
 func (b body) block(name string) body { return b.nested(name, name, b.marked(name)) }
@@ -140,7 +142,9 @@ func (b body) unreadable(name string, err error, remedy string) {
 	if _, limit := errors.AsType[*document.LimitError](err); limit || errors.Is(err, ram.ErrLimit) {
 		remedy = "Make it smaller."
 	}
+	text := b.text(name)
 	b.invalid(name, "%v. %s", err, remedy)
+	locateText((*b.diags)[len(*b.diags)-1], b.files, text, err)
 }
 
 func (b body) flag(name string) bool {
@@ -227,6 +231,8 @@ type extra struct {
 	origins []origin
 	// endangersData says that a change is refused, and not the template as such.
 	endangersData bool
+	// insecure is [check.Finding.Insecure].
+	insecure bool
 }
 
 // origin is an argument whose value has led to a diagnostic.

@@ -70,9 +70,9 @@ func TestDefaultValuesFitTheChart(t *testing.T) {
 		values, err := spec.ParseValues(vcluster.HelmValues(render.Renderer{Spec: wanted}))
 		require.NoError(t, err)
 		if needsRules {
-			require.Equal(t, map[string]any{"enableVolumeSnapshotRules": map[string]any{"enabled": false}}, values["rbac"], version)
+			require.Equal(t, map[string]any{"enabled": false}, values.Get("rbac.enableVolumeSnapshotRules"), version)
 		} else {
-			require.NotContains(t, values, "rbac", version)
+			require.Nil(t, values.Get("rbac.enableVolumeSnapshotRules"), version)
 		}
 	}
 }

@@ -24,8 +24,8 @@ const maxFindings = 25
 // Check finds what a cluster would refuse of a spec, or accept and never run. It is for a
 // start alone, so that none of this can keep a workspace from stopping. files are the template's.
 func Check(result *eval.Result, r render.Renderer, files fs.FS, documents document.Reader) hcl.Diagnostics {
-	c := &checker{Renderer: r, result: result, files: files, documents: documents, count: map[hcl.DiagnosticSeverity]int{}}
-	c.cluster = c.blockAt(r.Spec.Cluster.Address)
+	c := newChecker(result, r)
+	c.files, c.documents = files, documents
 	c.checkCluster()
 	c.checkQuota()
 	for _, pod := range r.Spec.Pods {
@@ -33,6 +33,16 @@ func Check(result *eval.Result, r render.Renderer, files fs.FS, documents docume
 	}
 	c.checkClaims()
 	c.checkManifests()
+	return c.finish()
+}
+
+func newChecker(result *eval.Result, r render.Renderer) *checker {
+	c := &checker{Renderer: r, result: result, count: map[hcl.DiagnosticSeverity]int{}}
+	c.cluster = c.blockAt(r.Spec.Cluster.Address)
+	return c
+}
+
+func (c *checker) finish() hcl.Diagnostics {
 	for _, severity := range []hcl.DiagnosticSeverity{hcl.DiagError, hcl.DiagWarning} {
 		if more := c.count[severity] - maxFindings; more > 0 {
 			c.cluster.warn("", "More findings", "%d more like these are left out. Mend those above to see them.", more)
@@ -60,12 +70,33 @@ func (c *checker) diagnose(b body, argument, object string, f check.Finding, als
 		severity, summary = hcl.DiagError, "Kubernetes would refuse this"
 	}
 	also = append(slices.Clip(also), origin{b.instance, argument})
-	if strings.Contains(f.Remedy, "pod_security") {
-		also = append(also, origin{c.cluster.instance, "isolation.pod_security"})
-	}
 	diag := b.diagnostic(severity, argument, summary, "%s: %s", object, f)
 	diag.Extra = extra{origins: also}
+	if f.Insecure {
+		diag.Extra = extra{origins: append(also, origin{c.cluster.instance, "isolation.pod_security"}), insecure: true}
+	}
 	return diag
+}
+
+// InsecurePods checks an evaluation in which the parameters are unknown. Whatever depends on one is then left out of
+// the pods, so an agent's pod that Pod Security still refuses is refused with any answers.
+func InsecurePods(result *eval.Result, r render.Renderer, files fs.FS) hcl.Diagnostics {
+	c := newChecker(result, r)
+	if isolation, _ := c.cluster.instance.Value.UnmarkDeep(); !isolation.GetAttr("isolation").IsKnown() ||
+		!isolation.GetAttr("isolation").IsNull() && !isolation.GetAttr("isolation").GetAttr("pod_security").IsKnown() {
+		return nil
+	}
+	c.files = files
+	for _, pod := range r.Spec.Pods {
+		c.checkPod(pod)
+	}
+	return slices.DeleteFunc(c.diags, func(diag *hcl.Diagnostic) bool { return diag.Severity != hcl.DiagError || !IsInsecurePod(diag) })
+}
+
+// IsInsecurePod says that a diagnostic is about Pod Security.
+func IsInsecurePod(diag *hcl.Diagnostic) bool {
+	found, _ := hcl.DiagnosticExtra[extra](diag)
+	return found.insecure
 }
 
 // add reports a diagnostic unless there are too many, and says whether it did.

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -23,18 +24,23 @@ import (
 func decodeCluster(b body, ctx Context) spec.Cluster {
 	timeouts, home := b.block("timeouts"), decodeHome(b, ctx)
 	cluster := spec.Cluster{
-		Address:           b.instance.Address,
-		Home:              home,
-		OnStop:            decodeOnStop(b, home.Kind),
-		PublishKubeconfig: b.flag("publish_kubeconfig"),
-		RegistryMirror:    strings.TrimSuffix(b.text("registry_mirror"), "/"),
-		CACertificates:    b.text("ca_certificates"),
-		Expose:            decodeExpose(b.block("expose")),
-		Ingresses:         decodeIngresses(b.block("ingresses")),
-		ForwardCommand:    b.flag("forward_command"),
-		Isolation:         decodeIsolation(b.block("isolation")),
-		Proxy:             decodeProxy(b.block("proxy")),
-		Timeouts:          spec.Timeouts{Start: timeouts.duration("start"), Stop: timeouts.duration("stop"), Delete: timeouts.duration("delete")},
+		Address:              b.instance.Address,
+		Home:                 home,
+		OnStop:               decodeOnStop(b, home.Kind),
+		PublishKubeconfig:    b.flag("publish_kubeconfig"),
+		RegistryMirror:       strings.TrimSuffix(b.text("registry_mirror"), "/"),
+		CACertificates:       b.text("ca_certificates"),
+		Placement:            decodePlacement(b),
+		StorageClass:         b.text("storage_class"),
+		Evictable:            b.flag("evictable"),
+		NamespaceLabels:      ctx.Policy.NamespaceLabels,
+		NamespaceAnnotations: ctx.Policy.NamespaceAnnotations,
+		Expose:               decodeExpose(b.block("expose")),
+		Ingresses:            decodeIngresses(b.block("ingresses")),
+		ForwardCommand:       b.flag("forward_command"),
+		Isolation:            decodeIsolation(b.block("isolation")),
+		Proxy:                decodeProxy(b.block("proxy")),
+		Timeouts:             spec.Timeouts{Start: timeouts.duration("start"), Stop: timeouts.duration("stop"), Delete: timeouts.duration("delete")},
 	}
 	if move := b.block("from_terraform"); move.present() {
 		cluster.MoveTimeout, cluster.MoveImage = move.duration("timeout"), move.text("image")
@@ -43,6 +49,7 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 	switch block := b.block(string(home.Kind)); {
 	case home.Kind == spec.KindVCluster:
 		cluster.VCluster = decodeVCluster(block, ctx)
+		cluster.Placement, cluster.StorageClass = ctx.Policy.Placement.With(cluster.Placement), cmp.Or(cluster.StorageClass, ctx.Policy.StorageClass)
 	case !block.present():
 	case home.Kind == spec.KindClusterAPI:
 		cluster.ClusterAPI, cluster.Isolation = decodeClusterAPI(block), spec.Isolation{PodSecurity: spec.Baseline}
@@ -57,6 +64,9 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 	if strings.Contains(cluster.RegistryMirror, "://") || strings.ContainsAny(cluster.RegistryMirror, "@ \n") {
 		b.invalid("registry_mirror", `Write a host and an optional path, such as "mirror.example.com/proxy". Credentials go in image_pull_secret.`)
 	}
+	if class := b.text("storage_class"); class != "" {
+		b.valid("storage_class", class, validation.IsDNS1123Subdomain(class))
+	}
 	if pem := cluster.CACertificates; pem != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(pem)) {
 		b.invalid("ca_certificates", `The text holds no PEM certificate. Use file("${path.module}/ca.crt") to read one.`)
 	}
@@ -66,6 +76,9 @@ func decodeCluster(b body, ctx Context) spec.Cluster {
 	return cluster
 }
 
+// distribution matches what EKS and GKE add to a version of Kubernetes. k3s and others add theirs after a plus sign.
+var distribution = regexp.MustCompile(`-(eks|gke)\b.*`)
+
 func decodeVCluster(b body, ctx Context) spec.VCluster {
 	var recorded record.ControlPlane
 	if ctx.Record.ControlPlane != nil {
@@ -74,22 +87,19 @@ func decodeVCluster(b body, ctx Context) spec.VCluster {
 	vcluster := spec.VCluster{
 		KubernetesVersion: fullVersion(b, "kubernetes_version", recorded.KubernetesVersion, spec.DefaultKubernetesVersion),
 		Values:            decodeValues(b, ctx.Secrets),
-		NodeSelector:      b.textMap("node_selector"),
 		Spread:            b.flag("spread"),
 		StorageClasses:    b.flag("storage_classes"),
 		Metrics:           b.flag("metrics"),
 		Spares:            decodeSpares(b),
 	}
+	if release, _, isBuild := strings.Cut(vcluster.KubernetesVersion, "+"); isBuild || distribution.MatchString(release) {
+		vcluster.KubernetesVersion = distribution.ReplaceAllString(release, "")
+		b.invalid("kubernetes_version", "This is the version of a distribution, and the control plane runs plain Kubernetes. Write %q.", vcluster.KubernetesVersion)
+	}
 	vcluster.Chart = decodeChart(b, recorded.Chart, vcluster.Values, ctx.Policy.ChartRepos)
 	checkVersions(b, vcluster)
-	for _, t := range b.blocks("toleration") {
-		vcluster.Tolerations = append(vcluster.Tolerations, corev1.Toleration{
-			Key:      t.text("key"),
-			Operator: choice(t, "operator", corev1.TolerationOpEqual, corev1.TolerationOpExists),
-			Value:    t.text("value"),
-			Effect:   choice(t, "effect", "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
-		})
-	}
+	own := decodePlacement(b)
+	vcluster.NodeSelector, vcluster.Tolerations = own.NodeSelector, own.Tolerations
 	vcluster.Asked = spec.Versions{Kubernetes: vcluster.KubernetesVersion, Chart: vcluster.Chart.Version}
 	if ctx.Record.Ran() {
 		keepUpgrade(b, ctx.Record, &vcluster)

@@ -45,6 +45,10 @@ type Policy struct {
 	Hosts []string
 	// Shared lists the objects of the management cluster that templates may use.
 	Shared []spec.Shared
+	// Placement and StorageClass are where a vcluster goes, as far as its template does not say.
+	Placement                             spec.Placement
+	StorageClass                          string
+	NamespaceLabels, NamespaceAnnotations map[string]string
 }
 
 // Decode checks a template's workspace_* blocks and returns their spec, or nil
@@ -70,7 +74,7 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 	for _, b := range clusters[1:] {
 		b.fail("", "More than one workspace_cluster", "A workspace has one cluster, and %s is already it. Remove one of them.", clusters[0].instance.Address)
 	}
-	wanted := &spec.Spec{Cluster: decodeCluster(clusters[0], ctx)}
+	wanted := &spec.Spec{Cluster: decodeCluster(clusters[0], ctx), Spared: result.Spared}
 	wanted.Cluster.Reset = decodeReset(clusters[0], result, wanted.Cluster)
 	layout := spec.Layout{WorkspaceID: ctx.WorkspaceID, Home: wanted.Cluster.Home}
 	for _, b := range volumes {
@@ -103,7 +107,7 @@ func bodiesOf(result *eval.Result, typeName string, schema *eval.Schema, ctx Con
 	for _, instance := range result.Instances {
 		if instance.Block.Mode == eval.Managed && instance.Block.Type == typeName {
 			value, _ := instance.Value.Unmark()
-			list = append(list, body{instance: instance, schema: schema, value: value, diags: diags, documents: ctx.Documents})
+			list = append(list, body{instance: instance, schema: schema, value: value, diags: diags, documents: ctx.Documents, files: ctx.Files})
 		}
 	}
 	return list

@@ -58,6 +58,7 @@ func decodePod(b body, wanted *spec.Spec, agents map[string]agent) spec.Pod {
 	if b.text("patch") != "" {
 		applyPatch(b, &pod.Template)
 	}
+	placeAgent(&pod.Template, wanted.Cluster, agent.arch)
 	return pod
 }
 
@@ -96,7 +97,7 @@ func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.Po
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if container.Image == "" || strings.ContainsAny(container.Image, " \t\r\n") {
-		b.invalid("image", `%q is not an image. Write one such as "codercom/enterprise-base:ubuntu".`, container.Image)
+		b.invalid("image", `%q is not an image. Write one such as "docker.io/codercom/enterprise-base:ubuntu".`, container.Image)
 	}
 	addEnv(&container, pod, wanted.Cluster.Proxy)
 	var volumes []corev1.Volume
@@ -122,7 +123,7 @@ func podTemplate(b body, wanted *spec.Spec, pod spec.Pod, agent agent) corev1.Po
 			Hostname:                      pod.Name,
 			TerminationGracePeriodSeconds: new(int64(spec.ShutdownSeconds)),
 			// Any user of the image can write a new volume, and a large one is not walked at each start.
-			SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(1000)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
+			SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(spec.VolumeGroup)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
 			Containers:      []corev1.Container{container},
 			Volumes:         volumes,
 		},

@@ -70,6 +70,9 @@ func clusterSchema() *eval.Schema {
 			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
+			"storage_class":      optional(cty.String, "The StorageClass of every new PVC that names none: the volumes', and in a vcluster the control plane's and the owner's. Without one it is the operator's `--storage-class`, the cluster's default, or its only class."),
+			"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run [the workspace's pods](platforms.md#choose-the-nodes), besides the operator's `--node-selector`."),
+			"evictable":          defaulted(cty.False, "Whether Cluster Autoscaler and Karpenter may move the agents and the control plane of a running workspace, which ends its shells."),
 			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset-a-cluster), and keeps the volumes."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
 			"forward_command":    defaulted(cty.False, "Whether every agent gets the command [`kubectl forward`](developers.md#create-a-workspace-and-run-an-app). An agent with a `coder_app` that names a Service gets it anyway."),
@@ -112,7 +115,8 @@ func clusterSchema() *eval.Schema {
 				"timeout": defaulted(cty.StringVal("2h"), "How long copying and verifying may take, besides the deadline of the start."),
 				"image":   optional(cty.String, "An image with `sh`, `tar`, `find`, `stat` and `sha256sum` for the pods that copy, if not the first agent's."),
 			}, nil),
-			"isolation": isolationBlock(),
+			"isolation":  isolationBlock(),
+			"toleration": tolerationBlock("A taint that the workspace's pods tolerate, besides the operator's `--tolerations`."),
 			"image_pull_secret": repeated("Credentials with which the control plane and all pods of the cluster pull images. They stay outside the cluster, where its owner cannot read them.", attributes{
 				"registry": required(cty.String, "The registry's host."),
 				"username": required(cty.String, "The user name."),
@@ -140,19 +144,23 @@ func vclusterBlock() *eval.NestedBlock {
 		"spares":             defaulted(cty.Zero, "How many clusters [run beforehand](operations.md#make-creates-faster-with-spares), for new workspaces to take."),
 		"storage_classes":    defaulted(cty.False, "Whether each start copies the management cluster's StorageClasses into the cluster, without their parameters."),
 		"metrics":            defaulted(cty.False, "Whether `kubectl top pods` works, if the management cluster has a metrics server. A change restarts the control plane."),
-		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane."),
+		"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run the control plane and its etcd, in place of the cluster's `node_selector`."),
 	}, blocks{
 		"chart": single("The Helm chart. A cluster keeps the defaults that it was created with.", attributes{
 			"repo":    optional(cty.String, "The repository's URL, which may begin with `oci://`. By default it is `"+spec.DefaultChartRepo+"`."),
 			"name":    optional(cty.String, "The chart's name, by default `"+spec.DefaultChartName+"`."),
 			"version": optional(cty.String, "The chart's version, by default "+spec.DefaultChartVersion+"."),
 		}, nil),
-		"toleration": repeated("A taint that the control plane tolerates.", attributes{
-			"key":      optional(cty.String, "The taint's key."),
-			"operator": defaulted(cty.StringVal("Equal"), "`Equal` or `Exists`."),
-			"value":    optional(cty.String, "The taint's value."),
-			"effect":   optional(cty.String, "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Without one, all of them."),
-		}),
+		"toleration": tolerationBlock("A taint that the control plane, its etcd and the cluster's DNS tolerate."),
+	})
+}
+
+func tolerationBlock(description string) *eval.NestedBlock {
+	return repeated(description, attributes{
+		"key":      optional(cty.String, "The taint's key."),
+		"operator": defaulted(cty.StringVal("Equal"), "`Equal` or `Exists`."),
+		"value":    optional(cty.String, "The taint's value."),
+		"effect":   optional(cty.String, "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Without one, all of them."),
 	})
 }
 
@@ -195,7 +203,7 @@ func volumeSchema() *eval.Schema {
 		Attributes: attributes{
 			"name":          required(cty.String, "The PVC's name, and the volume's identity wherever the block moves."),
 			"size":          required(cty.String, "A quantity such as `10Gi`. It can grow and never shrink."),
-			"storage_class": optional(cty.String, "A StorageClass of the management cluster, or else its default. It cannot change."),
+			"storage_class": optional(cty.String, "A StorageClass of the management cluster, or else the `workspace_cluster`'s. It cannot change."),
 			"access_mode":   defaulted(cty.StringVal("ReadWriteOnce"), "`ReadWriteOnce`, `ReadWriteOncePod` or `ReadWriteMany`. It cannot change."),
 			"id":            result(idDescription),
 		},

@@ -78,3 +78,13 @@ func readText(files fs.FS, name string) string {
 	text, _ := syntax.Text(content)
 	return string(text)
 }
+
+// locateText moves a diagnostic about unreadable YAML to the line of the template's file that holds that text, if one does.
+func locateText(diag *hcl.Diagnostic, files fs.FS, text string, err error) {
+	if line := document.LineOf(err); line > 0 && files != nil {
+		if file := fileWith(files, text); file != "" {
+			at := hcl.Pos{Line: line, Column: 1}
+			diag.Subject = &hcl.Range{Filename: file, Start: at, End: at}
+		}
+	}
+}
