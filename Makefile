@@ -4,7 +4,7 @@ TOOLS = go -C e2e run ./cmd/tools
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 each = set -e; for module in $(1); do (cd $$module && $(2)); done
 
-.PHONY: help build dist demo tools test unit e2e node node-up faults bench docs lint vet tidy clean
+.PHONY: help build dist release demo tools test unit e2e node node-up faults bench docs lint vet tidy clean
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -14,7 +14,14 @@ build: ## Build bin/provisionerd
 	go build -o bin/provisionerd ./cmd/provisionerd
 
 dist: ## Write release archives and their checksums to dist/
-	deploy/dist.sh
+	goreleaser release --snapshot --clean --skip=ko
+
+# The base needs CA certificates, and nothing else.
+export BASE_IMAGE ?= gcr.io/distroless/static:nonroot
+release: ## Publish the tag that is checked out; REGISTRY=HOST/PATH takes the image and the chart
+	$(if $(REGISTRY),,$(error Name a registry, as in make release REGISTRY=registry.example.com/team))
+	goreleaser release --clean
+	deploy/publish-chart.sh $(HELM_FLAGS)
 
 demo: ## Take a workspace from push to delete in a local sandbox; KEEP=1 pauses to let you explore
 	@echo "Building the demo (minutes at first, then cached)"
@@ -62,9 +69,10 @@ lint: ## Run golangci-lint on every module
 vet: ## Run go vet on every module
 	@$(call each,$(MODULES),echo "go vet $$module" && go vet ./...)
 
-# -e, since the tests of some of Coder's packages import forks that are no modules.
+# e2e/compare runs Coder's Terraform provisioner, whose own tests import a fork that is no module.
 tidy: ## Tidy every go.mod
-	@$(call each,$(MODULES),go mod tidy -e)
+	@$(call each,$(filter-out e2e/compare,$(MODULES)),go mod tidy)
+	cd e2e/compare && go mod tidy -e
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -81,7 +81,7 @@ func (w *worker) execute(life context.Context, c corev1.Container, env environme
 	}
 
 	// Without root nothing can be mounted, so the usual variables point below the container's folder.
-	command := process.Command{Name: w.logName(c.Name), Dir: root, Env: append(slices.Clone(w.node.Env),
+	command := process.Command{Name: w.logName(c.Name), Dir: filepath.Join(root, c.WorkingDir), Env: append(slices.Clone(w.node.Env),
 		"HOME="+root+home, "TMPDIR="+root+"/tmp", "KUBECONFIG="+root+"/kubeconfig", "CONTAINER_ROOT="+root,
 		"HOSTNAME="+cmp.Or(w.pod.Spec.Hostname, w.pod.Name))}
 	for name, value := range env {
@@ -169,7 +169,7 @@ func (w *worker) mount(ctx context.Context, root string, mount corev1.VolumeMoun
 	for name, content := range files {
 		errs = append(errs, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
-	if _, isFile := files[mount.SubPath]; !isFile {
+	if _, err := os.Stat(source); err != nil {
 		errs = append(errs, os.MkdirAll(source, 0o700))
 	}
 	if err := os.Symlink(source, target); !errors.Is(err, os.ErrExist) { // a link inside a claim is still there

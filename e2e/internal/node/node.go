@@ -58,10 +58,10 @@ type Node struct {
 	// Detours maps a namespace to the address to which its port forwards go instead.
 	Detours sync.Map
 
-	client                kubernetes.Interface
-	object                *corev1.Node
-	events                record.EventRecorder
-	pods, claims, classes cache.SharedIndexInformer
+	client                       kubernetes.Interface
+	object                       *corev1.Node
+	events                       record.EventRecorder
+	pods, claims, classes, nodes cache.SharedIndexInformer
 
 	mu      sync.Mutex
 	workers map[types.UID]*worker
@@ -85,6 +85,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		pods:    factory.Core().V1().Pods().Informer(),
 		claims:  factory.Core().V1().PersistentVolumeClaims().Informer(),
 		classes: factory.Storage().V1().StorageClasses().Informer(),
+		nodes:   factory.Core().V1().Nodes().Informer(),
 		workers: map[types.UID]*worker{},
 	}
 	_, err := client.StorageV1().StorageClasses().Create(ctx, &storagev1.StorageClass{
@@ -95,7 +96,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	if err := errors.Join(err, o.Host.RegisterNode(ctx, n.object, n.kubelet())); err != nil {
 		return nil, err
 	}
-	go loop.New().Run(ctx, o.Log, n.pass, n.pods, n.claims, n.classes)
+	go loop.New().Run(ctx, o.Log, n.pass, n.pods, n.claims, n.classes, n.nodes)
 	return n, nil
 }
 

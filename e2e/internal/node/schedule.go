@@ -1,13 +1,16 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/klog/v2"
 
 	"github.com/coder-vcluster/provisionerd/e2e/internal/loop"
 )
@@ -77,7 +80,14 @@ func (n *Node) obstacle(pod *corev1.Pod) string {
 			}
 		}
 	}
-	if !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(n.object.Labels)) {
+	node := cmp.Or(loop.Get[corev1.Node](n.nodes, "", Name), n.object)
+	for _, taint := range node.Spec.Taints {
+		// Nothing here lifts the taint that the API server gives a new node.
+		if taint.Key != corev1.TaintNodeNotReady && !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, false) }) {
+			return "1 node(s) had untolerated taint(s)"
+		}
+	}
+	if !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) {
 		return "1 node(s) didn't match Pod's node affinity/selector"
 	}
 	for _, container := range pod.Spec.Containers {

@@ -34,13 +34,13 @@ func cgroupDirs(membership, name string) []string {
 	return dirs
 }
 
-func (i Instance) listCgroups() error {
+func listCgroups(dir, name string) error {
 	membership, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
 		return err
 	}
-	dirs := cgroupDirs(string(membership), "provisionerd-node-"+string(i))
-	return os.WriteFile(i.Path(cgroupsFile), []byte(strings.Join(dirs, "\n")+"\n"), 0o600)
+	dirs := cgroupDirs(string(membership), name)
+	return os.WriteFile(filepath.Join(dir, cgroupsFile), []byte(strings.Join(dirs, "\n")+"\n"), 0o600)
 }
 
 func (i Instance) removeCgroups() error {

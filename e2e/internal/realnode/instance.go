@@ -1,4 +1,4 @@
-// Package realnode runs a cluster with one real node: a kubelet, containerd, kube-proxy, CoreDNS
+// Package realnode runs a cluster with a real node, and on request a second: a kubelet, containerd, kube-proxy, CoreDNS
 // and NetworkPolicies. It lives in namespaces of its own, has no route out, and needs root.
 package realnode
 
@@ -25,8 +25,10 @@ const (
 	// ServiceCIDR holds the addresses of Services.
 	ServiceCIDR = "10.96.0.0/16"
 
+	// firstPods is the first node's half of PodCIDR.
+	firstPods       = "10.244.0.0/17"
 	clusterDNS      = "10.96.0.10"
-	registryAddress = "127.0.0.1:5000"
+	registryAddress = NodeIP + ":5000"
 	apiServerPort   = 6443
 )
 

@@ -68,7 +68,7 @@ func (i Instance) Serve(ctx context.Context) (err error) {
 	if err := errors.Join(clientcmd.WriteToFile(kube.Kubeconfig(config), partial), os.Rename(partial, i.Kubeconfig())); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	s.fail(s.serveSecond(ctx))
 	return context.Cause(ctx)
 }
 

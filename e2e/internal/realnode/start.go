@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -21,6 +22,8 @@ import (
 
 //go:embed config
 var configs embed.FS
+
+const ownMachine = syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC
 
 // Run brings up an instance, calls f when it is ready, and removes it when f returns.
 // The context of f ends if the instance does.
@@ -40,7 +43,7 @@ func (i Instance) Run(ctx context.Context, checkout process.Checkout, progress i
 		return err
 	}
 	defer func() { err = errors.Join(err, i.remove(), lock.Close()) }()
-	if err := errors.Join(i.listCgroups(), i.writeConfig(found)); err != nil {
+	if err := errors.Join(listCgroups(i.Path(""), "provisionerd-node-"+string(i)), i.writeConfig(found)); err != nil {
 		return err
 	}
 
@@ -76,7 +79,7 @@ func (i Instance) isolate(ctx context.Context, node string, output io.Writer) er
 	cmd.Dir, cmd.Stdout, cmd.Stderr = i.Path(""), output, output
 	cmd.Env = []string{"PATH=" + systemPath, "TMPDIR=" + i.Path("")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+		Cloneflags: ownMachine,
 		Pdeathsig:  syscall.SIGKILL,
 		Setsid:     true,
 	}
@@ -90,17 +93,24 @@ func (i Instance) isolate(ctx context.Context, node string, output io.Writer) er
 	return errors.Join(errors.New("the node has ended"), cmd.Wait())
 }
 
-// writeConfig fills in the files of the folder config, and stores what Serve needs to know.
+// writeConfig writes the first node's files, and stores what Serve needs to know.
 func (i Instance) writeConfig(found parts) error {
+	encoded, err := json.Marshal(found)
+	return errors.Join(err, os.WriteFile(i.Path(partsFile), encoded, 0o600), i.writeMachine(i.Path(""), NodeName, NodeIP, firstPods))
+}
+
+// writeMachine fills in the files of the folder config for one node.
+func (i Instance) writeMachine(dir, name, address, pods string) error {
 	templates, err := template.New("").Option("missingkey=error").ParseFS(configs, "config/*")
 	if err != nil {
 		return err
 	}
 	values := map[string]string{
-		"Dir": i.Path(""), "NodeName": NodeName, "NodeIP": NodeIP, "PodCIDR": PodCIDR, "ServiceCIDR": ServiceCIDR, "ClusterDNS": clusterDNS,
+		"Dir": dir, "NodeName": name, "NodeIP": address, "OwnPods": pods, "FirstIP": NodeIP, "PKI": i.Path("pki"), "Kubeconfig": i.Kubeconfig(),
+		"PodCIDR": PodCIDR, "ServiceCIDR": ServiceCIDR, "ClusterDNS": clusterDNS,
 		"Registry": registryAddress, "CNIDir": cniDir, "PauseImage": pauseImage, "CoreDNSImage": coreDNSImage,
 	}
-	if err := os.Mkdir(i.Path("config"), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, "config"), 0o700); err != nil {
 		return err
 	}
 	for _, t := range templates.Templates() {
@@ -108,10 +118,9 @@ func (i Instance) writeConfig(found parts) error {
 		if err := t.Execute(&text, values); err != nil {
 			return err
 		}
-		if err := os.WriteFile(i.Path("config/"+t.Name()), []byte(text.String()), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "config", t.Name()), []byte(text.String()), 0o644); err != nil {
 			return err
 		}
 	}
-	encoded, err := json.Marshal(found)
-	return errors.Join(err, os.WriteFile(i.Path(partsFile), encoded, 0o600))
+	return nil
 }

@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -27,6 +28,8 @@ const (
 	RetainedClass = "retained"
 	// SizedClass gives an ext4 file system of the claim's size, which cannot grow.
 	SizedClass = "sized"
+	// AttachedClass gives a folder that follows its pod to another node, as a cloud's disk does.
+	AttachedClass = "attached"
 )
 
 const (
@@ -81,6 +84,10 @@ func (p provisioner) create(ctx context.Context, claim *corev1.PersistentVolumeC
 			return err
 		}
 	}
+	nodes := []string{cmp.Or(claim.Annotations[selectedNode], NodeName)}
+	if class.Parameters["nodes"] == "all" {
+		nodes = []string{NodeName, SecondNodeName}
+	}
 	_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{provisionedBy: provisionerName}},
 		Spec: corev1.PersistentVolumeSpec{
@@ -91,7 +98,7 @@ func (p provisioner) create(ctx context.Context, claim *corev1.PersistentVolumeC
 			PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{NodeName}}},
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: nodes}},
 			}}}},
 		},
 	}, metav1.CreateOptions{})

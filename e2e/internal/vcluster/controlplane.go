@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -34,6 +35,25 @@ func (v values) strings(path string) []string {
 	return list
 }
 
+func (v values) flag(path string) bool {
+	flag, _, _ := unstructured.NestedBool(v, strings.Split(path, ".")...)
+	return flag
+}
+
+// place gives a pod the node selector and the tolerations that the syncer enforces.
+func (v values) place(pod *corev1.PodSpec) {
+	selector, _, _ := unstructured.NestedStringMap(v, "sync", "fromHost", "nodes", "selector", "labels")
+	pod.NodeSelector = labels.Merge(pod.NodeSelector, selector)
+	for _, text := range v.strings("sync.toHost.pods.enforceTolerations") {
+		pair, effect, _ := strings.Cut(text, ":")
+		toleration := corev1.Toleration{Key: pair, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(effect)}
+		if key, value, hasValue := strings.Cut(pair, "="); hasValue {
+			toleration.Key, toleration.Operator, toleration.Value = key, corev1.TolerationOpEqual, value
+		}
+		pod.Tolerations = append(pod.Tolerations, toleration)
+	}
+}
+
 // Command is the command of the control plane's container.
 const Command = "/vcluster"
 
@@ -49,7 +69,7 @@ spec:
     spec:
       containers:
         - name: coredns
-          image: coredns/coredns:1.12.1
+          image: docker.io/coredns/coredns:1.12.1
           resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {cpu: "1", memory: 170Mi}}
 ---
 apiVersion: v1
@@ -94,8 +114,7 @@ func ControlPlane(runtime *kube.Runtime, host *kube.ControlPlane, started func(n
 		}
 		defer inner.Stop()
 
-		setOwner, _, _ := unstructured.NestedBool(given, "experimental", "syncSettings", "setOwner")
-		s := newSyncer(ctx, host.Client, inner, service, setOwner)
+		s := newSyncer(ctx, host.Client, inner, service, given)
 		dns, err := kube.Decode(coreDNS)
 		if err != nil {
 			return err

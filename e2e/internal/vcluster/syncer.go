@@ -42,8 +42,7 @@ type syncer struct {
 	authority   []byte
 	service     *corev1.Service
 	events      record.EventRecorder
-	// setOwner is the Helm value experimental.syncSettings.setOwner.
-	setOwner bool
+	values      values
 	// seen holds the claims whose copy this syncer has seen. One that has just started knows of none.
 	seen map[types.UID]bool
 
@@ -52,12 +51,12 @@ type syncer struct {
 	relayed map[types.UID]int32
 }
 
-func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.ControlPlane, service *corev1.Service, setOwner bool) *syncer {
+func newSyncer(ctx context.Context, host kubernetes.Interface, inner *kube.ControlPlane, service *corev1.Service, given values) *syncer {
 	in := informers.NewSharedInformerFactory(inner.Client, 0).Core().V1()
 	out := informers.NewSharedInformerFactoryWithOptions(host, 0, informers.WithNamespace(service.Namespace)).Core().V1()
 	return &syncer{
 		host: host.CoreV1(), inner: inner.Client.CoreV1(), authority: inner.CA.Cert, service: service,
-		setOwner: setOwner, seen: map[types.UID]bool{},
+		values: given, seen: map[types.UID]bool{},
 		events: kube.Recorder(ctx, inner.Client, "syncer"),
 		pods:   in.Pods().Informer(), claims: in.PersistentVolumeClaims().Informer(),
 		hostPods: out.Pods().Informer(), hostClaims: out.PersistentVolumeClaims().Informer(), hostEvents: out.Events().Informer(),
@@ -176,7 +175,7 @@ func (s *syncer) hostMeta(object metav1.Object) metav1.ObjectMeta {
 
 // owner makes a copy go when the control plane's Service does.
 func (s *syncer) owner() []metav1.OwnerReference {
-	if !s.setOwner {
+	if !s.values.flag("experimental.syncSettings.setOwner") {
 		return nil
 	}
 	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.service.Name, UID: s.service.UID}}

@@ -68,6 +68,7 @@ func (s *syncer) createPod(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	spec := pod.Spec.DeepCopy()
+	s.values.place(spec)
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount = "vc-workload-"+s.service.Name, ""
 	spec.AutomountServiceAccountToken, spec.Priority, spec.PreemptionPolicy, spec.PriorityClassName = new(false), nil, nil, ""
 

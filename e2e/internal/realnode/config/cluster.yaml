@@ -22,6 +22,13 @@ provisioner: node.test/local
 volumeBindingMode: WaitForFirstConsumer
 parameters: {fsType: ext4}
 ---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: attached}
+provisioner: node.test/local
+volumeBindingMode: WaitForFirstConsumer
+parameters: {nodes: all}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: coredns, namespace: kube-system}

@@ -2,9 +2,9 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix://{{.Dir}}/containerd.sock
 authentication:
-  x509: {clientCAFile: {{.Dir}}/pki/ca.crt}
-tlsCertFile: {{.Dir}}/pki/server.crt
-tlsPrivateKeyFile: {{.Dir}}/pki/server.key
+  x509: {clientCAFile: {{.PKI}}/ca.crt}
+tlsCertFile: {{.PKI}}/server.crt
+tlsPrivateKeyFile: {{.PKI}}/server.key
 clusterDNS: [{{.ClusterDNS}}]
 clusterDomain: cluster.local
 volumePluginDir: /var/lib/kubelet/volumeplugins

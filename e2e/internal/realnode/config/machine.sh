@@ -67,7 +67,8 @@ done
 
 # There is no default route. The route to Services only lets a packet get as far as kube-proxy's rules.
 ip link set lo up
-ip link add eth0 type bridge
+# Without an address of its own, a bridge would change it when it gets a port.
+ip link add eth0 address "$(printf 02:00:00:00:00:%02x "$(echo {{.NodeIP}} | cut -d. -f4)")" type bridge
 ip address add {{.NodeIP}}/24 dev eth0
 ip link set eth0 up
 ip route add {{.ServiceCIDR}} dev eth0

@@ -13,9 +13,11 @@ controlPlane:
     image: {registry: ghcr.io, repository: loft-sh/vcluster-pro}
     persistence: {volumeClaim: {size: 5Gi}}
     scheduling: {}
-    security: {}
+    security:
+      containerSecurityContext: {allowPrivilegeEscalation: false, runAsUser: 0, runAsGroup: 0}
+    pods: {}
 experimental:
   syncSettings: {setOwner: true}
-rbac: {}
+rbac: {role: {}}
 sync:
   fromHost: {storageClasses: {}}

@@ -41,7 +41,7 @@ spec:
   template:
     metadata:
       labels: {{ $labels }}
-      annotations: {vClusterConfigHash: {{ toYaml .Values | sha256sum | quote }}}
+      annotations: {{ merge (dict "vClusterConfigHash" (toYaml .Values | sha256sum)) (default dict $set.pods.annotations) | toJson }}
     spec:
       serviceAccountName: vc-{{ $name }}
       terminationGracePeriodSeconds: 15

@@ -14,7 +14,11 @@ imagePullSecrets: {{ toJson . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: vc-{{ $name }}, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
-rules: [{apiGroups: [""], resources: [pods, pods/exec], verbs: [create]}]
+rules:
+  - {apiGroups: [""], resources: [pods, pods/exec, endpoints], verbs: [create]}
+  {{- range .Values.rbac.role.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
