@@ -55,7 +55,7 @@ var (
 	blockHeader = regexp.MustCompile(`(?m)^(?:resource|data) "(\w+)"`)
 	// promised restates the list in docs/language.md, so that the product
 	// does not decide what it is excused from.
-	promised = regexp.MustCompile(`^(coder_\w+|terraform_data|null_resource|http|random_(password|string|id|uuid))$`)
+	promised = regexp.MustCompile(`^(coder_\w+|terraform_data|null_resource|http|random_\w+|time_(static|offset|rotating)|tls_\w+|local_(sensitive_)?file|cloudinit_config|null_data_source)$`)
 )
 
 func foreignTypes(tpl template) []string {

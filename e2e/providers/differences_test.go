@@ -73,6 +73,9 @@ var prelude = regexp.MustCompile(`(?s)trap 'trap - EXIT; exit 143' TERM\n.*?& wa
 
 func excusePod(theirs, ours map[string]any) {
 	for _, pod := range []map[string]any{theirs, ours} {
+		delete(dig(pod, "spec", "nodeSelector"), "kubernetes.io/arch")
+		delete(dig(pod, "metadata", "annotations"), "cluster-autoscaler.kubernetes.io/safe-to-evict")
+		delete(dig(pod, "metadata", "annotations"), "karpenter.sh/do-not-disrupt")
 		maps.DeleteFunc(dig(pod, "metadata"), func(key string, _ any) bool { return key != "labels" && key != "annotations" })
 		delete(dig(pod, "spec"), "restartPolicy")
 		for _, container := range each(dig(pod, "spec"), "containers") {

@@ -94,7 +94,7 @@ func listHooks(ctx context.Context, inner *cluster.Connection) ([]Hook, error) {
 		objects, err := inner.List(ctx, kube.KindOf(admissionGroup+"/"+version, name).Key("", ""), "")
 		var hooks []Hook
 		for i := range objects {
-			if !slices.Contains([]string{render.ProtectionPolicy, render.LimitPolicy, render.ServicePolicy, render.UnpublishedPolicy}, objects[i].GetName()) {
+			if !slices.Contains([]string{render.ProtectionPolicy, render.LimitPolicy, render.ServicePolicy, render.ServiceTypePolicy, render.UnpublishedPolicy}, objects[i].GetName()) {
 				hooks = append(hooks, hooksOf(&objects[i])...)
 			}
 		}

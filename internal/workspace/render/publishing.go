@@ -19,6 +19,7 @@ import (
 // The admission policies of a vcluster that concern what it publishes. Each has a binding of the same name.
 const (
 	ServicePolicy     = "provisionerd-services"
+	ServiceTypePolicy = "provisionerd-service-types"
 	UnpublishedPolicy = "provisionerd-unpublished"
 )
 
@@ -62,17 +63,28 @@ func (r Renderer) InternalServices() []*kube.Object {
 	// A Service that has its type already keeps it, and with it a real load balancer.
 	outward := strconv.FormatBool(r.Spec.Cluster.KeepsServicesInternal()) +
 		` && object.spec.type in ['LoadBalancer', 'NodePort'] && (oldObject == null || oldObject.spec.type != object.spec.type)`
-	meta := r.meta("", ServicePolicy)
+	const mutated = "oldObject == null && object.metadata.?annotations[?'provisionerd/asked-type'].hasValue()"
+	return slices.Concat(r.mutateServices(apiVersion, ServicePolicy, outward, deploy.InternalService()), r.mutateServices(apiVersion, ServiceTypePolicy, mutated, disownType))
+}
+
+// disownType leaves a Service's type to whoever applies it next. vcluster creates every Service under its own
+// name as field manager, so the owner's next server-side apply of the type that they asked for would conflict.
+const disownType = `dyn(object.metadata).?managedFields.orValue([]).transformList(i, entry,
+  entry.manager == 'vcluster' && entry.fieldsV1[?'f:spec'][?'f:type'].hasValue(),
+  JSONPatch{op: 'remove', path: '/metadata/managedFields/' + string(i) + '/fieldsV1/f:spec/f:type'})`
+
+func (r Renderer) mutateServices(apiVersion, name, condition, patch string) []*kube.Object {
+	meta := r.meta("", name)
 	return []*kube.Object{
 		kube.FromTyped(apiVersion, "MutatingAdmissionPolicy", &admissionv1.MutatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.MutatingAdmissionPolicySpec{
 			MatchConstraints:   &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{writesOf("", "services")}},
-			MatchConditions:    []admissionv1.MatchCondition{{Name: "outward", Expression: outward}},
-			Mutations:          []admissionv1.Mutation{{PatchType: admissionv1.PatchTypeJSONPatch, JSONPatch: &admissionv1.JSONPatch{Expression: deploy.InternalService()}}},
+			MatchConditions:    []admissionv1.MatchCondition{{Name: "outward", Expression: condition}},
+			Mutations:          []admissionv1.Mutation{{PatchType: admissionv1.PatchTypeJSONPatch, JSONPatch: &admissionv1.JSONPatch{Expression: patch}}},
 			FailurePolicy:      new(admissionv1.Ignore),
 			ReinvocationPolicy: admissionv1.NeverReinvocationPolicy,
 		}}),
 		kube.FromTyped(apiVersion, "MutatingAdmissionPolicyBinding", &admissionv1.MutatingAdmissionPolicyBinding{
-			ObjectMeta: meta, Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: ServicePolicy},
+			ObjectMeta: meta, Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: name},
 		}),
 	}
 }

@@ -105,5 +105,7 @@ func (t Test) workspace(id string) *spec.Spec {
 	if len(t.Spec.Volumes) > 0 {
 		volume.StorageClass = t.Spec.Volumes[0].StorageClass
 	}
-	return &spec.Spec{Cluster: cluster, Volumes: []spec.Volume{volume}, Pods: []spec.Pod{t.pod()}, RuntimeClasses: t.Spec.RuntimeClasses}
+	pod := t.pod()
+	pod.Seal(id)
+	return &spec.Spec{Cluster: cluster, Volumes: []spec.Volume{volume}, Pods: []spec.Pod{pod}, RuntimeClasses: t.Spec.RuntimeClasses}
 }

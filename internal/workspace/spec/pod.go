@@ -98,3 +98,14 @@ func (s *Spec) Needs(layout Layout, pod Pod) (refs []Ref) {
 	}
 	return refs
 }
+
+// Seal marks a finished pod as the workspace's, and with its revision. Nothing here changes when a prebuild is claimed or a workspace renamed.
+func (p *Pod) Seal(workspaceID string) {
+	own := Overlay(Labels(workspaceID), map[string]string{LabelPod: LabelValue(p.Name)})
+	if p.Written != nil {
+		p.Template.Labels = WithOwnLabels(p.Template.Labels, own)
+	} else {
+		p.Template.Labels = Overlay(p.Template.Labels, own)
+	}
+	p.Template.Annotations = Overlay(p.Template.Annotations, map[string]string{AnnotationRevision: Digest(p.Template)})
+}

@@ -73,17 +73,6 @@ func agentsByID(result *eval.Result) map[string]agent {
 	return agents
 }
 
-// sealPod marks a finished pod as the workspace's, and with its revision. Nothing here changes when a prebuild is claimed or a workspace renamed.
-func sealPod(pod *spec.Pod, workspaceID string) {
-	own := spec.Overlay(spec.Labels(workspaceID), map[string]string{spec.LabelPod: spec.LabelValue(pod.Name)})
-	if pod.Written != nil {
-		pod.Template.Labels = spec.WithOwnLabels(pod.Template.Labels, own)
-	} else {
-		pod.Template.Labels = spec.Overlay(pod.Template.Labels, own)
-	}
-	pod.Template.Annotations = spec.Overlay(pod.Template.Annotations, map[string]string{spec.AnnotationRevision: spec.Digest(pod.Template)})
-}
-
 // secretName comes from the Secret's content, so that no new pod gets an old token, however late vcluster copies it to the host.
 func secretName(pod spec.Pod) string {
 	return spec.LabelValue(pod.Name) + "-env-" + spec.Digest(pod.Env)

@@ -97,7 +97,7 @@ func Decode(result *eval.Result, ctx Context) (*spec.Spec, hcl.Diagnostics) {
 	adopted.addRest()
 	adopted.share()
 	for i := range wanted.Pods {
-		sealPod(&wanted.Pods[i], ctx.WorkspaceID)
+		wanted.Pods[i].Seal(ctx.WorkspaceID)
 	}
 	return wanted, diags
 }

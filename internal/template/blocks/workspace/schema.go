@@ -71,7 +71,7 @@ func clusterSchema() *eval.Schema {
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
 			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
 			"storage_class":      optional(cty.String, "The StorageClass of every new PVC that names none: the volumes', and in a vcluster the control plane's and the owner's. Without one it is the operator's `--storage-class`, the cluster's default, or its only class."),
-			"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run [the workspace's pods](platforms.md#choose-the-nodes), besides the operator's `--node-selector`."),
+			"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run [the workspace's pods](installation.md#choose-the-nodes), besides the operator's `--node-selector`."),
 			"evictable":          defaulted(cty.False, "Whether Cluster Autoscaler and Karpenter may move the agents and the control plane of a running workspace, which ends its shells."),
 			"reset_parameter":    optional(cty.String, "The name of an ephemeral `coder_parameter` of type `bool`. A start for which it is true [empties the vcluster](lifecycle.md#reset-a-cluster), and keeps the volumes."),
 			"ca_certificates":    optional(cty.String, "PEM certificates that every agent's pod trusts besides those of its image."),
