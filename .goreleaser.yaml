@@ -21,7 +21,8 @@ kos:
   - build: provisionerd
     repositories: ["{{ .Env.REGISTRY }}/provisionerd"]
     bare: true
-    base_image: "{{ .Env.BASE_IMAGE }}"
+    # The program needs CA certificates, and nothing else.
+    base_image: gcr.io/distroless/static:nonroot
     platforms: [linux/amd64, linux/arm64]
     tags: ["{{ .Tag }}"]
     user: "65532:65532"

@@ -16,8 +16,6 @@ build: ## Build bin/provisionerd
 dist: ## Write release archives and their checksums to dist/
 	goreleaser release --snapshot --clean --skip=ko
 
-# The base needs CA certificates, and nothing else.
-export BASE_IMAGE ?= gcr.io/distroless/static:nonroot
 release: ## Publish the tag that is checked out; REGISTRY=HOST/PATH takes the image and the chart
 	$(if $(REGISTRY),,$(error Name a registry, as in make release REGISTRY=registry.example.com/team))
 	goreleaser release --clean
