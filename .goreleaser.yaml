@@ -19,7 +19,6 @@ checksum:
 
 kos:
   - build: provisionerd
-    repositories: ["{{ .Env.REGISTRY }}/provisionerd"]
     bare: true
     # The program needs CA certificates, and nothing else.
     base_image: gcr.io/distroless/static:nonroot

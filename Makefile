@@ -18,7 +18,7 @@ dist: ## Write release archives and their checksums to dist/
 
 release: ## Publish the tag that is checked out; REGISTRY=HOST/PATH takes the image and the chart
 	$(if $(REGISTRY),,$(error Name a registry, as in make release REGISTRY=registry.example.com/team))
-	goreleaser release --clean
+	KO_DOCKER_REPO=$(REGISTRY)/provisionerd goreleaser release --clean
 	deploy/publish-chart.sh $(HELM_FLAGS)
 
 demo: ## Take a workspace from push to delete in a local sandbox; KEEP=1 pauses to let you explore
