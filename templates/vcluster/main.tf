@@ -10,6 +10,7 @@ data "coder_workspace_owner" "me" {}
 resource "workspace_cluster" "main" {
   reset_parameter = data.coder_parameter.reset_cluster.name
   forward_command = true
+  registry_mirror = var.registry_mirror == "" ? null : var.registry_mirror
   storage_class   = var.storage_class == "" ? null : var.storage_class
 
   vcluster {

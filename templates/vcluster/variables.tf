@@ -72,6 +72,12 @@ variable "ingress_namespace" {
   default     = "traefik"
 }
 
+variable "registry_mirror" {
+  description = "A registry, with an optional path, that has vcluster's own images."
+  type        = string
+  default     = ""
+}
+
 variable "chart_repo" {
   description = "A mirror of vcluster's chart repository."
   type        = string

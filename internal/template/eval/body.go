@@ -213,7 +213,7 @@ func (b *body) nestedValue(f *frame, ctx *hcl.EvalContext, name, path string, ra
 	switch {
 	case !known:
 	case most > 0 && len(elements) > most:
-		f.errorf(last, "Too many "+name+" blocks", "No more than %d %q blocks are allowed here.", most, name)
+		f.errorf(last, "Too many "+name+" blocks", "No more than %d %q blocks are allowed here. Merge them, or remove one.", most, name)
 	case len(elements) < rule.MinItems:
 		f.errorf(b.at, "Insufficient "+name+" blocks", "At least %d %q blocks are required here.", rule.MinItems, name)
 	case f.ok():

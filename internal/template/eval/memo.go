@@ -2,6 +2,7 @@ package eval
 
 import (
 	"sync"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/msgpack"
@@ -37,6 +38,13 @@ func (m *Memo) Once(key string, compute func() (cty.Value, error)) (cty.Value, e
 	}
 	m.values[key] = value
 	return value, nil
+}
+
+// Began returns when the job first asked for the time. What expires during a job then does so for none of its evaluations.
+func (m *Memo) Began() time.Time {
+	text, _ := m.Once("began", func() (cty.Value, error) { return cty.StringVal(time.Now().Format(time.RFC3339Nano)), nil })
+	began, _ := time.Parse(time.RFC3339Nano, Text(text)) // Neither can fail.
+	return began
 }
 
 // Set replaces the value under key.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/kube"
 )
@@ -44,4 +45,11 @@ func (r Released) Advice() string {
 		return what + ", since its reclaim policy is Retain. No provisioner made it, so the operator must free its storage by hand."
 	}
 	return fmt.Sprintf(`%s, since its reclaim policy is Retain. To destroy it, the operator runs: kubectl patch pv %s -p '{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}'`, what, r.Name)
+}
+
+// Free has Kubernetes delete the volume with its files.
+func (r Released) Free(ctx context.Context, client *kube.Client) error {
+	patch := &kube.Object{Object: map[string]any{"spec": map[string]any{"persistentVolumeReclaimPolicy": string(corev1.PersistentVolumeReclaimDelete)}}}
+	_, err := client.Patch(ctx, persistentVolumes.Key("", r.Name), patch, metav1.PatchOptions{})
+	return err
 }

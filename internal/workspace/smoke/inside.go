@@ -69,7 +69,7 @@ func (t Test) lookInside(ctx context.Context, w *lifecycle.Workspace, wanted *sp
 	}
 	defer inner.Close()
 	namespace := w.Build.Resolve(wanted.Pods[0].Namespace)
-	if !note("images", fmt.Sprintf("a node has pulled %s", strings.Join(t.Images, ", ")), t.pull(ctx, w, inner.Client, namespace)) {
+	if !note("images", fmt.Sprintf("a node has also pulled %s", strings.Join(t.Images, ", ")), t.pull(ctx, w, inner.Client, namespace)) {
 		return
 	}
 	pods, err := kube.ListKeys(ctx, inner.Client, kube.Pods.Key(namespace, ""), spec.LabelPod+"="+name)

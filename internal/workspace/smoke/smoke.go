@@ -2,6 +2,7 @@
 package smoke
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/coder-vcluster/provisionerd/internal/cluster/fleet"
 	"github.com/coder-vcluster/provisionerd/internal/report"
 	"github.com/coder-vcluster/provisionerd/internal/scrub"
+	"github.com/coder-vcluster/provisionerd/internal/workspace/claims"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/lifecycle"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/record"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
@@ -79,7 +81,7 @@ func (t Test) Run(ctx context.Context) (steps []Step) {
 	if err == nil {
 		_, err = w.Start(trying, lifecycle.Request{Spec: wanted})
 	}
-	if note("cluster", "a vcluster was admitted, and runs a pod with a volume", err) {
+	if note("cluster", "a vcluster was admitted, its images were pulled, and it runs a pod with a volume", err) {
 		t.lookInside(trying, w, wanted, note)
 	}
 
@@ -89,10 +91,27 @@ func (t Test) Run(ctx context.Context) (steps []Step) {
 	}
 	build.ID, build.Began = uuid.NewString(), time.Now()
 	if w, err = lifecycle.OpenToChange(ending, t.Fleet, build, reporter); err == nil {
-		err = w.Delete(ending)
+		err = cmp.Or(w.Delete(ending), freeVolumes(ending, w))
 	}
 	note("deletion", "the namespace "+build.Namespace+" is gone", err)
 	return steps
+}
+
+// freeVolumes has Kubernetes delete the test's PersistentVolumes that their StorageClass would keep.
+func freeVolumes(ctx context.Context, w *lifecycle.Workspace) error {
+	// The delete has said so if they cannot be listed.
+	released, _ := claims.ListReleased(ctx, w.Client, func(volume *corev1.PersistentVolume) bool { return volume.Spec.ClaimRef.Namespace == w.Build.Namespace })
+	var left []error
+	for _, volume := range released {
+		switch {
+		case !volume.Stays():
+		case volume.Free(ctx, w.Client) != nil:
+			left = append(left, errors.New(volume.Advice()))
+		default:
+			w.Report.Infof("Destroying PersistentVolume %s, since it held only the test's files", volume.Name)
+		}
+	}
+	return errors.Join(left...)
 }
 
 // workspace returns the subject's cluster with one volume and one pod.

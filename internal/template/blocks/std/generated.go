@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
@@ -33,7 +34,7 @@ type generated struct {
 	// trigger, if set, returns a value that acts as one of replace_triggered_by does, or cty.NilVal.
 	trigger func(attrs values) cty.Value
 	// expired, if set, says that a value is due to be made anew.
-	expired func(attrs values, value string) bool
+	expired func(attrs values, value string, now time.Time) bool
 }
 
 // Replaceable implements [eval.Replaceable].
@@ -105,7 +106,7 @@ func hashOf(known values) string {
 // recall fills in the value that an earlier build made for the same inputs and triggers, if there is one.
 func (g *generated) recall(req *eval.Request, attrs values, wanted *remembered) (found bool, _ error) {
 	isDue := func(made remembered) bool {
-		return made.Triggers != "" && wanted.Triggers != "" && made.Triggers != wanted.Triggers || g.expired != nil && g.expired(attrs, made.Value)
+		return made.Triggers != "" && wanted.Triggers != "" && made.Triggers != wanted.Triggers || g.expired != nil && g.expired(attrs, made.Value, req.Memo.Began())
 	}
 	if len(req.Remembered) > 0 {
 		var last remembered

@@ -101,10 +101,10 @@ func timeRotating() *generated {
 		attrs[fixed] = cty.StringVal(at.Format(time.RFC3339))
 		return at, err
 	})
-	g.expired = func(attrs values, value string) bool {
+	g.expired = func(attrs values, value string, now time.Time) bool {
 		base, _ := time.Parse(time.RFC3339, value) // publish reports a damaged one.
 		at, err := due(attrs, base)
-		return err == nil && time.Now().After(at)
+		return err == nil && now.After(at)
 	}
 	return g
 }

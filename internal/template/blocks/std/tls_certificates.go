@@ -118,10 +118,10 @@ func certificate(schema *eval.Schema, algorithm, signer string, generate func(va
 	})
 	return &generated{
 		schema: schema, inputs: argumentsOf(schema, "early_renewal_hours"), generate: generate,
-		expired: func(attrs values, value string) bool {
+		expired: func(attrs values, value string, now time.Time) bool {
 			made, err := x509.ParseCertificate(contentOf(value))
 			early, _ := integer(attrs, "early_renewal_hours")
-			return err == nil && time.Until(made.NotAfter) < time.Duration(early)*time.Hour
+			return err == nil && made.NotAfter.Sub(now) < time.Duration(early)*time.Hour
 		},
 		publish: func(attrs values, value string) error {
 			made, err := x509.ParseCertificate(contentOf(value))

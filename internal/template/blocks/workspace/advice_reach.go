@@ -38,8 +38,8 @@ func DescribeChanges(wanted *spec.Spec) (lines []string) {
 		holds      bool
 		what, undo string
 	}{
-		{cluster.Isolation.NetworkPolicy, "They reach their own cluster, Coder and the internet, and no private address", `isolation { allow_cidrs = ["10.20.0.0/16"] } or isolation { network_policy = false }`},
-		{!resolvesHostNames(cluster), "The names of the management cluster's Services do not resolve", hostNamesLines},
+		{cluster.Isolation.NetworkPolicy, "They reach their own cluster, Coder and the internet, and no private address", `isolation { allow_cidrs = ["CIDR"] } or isolation { network_policy = false }`},
+		{!resolvesHostNames(cluster), "The management cluster's Services are closed, and their names do not resolve", `isolation { allow_namespaces = ["NAMESPACE"] } and ` + hostNamesLines},
 		{!hasCloudRole(cluster), "Their service accounts have no cloud role", cloudRoleLines("ANNOTATION", "ROLE")},
 		{cluster.Isolation.PodSecurity != spec.Privileged, "They cannot be privileged, or mount a host path", `isolation { pod_security = "privileged" }`},
 		{cluster.Isolation.ResourceQuota, "A quota and default limits apply", "isolation { resource_quota = false }"},
@@ -50,7 +50,7 @@ func DescribeChanges(wanted *spec.Spec) (lines []string) {
 		}
 	}
 	lines = append(lines, "- Their service accounts belong to the workspace's cluster, which the agent's pod administers, and have no rights in the management cluster.")
-	return slices.Insert(lines, 0, "In a cluster of their own, this changes for the template's pods. The lines that undo a change go into the workspace_cluster.")
+	return slices.Insert(lines, 0, "In a cluster of their own, this changes for the template's pods. The lines that undo a change go into the workspace_cluster. Replace the words in capitals, and merge lines into one isolation block, one vcluster block and one values.")
 }
 
 const hostNamesLines = "vcluster { values = yamlencode({ networking = { advanced = { fallbackHostCluster = true } } }) }"

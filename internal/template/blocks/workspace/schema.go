@@ -69,7 +69,7 @@ func clusterSchema() *eval.Schema {
 			"management_cluster": optional(cty.String, "One of the management clusters that the operator has named, or else the default one. A workspace stays where it was created."),
 			"name":               result("The name of the Cluster object."),
 			"publish_kubeconfig": defaulted(cty.True, "Whether the resource's metadata holds the kubeconfig."),
-			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of the control plane's and CoreDNS's images."),
+			"registry_mirror":    optional(cty.String, "A registry, with an optional path, that replaces the registry of vcluster's own images."),
 			"storage_class":      optional(cty.String, "The StorageClass of every new PVC that names none: the volumes', and in a vcluster the control plane's and the owner's. Without one it is the operator's `--storage-class`, the cluster's default, or its only class."),
 			"node_selector":      optional(cty.Map(cty.String), "The labels of the nodes that may run [the workspace's pods](installation.md#choose-the-nodes), besides the operator's `--node-selector`."),
 			"evictable":          defaulted(cty.False, "Whether Cluster Autoscaler and Karpenter may move the agents and the control plane of a running workspace, which ends its shells."),
