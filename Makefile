@@ -38,10 +38,10 @@ unit: ## Run the unit tests, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "The race detector needs a C compiler, so the tests run without it.")
 	git=$$($(TOOLS) git) && PATH="$$PATH:$${git%/*}" go test -vet=off -timeout=20m $(RACE) ./...
 
-# One package at a time, since each keeps two cores busy. The results are never
+# One package runs while the other waits. The results are never
 # cached: Go cannot see that they depend on the product's source.
 e2e: ## Run the e2e suite; RUN=regexp picks tests
-	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=1 -parallel=4 -timeout=30m -run='$(value RUN)' $$(go list -e ./... | grep -v /e2e/node$$))
+	@$(call each,$(filter e2e%,$(MODULES)),go test -vet=off -count=1 -p=2 -parallel=4 -timeout=30m -run='$(value RUN)' $$(go list -e ./... | grep -v /e2e/node$$))
 
 node: ## Run the tests on a real node, as root; RUN=regexp picks tests
 	cd e2e && go test -vet=off -count=1 -parallel=4 -timeout=30m -run='$(value RUN)' ./node

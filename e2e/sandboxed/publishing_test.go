@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
@@ -80,6 +81,10 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 		return err
 	})
 
+	checkAnnotatedIngress(t, own.Host, syncer, &networkingv1.Ingress{
+		ObjectMeta: metav1.ObjectMeta{Name: "annotated", Namespace: w.Namespace, Labels: synced.Labels},
+		Spec:       networkingv1.IngressSpec{IngressClassName: new("shared"), Rules: []networkingv1.IngressRule{{Host: "c" + suffix}}},
+	})
 	checkImages(t, w, syncer, suffix)
 	checkBackends(t, own, w, syncer, suffix)
 
@@ -93,6 +98,19 @@ func TestOnlyAWorkspacesOwnHostsArePublished(t *testing.T) {
 	}}, metav1.CreateOptions{})
 	require.ErrorContains(t, err, "publishes no Ingresses")
 	require.Empty(t, w.Run(t, "kubectl get ingressclass -o name"))
+}
+
+// checkAnnotatedIngress shows that a controller's annotation keeps no later change back, and stays out of the owner's reach.
+func checkAnnotatedIngress(t *testing.T, controller, syncer *harness.Cluster, ingress *networkingv1.Ingress) {
+	_, err := syncer.NetworkingV1().Ingresses(ingress.Namespace).Create(t.Context(), ingress, metav1.CreateOptions{})
+	require.NoError(t, err)
+	annotate := func(as *harness.Cluster, pair string) error {
+		_, err := as.NetworkingV1().Ingresses(ingress.Namespace).Patch(t.Context(), ingress.Name, types.MergePatchType, []byte(`{"metadata": {"annotations": {`+pair+`}}}`), metav1.PatchOptions{})
+		return err
+	}
+	require.NoError(t, annotate(controller, `"ingress.kubernetes.io/backends": "a"`))
+	require.NoError(t, annotate(syncer, `"example.com/timeout": "2"`))
+	require.ErrorContains(t, annotate(syncer, `"ingress.kubernetes.io/backends": "b"`), "does not allow the annotation")
 }
 
 func checkImages(t *testing.T, w *harness.Workspace, syncer *harness.Cluster, suffix string) {

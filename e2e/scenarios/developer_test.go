@@ -60,6 +60,10 @@ func TestADeveloperWorksInTheDefaultTemplate(t *testing.T) {
 	w.Kubectl(t, outwardServices)
 	w.Kubectl(t, outwardServices)
 	require.Equal(t, "ClusterIP ClusterIP", w.Run(t, "kubectl get service web admin -o jsonpath='{.items[*].spec.type}{..nodePort}'"))
+	// This is how Helm 4 upgrades. vcluster creates a Service under its own name, which the stand-in leaves to the test.
+	w.Run(t, `kubectl create service clusterip again --tcp 80 --dry-run=client -o yaml | kubectl annotate --local -f - provisionerd/asked-type=LoadBalancer -o yaml |
+kubectl create --validate=false --field-manager vcluster -f - &&
+echo '{apiVersion: v1, kind: Service, metadata: {name: again}, spec: {type: LoadBalancer}}' | sed '1i---' | kubectl apply --server-side --validate=false -f -`)
 	require.Contains(t, w.Run(t, "kubectl create ingress web --rule 'web.example.com/=web:80' 2>&1"), "this workspace publishes no Ingresses")
 
 	require.Contains(t, w.Run(t, "kubectl get storageclass"), "(default)")

@@ -145,6 +145,8 @@ func (c *ControlPlane) startServer(ctx context.Context) (err error) {
 		"--kubelet-client-certificate=" + c.path("admin.crt"), "--kubelet-client-key=" + c.path("admin.key"),
 		"--kubelet-preferred-address-types=InternalIP", "--service-cluster-ip-range=10.96.0.0/16",
 		"--endpoint-reconciler-type=none", "--allow-privileged", "--profiling=false",
+		// These only feed metrics, or share out a load that no test has.
+		"--etcd-count-metric-poll-period=0", "--etcd-db-metric-poll-interval=0", "--enable-priority-and-fairness=false", "--feature-gates=SizeBasedListCostEstimate=false",
 	}, c.options.Flags...))
 	if err != nil {
 		return err

@@ -80,7 +80,7 @@ spec: {selector: {k8s-app: vcluster-kube-dns}, ports: [{port: 53, protocol: UDP}
 
 // lean saves a third of the start. The host keeps its watch cache, so watches are tested with and without one.
 var lean = []string{
-	"--watch-cache=false", "--enable-priority-and-fairness=false",
+	"--watch-cache=false",
 	"--runtime-config=flowcontrol.apiserver.k8s.io/v1=false,resource.k8s.io/v1=false,certificates.k8s.io/v1=false",
 }
 

@@ -47,6 +47,8 @@ func coder(t *testing.T, workspace *codersdk.Workspace) (*codersdk.Client, *atom
 		switch {
 		case r.Header.Get(codersdk.SessionTokenHeader) != "session":
 			w.WriteHeader(http.StatusUnauthorized)
+		case current.Load() == nil:
+			w.WriteHeader(http.StatusGone)
 		case r.URL.Path == "/api/v2/users/me/workspace/dev" || r.URL.Path == "/api/v2/workspaces/"+workspaceID:
 			_ = json.NewEncoder(w).Encode(current.Load())
 		default:

@@ -126,6 +126,26 @@ func TestATunnelOutlastsARestart(t *testing.T) {
 	require.NoError(t, <-done)
 }
 
+func TestATunnelEndsWithItsWorkspace(t *testing.T) {
+	client, workspace := coder(t, unexposed())
+	tunnel, listener, _ := newTunnel(t, client)
+	require.ErrorContains(t, tunnel.Serve(t.Context(), listener, func() error {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
+		require.NoError(t, err)
+		go func() {
+			defer conn.Close()
+			var pid int
+			_, _ = io.WriteString(conn, "ping")
+			_, _ = fmt.Fscan(conn, &pid)
+			workspace.Store(nil)
+			if process, err := os.FindProcess(pid); pid > 0 && err == nil {
+				_ = process.Kill() // The test fails if the tunnel goes on.
+			}
+		}()
+		return nil
+	}), "the workspace was deleted")
+}
+
 func TestATunnelThatCannotConnectIsNeverReady(t *testing.T) {
 	client, _ := coder(t, unexposed())
 	tunnel, listener, log := newTunnel(t, client, "REFUSE=1")

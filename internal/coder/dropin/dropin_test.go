@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -47,7 +48,7 @@ func (o outcome) reason() string {
 
 // runJob runs the commands of Coder's built-in provisioner in a new folder. The
 // transition "import" stands for a push.
-func runJob(t *testing.T, main, transition string, state []byte) (o outcome) {
+func runJob(t *testing.T, main, transition string, state []byte, flags ...string) (o outcome) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("main.tf", []byte(main), 0o600))
 	commands := []string{"init -json", "plan -json -out=plan", "apply -json plan"}
@@ -65,7 +66,7 @@ func runJob(t *testing.T, main, transition string, state []byte) (o outcome) {
 			require.NoError(t, os.WriteFile("terraform.tfstate", state, 0o600))
 		}
 		var stdout, stderr strings.Builder
-		code := dropin.Run(t.Context(), strings.Fields(command), &stdout, &stderr)
+		code := dropin.Run(t.Context(), slices.Insert(strings.Fields(command), 1, flags...), &stdout, &stderr)
 		require.Empty(t, stderr.String())
 		for text := range strings.Lines(stdout.String()) {
 			var logged line
@@ -117,5 +118,15 @@ func TestTheCauseOfAFailedApplyEndsTheLogInShortLines(t *testing.T) {
 	require.Equal(t, 1, strings.Count(fmt.Sprint(got.log), "Error: "))
 	for _, line := range got.log {
 		require.LessOrEqual(t, len(line.Message), 100)
+	}
+}
+
+func TestAFlagOfALaterCoderEndsNoBuild(t *testing.T) {
+	var state []byte
+	for _, transition := range []string{"start", "stop", "destroy"} {
+		o := runJob(t, imported, transition, state, "-parallelism=3")
+		require.Empty(t, o.failed, o.reason())
+		require.Contains(t, fmt.Sprint(o.log), "does not know Terraform's flag -parallelism")
+		state = o.state
 	}
 }

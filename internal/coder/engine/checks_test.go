@@ -65,7 +65,7 @@ func TestAPushChecksThePodsAndTheCluster(t *testing.T) {
 			openParameter(`default = "1.34.3"`) + inCluster(patched(privileged), `vcluster { kubernetes_version = `+answer+` }`), verdict{refusal: "Pod Security"},
 		},
 		"privileged, with a parameter that has no default": {
-			openParameter("") + patched(`containers = [{ name = "dind", image = `+answer+`, securityContext = { privileged = true } }]`), verdict{refusal: "Pod Security"},
+			openParameter("") + forTerraform("", `security_context { privileged = true };resources { limits = { cpu = `+answer+` } }`), verdict{refusal: "Pod Security"},
 		},
 		"privileged in a cluster of its own": {inCluster(patched(privileged), `cluster_api { spec = "topology: {}" }`), verdict{}},
 		"a mount with no volume":             {patched(`containers = [{ name = "dev", volumeMounts = [{ name = "shm", mountPath = "/dev/shm" }] }]`), verdict{refusal: `volumeMounts[0].name: the pod has no volume "shm"`}},

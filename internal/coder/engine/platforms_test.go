@@ -85,3 +85,17 @@ func TestAChartsObjectsAreCheckedAndListed(t *testing.T) {
 	verdict{refusal: "Invalid set"}.check(t, newEngine(), withChart(t, podWith(""), `set = [{ name = "a[x]", value = "1" }]`))
 	require.Equal(t, "r", objectsOf[corev1.Pod](t, render(t, withChart(t, podWith(""), "")), "Pod")[0].Name)
 }
+
+func TestTheSyncerMayAlwaysResizePods(t *testing.T) {
+	require.Contains(t, render(t, trial(t, pod(""))), "pods/resize")
+}
+
+func TestAnImagesListNeedsEveryChart(t *testing.T) {
+	attempt := withChart(t, "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {initContainers: [{name: i, image: first}], containers: [{name: c, image: dev}]}", "")
+	_, err := newEngine().Images(t.Context(), attempt)
+	require.ErrorContains(t, err, "get the chart vcluster")
+
+	subject, err := newEngine().SmokeSubject(t.Context(), attempt)
+	require.NoError(t, err)
+	require.Equal(t, []string{"dev", "docker.io/coredns/coredns:1.12.1", "first", "mirror.gcr.io/library/alpine:3.20"}, subject.Images)
+}

@@ -73,3 +73,29 @@ func TestAChartOfTheTemplatesMustHoldItsDependencies(t *testing.T) {
 	_, err := LoadFiles(map[string][]byte{"Chart.yaml": []byte("{apiVersion: v2, name: a, version: 1.0.0, dependencies: [{name: redis, version: 1.0.0}]}")})
 	require.ErrorContains(t, err, "lacks the dependency redis; run helm dependency build")
 }
+
+func TestAChartIsFoundAsHelmFindsIt(t *testing.T) {
+	t.Parallel()
+	// The chart is named demo, and lies at another path.
+	archive := pack(t, "3.0.0+build7", nil)
+	layer := fmt.Sprintf("sha256:%x", sha256.Sum256(archive))
+	manifest := fmt.Appendf(nil, `{"layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`, chartLayer, layer, len(archive))
+	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(manifest))
+	server := serve(t, map[string][]byte{
+		"/team/index.yaml": []byte("apiVersion: v1\nentries: {demo: [{apiVersion: v2, name: demo, version: 3.0.0+build7, urls: [demo.tgz]}]}"), "/team/demo.tgz": archive,
+		"/v2/team/other/manifests/3.0.0": manifest, "/v2/team/other/blobs/" + layer: archive,
+		"/v2/team/other/manifests/3.0.0_build7": manifest, "/v2/team/other/manifests/" + digest: manifest,
+	})
+	for _, c := range []struct{ version, digest, refusal string }{{"3.0.0", "", ""}, {"3.0.0+build7", "", ""}, {"", digest, ""}, {"2.0.0", digest, "3.0.0+build7"}} {
+		source := spec.ChartSource{Digest: c.digest, Chart: spec.Chart{Repo: strings.Replace(server.URL, "https", "oci", 1) + "/team", Name: "other", Version: c.version}}
+		if chart, err := loggedIn(t, server, "NETRC", netrc).Load(t.Context(), source, nil); c.refusal != "" {
+			require.ErrorContains(t, err, c.refusal)
+		} else {
+			require.NoError(t, err, c)
+			require.Equal(t, "demo", chart.Name())
+		}
+	}
+	chart, err := loggedIn(t, server, "NETRC", netrc).Load(t.Context(), spec.ChartSource{Chart: spec.Chart{Repo: server.URL + "/team", Name: "demo", Version: "3.0.0"}}, nil)
+	require.NoError(t, err)
+	require.Equal(t, "3.0.0+build7", chart.Metadata.Version)
+}

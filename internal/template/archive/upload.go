@@ -15,7 +15,7 @@ import (
 // CheckUpload packs a folder as `coder templates push` does, and fails where that would.
 func CheckUpload(dir string) error {
 	if err := provisionersdk.Tar(io.Discard, slog.Logger{}, dir, provisionersdk.TemplateArchiveLimit); err != nil {
-		return fmt.Errorf("`coder templates push` would refuse this folder: %w. It takes %d KiB, so remove what the template does not read, "+
+		return fmt.Errorf("`coder templates push` would refuse this folder: %w. Coder takes at most %d KiB, so remove what the template does not read, "+
 			"and take large charts and modules from a repository", err, provisionersdk.TemplateArchiveLimit>>10)
 	}
 	return nil

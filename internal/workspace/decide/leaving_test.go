@@ -62,3 +62,20 @@ func TestOnlyACompleteStartPrunesAndNeverWhatHoldsData(t *testing.T) {
 		require.Equal(t, c.change, plan.Changes[0].Action, name)
 	}
 }
+
+func TestDestroyFalseKeepsWhatItsBlockHasMade(t *testing.T) {
+	t.Parallel()
+	kept, going, old := ref("ConfigMap", "kept"), ref("ConfigMap", "going"), ref("ConfigMap", "of-an-earlier-release")
+	database, cache := spec.ReleaseName{Name: "database"}, spec.ReleaseName{Name: "cache"}
+	stored := record.Record{
+		Inventory: []spec.Ref{kept, going, old},
+		Makers: map[string][]string{
+			"module.m[0].kubernetes_config_map.a": {record.MakerKey(kept)}, "kubernetes_config_map.b": {record.MakerKey(going)}, "unknown": {record.MakerKey(old)},
+		},
+		Releases: []record.Release{{ReleaseName: database, Address: "helm_release.database"}, {ReleaseName: cache, Address: "helm_release.cache"}},
+	}
+	require.Equal(t, Leaving{
+		Releases: []spec.ReleaseName{cache}, Objects: []spec.Ref{going}, SparedReleases: []spec.ReleaseName{database}, SparedObjects: []spec.Ref{old, kept},
+	}, WhatLeaves(renderer(spec.Spec{Spared: []string{"module.m", "helm_release.database"}}, stored), nil))
+	require.Len(t, WhatLeaves(renderer(spec.Spec{}, stored), nil).Objects, 3)
+}
