@@ -73,7 +73,9 @@ var prelude = regexp.MustCompile(`(?s)trap 'trap - EXIT; exit 143' TERM\n.*?& wa
 
 func excusePod(theirs, ours map[string]any) {
 	for _, pod := range []map[string]any{theirs, ours} {
-		delete(dig(pod, "spec", "nodeSelector"), "kubernetes.io/arch")
+		if delete(dig(pod, "spec", "nodeSelector"), "kubernetes.io/arch"); len(dig(pod, "spec", "nodeSelector")) == 0 {
+			delete(dig(pod, "spec"), "nodeSelector")
+		}
 		delete(dig(pod, "metadata", "annotations"), "cluster-autoscaler.kubernetes.io/safe-to-evict")
 		delete(dig(pod, "metadata", "annotations"), "karpenter.sh/do-not-disrupt")
 		maps.DeleteFunc(dig(pod, "metadata"), func(key string, _ any) bool { return key != "labels" && key != "annotations" })

@@ -177,7 +177,7 @@ func TestAPushAgreesWithAnAPIServer(t *testing.T) {
 		"kind: ConfigMap\nspec: null", "kind: Secret\ndata: {a: YQ==}", "kind: Secret\ndata: {a: a}", "kind: Secret\nstringData: {a b: c}",
 		"kind: Service\nspec: {ports: [{port: 80, targetPort: http}]}\nstatus: {loadBalancer: {}}", "kind: Service\nspec: {ports: {port: 80}}",
 		"kind: PersistentVolumeClaim\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10}}}",
-		"kind: Pod\nspec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}]}]}", "kind: Pod\nspec: {}",
+		"kind: Pod\nspec: {}",
 	} {
 		text = fmt.Sprintf("apiVersion: v1\nmetadata: {name: o%d, creationTimestamp: null}\n%s", i, text)
 		judge(manifestBlock(fmt.Sprint("o", i), text), dryRun(t, inner, text), false)

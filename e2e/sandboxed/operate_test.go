@@ -114,7 +114,9 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	require.Empty(t, failures(own, env.Finding(t, harness.WithClusterAPI).Env))
 	require.Regexp(t, "(?s)ClusterResourceSet: .*vcluster provider: .*--installer builtin",
 		failures(own, env.Finding(t, harness.Setup{Installer: "provider", Hidden: harness.Bare.Hidden}).Env))
-	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{Edition: coderd.Unlicensed}), nil), "licence: ")
+	unlicensed := env.WithOwnCoder(t, coderd.Options{Edition: coderd.Unlicensed})
+	require.Contains(t, failures(unlicensed, map[string]string{"CODER_PROVISIONERD_TAGS": "provisioner=vcluster"}), "licence: ")
+	require.Empty(t, failures(unlicensed, nil), "it is taken for the built-in provisioners' terraform")
 	require.Contains(t, failures(env.WithOwnCoder(t, coderd.Options{APIVersion: "1.10"}), nil), "Upgrade Coder to")
 
 	own.BeginPush(t, harness.Minimal().Set("provisioner_tag", "typo"))

@@ -119,11 +119,11 @@ func TestPodFailuresAreExplained(t *testing.T) {
 
 func TestRejectedAgentIsExplained(t *testing.T) {
 	t.Parallel()
-	f := failure{told: [3]string{"Deployment coder/dev", "spec.template.spec.dnsPolicy", "Correct the object in the template"}}
+	f := failure{told: [3]string{"Deployment coder/dev", "spec.template.spec.dnsConfig", "Correct the object in the template"}}
 	if env.Serves(t, harness.Clusters) {
 		f.told[0], f.told[2] = "ClusterResourceSet coder-", "Correct the workspace_pod"
 	}
-	f.check(t, env.Push(t, harness.Minimal().Insert(t, "workspace_pod.dev", `patch = yamlencode({ spec = { dnsPolicy = "Sometimes" } })`)).Workspace(t))
+	f.check(t, env.Push(t, harness.Minimal().Insert(t, "workspace_pod.dev", `patch = yamlencode({ spec = { dnsPolicy = "None" } })`)).Workspace(t))
 }
 
 func TestVolumeWithoutAStorageClassIsExplained(t *testing.T) {

@@ -91,7 +91,7 @@ func TestReleasesAreHelmsOwnAndKeepTheirClaims(t *testing.T) {
 		w.Run(t, "kubectl -n apps get deployments,pvc -o name; kubectl -n apps get pvc -o 'jsonpath={..deletionTimestamp}'"))
 
 	// A release stays while its successor fails, and gives way to one that needs its objects' names.
-	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {no spaces: a}}"))
+	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", "{apiVersion: v1, kind: Service, metadata: {name: c}, spec: {clusterIP: nonsense, ports: [{port: 80}]}}"))
 	require.Regexp(t, "is kept until.*Helm release apps/b", w.Start(t, harness.Update).Metadata("workspace_pod", "trouble").Value)
 	claim := w.Run(t, "kubectl -n apps get deployment/b >/dev/null && kubectl -n apps get pvc b -o jsonpath={.metadata.uid}")
 	template.Push(t, source.Set("names", "c").With("chart/templates/objects.yaml", strings.ReplaceAll(chartObjects, "{{ .Release.Name }}", "b")))

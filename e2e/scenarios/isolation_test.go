@@ -160,10 +160,10 @@ env = { PASSWORD = var.password, GENERATED = random_password.database.result, SE
 	objects, err := json.Marshal([]any{innerMaps, values, w.Objects(t, corev1.SchemeGroupVersion.WithResource("configmaps")), pods})
 	require.NoError(t, err)
 
-	// The API server quotes the Service's type, which a function made from the secret.
+	// The API server quotes the Service's address, which a function made from the secret.
 	template.Push(t, source.With("refused.tf", `
 resource "workspace_manifest" "refused" {
-  content = yamlencode({ apiVersion = "v1", kind = "Service", metadata = { name = "refused" }, spec = { type = upper(var.password), ports = [{ port = 80 }] } })
+  content = yamlencode({ apiVersion = "v1", kind = "Service", metadata = { name = "refused" }, spec = { clusterIP = upper(var.password), ports = [{ port = 80 }] } })
 }`))
 	refused := w.Start(t, harness.Update)
 	trouble := refused.Metadata("workspace_cluster", "trouble").Value

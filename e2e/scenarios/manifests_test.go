@@ -72,7 +72,7 @@ resource "workspace_manifest" "host" {
 	// Only the API server finds the fault of the renamed object.
 	template.Push(t, harness.Minimal().With("manifests.tf", `
 resource "workspace_manifest" "app" {
-  content = yamlencode({ apiVersion = "v1", kind = "Service", metadata = { name = "renamed", namespace = "app" }, spec = { ports = [{ port = 80, protocol = "tcp" }] } })
+  content = yamlencode({ apiVersion = "v1", kind = "Service", metadata = { name = "renamed", namespace = "app" }, spec = { clusterIP = "nonsense", ports = [{ port = 80 }] } })
 }`))
 	require.Regexp(t, `(?s)app/renamed was not applied.*The template is at fault.*is kept until.*ConfigMap app/settings`,
 		w.Start(t, harness.Update).Metadata("workspace_pod", "trouble").Value)

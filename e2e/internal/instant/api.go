@@ -65,7 +65,17 @@ func newAPI(held <-chan struct{}, sync func(*object, bool)) *api {
 		o.SetName(name)
 		a.objects[keyOf(o)] = o
 	}
+	dns := &object{Object: map[string]any{"apiVersion": "v1", "kind": "Pod", "status": running("coredns")}}
+	dns.SetNamespace("kube-system")
+	dns.SetName("coredns")
+	dns.SetLabels(map[string]string{"k8s-app": "vcluster-kube-dns"})
+	dns.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "coredns", Controller: new(true)}})
+	a.objects[keyOf(dns)] = dns
 	return a
+}
+
+func running(container string) map[string]any {
+	return map[string]any{"containerStatuses": []any{map[string]any{"name": container, "state": map[string]any{"running": map[string]any{}}}}}
 }
 
 func plural(kind string) string { return strings.ToLower(kind) + "s" }
@@ -147,7 +157,7 @@ func (a *api) put(o *object) {
 		pod.SetKind("Pod")
 		pod.SetName(o.GetName())
 		pod.SetNamespace(o.GetNamespace())
-		pod.Object["status"] = map[string]any{"containerStatuses": []any{map[string]any{"name": "dev", "state": map[string]any{"running": map[string]any{}}}}}
+		pod.Object["status"] = running("dev")
 		if old := a.objects[keyOf(pod)]; old != nil {
 			a.remove(old)
 		}

@@ -34,9 +34,9 @@ func (r Renderer) WithAssignedUser(pod spec.Pod) corev1.PodTemplateSpec {
 		Command:      []string{"sh", "-c", strings.ReplaceAll("exec >passwd\n"+passwdScript, "$", "$$")},
 		VolumeMounts: []corev1.VolumeMount{{Name: name, MountPath: "/" + name}},
 	})
-	for i, container := range template.Spec.Containers {
-		if container.Name == agent.Name {
-			template.Spec.Containers[i].VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/etc/passwd", SubPath: "passwd"})
+	for i := range template.Spec.Containers {
+		if container := &template.Spec.Containers[i]; container.Name == agent.Name {
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/etc/passwd", SubPath: "passwd"})
 		}
 	}
 	return template
