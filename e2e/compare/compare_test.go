@@ -87,7 +87,6 @@ func TestCoderFixtures(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, fixtures)
 	notEqual := map[string]verdict{
-		"calling-module":              refusedByName,
 		"kubernetes-metadata":         refusedByName,
 		"presets-multiple-defaults":   refusedByBoth,
 		"resource-metadata-duplicate": refusedByBoth,
