@@ -38,12 +38,12 @@ unit: ## Run the unit tests, with the race detector if there is a C compiler
 	@$(if $(RACE),,echo "The race detector needs a C compiler, so the tests run without it.")
 	git=$$($(TOOLS) git) && PATH="$$PATH:$${git%/*}" go test -vet=off -timeout=20m $(RACE) ./...
 
-# These tests wait for much of their time, so several run at once, and the comparison takes what time is left.
+# One package runs while the other waits, and the comparison takes what time is left. More at once would cost more, since an idle API server works too.
 # The results are never cached: Go cannot see that they depend on the product's source.
 E2E = go test -vet=off -count=1 -timeout=30m -run='$(value RUN)'
 e2e: ## Run the e2e suite; RUN=regexp picks tests
 	@(cd e2e/compare && nice -n 19 $(E2E) ./...) & compare=$$!; \
-	(cd e2e && $(E2E) -p=3 -parallel=5 $$(go list -e ./... | grep -v /e2e/node$$)); failed=$$?; \
+	(cd e2e && $(E2E) -p=2 -parallel=4 $$(go list -e ./... | grep -v /e2e/node$$)); failed=$$?; \
 	wait $$compare && exit $$failed
 
 node: ## Run the tests on a real node, as root; RUN=regexp picks tests
