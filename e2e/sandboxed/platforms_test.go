@@ -140,3 +140,21 @@ func requireVPCCNIWorks(t *testing.T, host *harness.Cluster, namespace string) {
 		require.Equal(t, want, [2]bool{platforms.VPCCNIAllows(ofEveryPod, address), platforms.VPCCNIAllows(ofControlPlane, address)}, target)
 	}
 }
+
+func TestDNSInTroubleIsNamed(t *testing.T) {
+	t.Parallel()
+	env.Host.Apply(t, `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: no-dns}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {dns: refused}}
+    objectSelector: {matchLabels: {k8s-app: vcluster-kube-dns}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  validations: [{expression: "false", message: no DNS here}]
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: no-dns}, spec: {policyName: no-dns, validationActions: [Deny]}}`)
+	own := withDaemon(t, harness.DaemonOptions{Args: []string{"--namespace-labels=dns=refused"}})
+	require.Regexp(t, "Pod kube-system/coredns-.*no DNS here", own.Push(t, harness.Minimal()).Workspace(t).Begin(t, harness.Start).Fail(t).Told())
+}

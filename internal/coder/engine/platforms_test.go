@@ -10,7 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coder-vcluster/provisionerd/internal/coder/engine"
+	"github.com/coder-vcluster/provisionerd/internal/report"
+	"github.com/coder-vcluster/provisionerd/internal/template/archive"
 	"github.com/coder-vcluster/provisionerd/internal/workspace/spec"
+	"github.com/coder-vcluster/provisionerd/templates"
 )
 
 func TestAnAgentStaysOnANodeOfItsArchitecture(t *testing.T) {
@@ -84,6 +87,14 @@ func TestAChartsObjectsAreCheckedAndListed(t *testing.T) {
 	verdict{warning: "Pod Security"}.check(t, newEngine(), withChart(t, podWith(", securityContext: {privileged: true}"), ""))
 	verdict{refusal: "Invalid set"}.check(t, newEngine(), withChart(t, podWith(""), `set = [{ name = "a[x]", value = "1" }]`))
 	require.Equal(t, "r", objectsOf[corev1.Pod](t, render(t, withChart(t, podWith(""), "")), "Pod")[0].Name)
+}
+
+// GKE Autopilot evicts a container that writes more than it has requested, which by default is 1 GiB.
+func TestTheDefaultTemplateRequestsEphemeralStorage(t *testing.T) {
+	files, err := archive.ReadFS(templates.Default())
+	require.NoError(t, err)
+	agent := objectsOf[appsv1.Deployment](t, render(t, engine.Trial{Files: files, Log: report.Discard}), "Deployment")[0]
+	require.Equal(t, "4Gi", agent.Spec.Template.Spec.Containers[0].Resources.Requests.StorageEphemeral().String())
 }
 
 func TestTheSyncerMayAlwaysResizePods(t *testing.T) {
