@@ -110,3 +110,9 @@ func TestAnImagesListNeedsEveryChart(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"dev", "docker.io/coredns/coredns:1.12.1", "first", "mirror.gcr.io/library/alpine:3.20"}, subject.Images)
 }
+
+func TestAReleaseMayLeaveItsVersionNull(t *testing.T) {
+	for _, version := range []string{"", "version = null", `version = path.module == "" ? "1.0.0" : null`} {
+		verdict{}.check(t, newEngine(), withChart(t, "", version))
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io/fs"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -53,6 +54,8 @@ type Request struct {
 	// Address is the instance's address, such as module.a.coder_app.b[0].
 	Address string
 	Block   *Block
+	// Ranges is [Instance.Ranges].
+	Ranges map[string]hcl.Range
 	// Config has the schema's type, with defaults and ignore_changes applied.
 	// It carries no marks and may hold unknown values.
 	Config cty.Value

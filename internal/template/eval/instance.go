@@ -50,7 +50,7 @@ func (r *resource) instantiate(f *frame, m member) cty.Value {
 	}
 	config = markSensitive(ignored.config, r.body.schema)
 	f.meter.Measure(config)
-	req := &Request{Block: in.Block, Remembered: past.value, Pending: past.pending.Values, Unchanged: ignored.unchanged, ReadOnly: f.ReadOnly, Files: f.config.files}
+	req := &Request{Block: in.Block, Ranges: in.Ranges, Remembered: past.value, Pending: past.pending.Values, Unchanged: ignored.unchanged, ReadOnly: f.ReadOnly, Files: f.config.files}
 	if r.triggers != nil {
 		req.Triggers, _ = f.value(r.triggers, ctx).UnmarkDeep()
 	}

@@ -40,7 +40,7 @@ resource "coder_metadata" "app" {
   resource_id = helm_release.app.id
   item {
     key   = "revision"
-    value = "${helm_release.app.status} ${helm_release.app.metadata.revision}"
+    value = "${helm_release.app.status} ${helm_release.app.metadata.revision} ${helm_release.app.version}"
   }
 }
 

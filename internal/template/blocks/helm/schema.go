@@ -100,6 +100,8 @@ func (r releaseType) Evaluate(_ context.Context, req *eval.Request) (eval.Respon
 			values["version"] = metadata["version"]
 		}
 		values["status"], values["metadata"] = cty.StringVal(installed.Status), cty.ObjectVal(metadata)
+	} else if _, written := req.Ranges["version"]; !written {
+		values["version"] = cty.UnknownVal(cty.String)
 	}
 	return eval.Response{Value: cty.ObjectVal(values)}, nil
 }
